@@ -1,0 +1,1 @@
+"""One module per rewrite: how to mend a finding."""

@@ -1,0 +1,1 @@
+"""Follows names and values through a project without running it."""

@@ -1,0 +1,1 @@
+"""Text edits that codemods share: calls, statements, imports and helper functions."""

@@ -1,0 +1,1 @@
+"""Runs the rules over a project, and applies fixes in memory until nothing changes."""

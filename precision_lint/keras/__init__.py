@@ -1,0 +1,1 @@
+"""What is known about TensorFlow and Keras: names, versions and behaviour."""

@@ -1,0 +1,24 @@
+"""What one run of the engine is asked to do."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+Target = Literal["keras2", "keras3"]
+
+
+class Settings(NamedTuple):
+    """The flags and configuration of one project. Rules are named by code, prefix or name."""
+
+    root: Path
+    target: Target | None = None
+    target_origin: str = ""
+    select: tuple[str, ...] | None = None
+    ignore: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    per_file_ignores: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    assume_policy: str | None = None
+    unsafe_fixes: bool = False
+    cache: bool = True
+    jobs: int | None = None

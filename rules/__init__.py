@@ -1,0 +1,1 @@
+"""One module per rule: what is wrong, and its documentation."""
