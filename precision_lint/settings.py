@@ -22,3 +22,5 @@ class Settings(NamedTuple):
     unsafe_fixes: bool = False
     cache: bool = True
     jobs: int | None = None
+    members: tuple[Path, ...] = ()
+    """Where no file marks a root, the paths given, which are then the whole project."""

@@ -3,59 +3,71 @@
 from __future__ import annotations
 
 import ast
+from bisect import bisect_right
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 from precision_lint.diagnostics import Location
+from precision_lint.source import parsing
+from precision_lint.source.encoding import data_encoding, python_encoding
+from precision_lint.source.errors import SourceError
+from precision_lint.source.lines import Edit, line_starts, normalised, spliced
 
+__all__ = ["CONFIG_SUFFIXES", "MAX_BYTES", "Document", "Edit", "SourceError", "load"]
 
-class Edit(NamedTuple):
-    """Replace `text[start:end]`. Offsets count characters, and lines end in a line feed."""
-
-    start: int
-    end: int
-    content: str
-
-
-class SourceError(Exception):
-    """A file cannot be decoded or parsed. The message gives the cause."""
-
-    def __init__(self, message: str, location: Location | None = None) -> None:
-        super().__init__(message)
-        self.message = message
-        self.location = location or Location(1, 1)
+CONFIG_SUFFIXES = (".json", ".yaml", ".yml")
+MAX_BYTES = 256 * 2**20
 
 
 class Document:
-    """An immutable source file. In `text`, every line ends in a line feed."""
+    """An immutable source file. In `text`, every line ends in a line feed, the last included."""
+
+    problems: tuple[SourceError, ...] = ()
+    """What is wrong with the parts of the file that `text` leaves out."""
 
     def __init__(self, path: Path, data: bytes) -> None:
         self.path = path
         self.data = data
-        self.text = data.decode()
-        self.problems: tuple[SourceError, ...] = ()
+        self.is_python = path.suffix.lower() not in CONFIG_SUFFIXES
+        self.encoding = python_encoding(data) if self.is_python else data_encoding(data)
+        self.text = normalised(self.encoding.decode(data))
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return line_starts(self.text)
 
     def parse(self) -> ast.Module:
         """Return the tree of `text`, whose positions are those of `text`."""
-        try:
-            return ast.parse(self.text)
-        except SyntaxError as error:
-            raise SourceError(error.msg, Location(error.lineno or 1, error.offset or 1)) from None
+        return parsing.parse(self.text)
 
     def locate(self, offset: int) -> Location:
         """Return where an offset into `text` lies in the file."""
-        before = self.text[:offset]
-        return Location(before.count("\n") + 1, offset - before.rfind("\n"))
+        row = bisect_right(self._line_starts, offset)
+        return Location(row, offset - self._line_starts[row - 1] + 1)
 
     def edited(self, edits: Sequence[Edit]) -> Document:
-        """Apply sorted edits that do not overlap, changing no other byte."""
-        text = self.text
-        for edit in reversed(edits):
-            text = text[: edit.start] + edit.content + text[edit.end :]
-        return Document(self.path, text.encode())
+        """Apply edits that do not overlap, changing no other byte."""
+        raw = self.encoding.decode(self.data)
+        if self.encoding.encode(raw) != self.data:
+            raise SourceError(f"writing {self.encoding.name} would change bytes outside the fix")
+        return Document(self.path, self.encoding.encode(spliced(raw, edits)))
+
+    def sources(self) -> dict[int | None, str]:
+        """What the author sees, by cell. A file without cells has the one key `None`."""
+        return {None: self.text}
+
+    def file_row(self, location: Location) -> int:
+        """The row of a location in the file as stored, which in a notebook is a row of JSON."""
+        return location.row
 
 
 def load(path: Path, data: bytes) -> Document:
     """Decode a file, or raise `SourceError`."""
+    if len(data) > MAX_BYTES:
+        raise SourceError(f"the file is too large to read (over {MAX_BYTES >> 20} MiB); exclude it")
+    if path.suffix.lower() == ".ipynb":
+        from precision_lint.source.notebook import Notebook
+
+        return Notebook(path, data)
     return Document(path, data)
