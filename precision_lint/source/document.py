@@ -57,6 +57,14 @@ class Document:
         """What the author sees, by cell. A file without cells has the one key `None`."""
         return {None: self.text}
 
+    @cached_property
+    def _lines(self) -> dict[int | None, list[str]]:
+        return {cell: source.split("\n") for cell, source in self.sources().items()}
+
+    def line(self, location: Location) -> str:
+        """The line that the author sees at a location, or nothing if there is none."""
+        return "".join(self._lines.get(location.cell, [])[location.row - 1 : location.row])
+
     def file_row(self, location: Location) -> int:
         """The row of a location in the file as stored, which in a notebook is a row of JSON."""
         return location.row

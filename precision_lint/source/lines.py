@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os.path
 import re
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -46,9 +45,15 @@ def ordered(edits: Sequence[Edit], length: int) -> list[Edit]:
 def narrowed(edit: Edit, text: str) -> Edit:
     """Drop the characters at either end of an edit that it leaves as they are."""
     old, new = text[edit.start : edit.end], edit.content
-    head = len(os.path.commonprefix([old, new]))
-    tail = len(os.path.commonprefix([old[head:][::-1], new[head:][::-1]]))
+    head = _shared(old, new)
+    tail = _shared(old[head:][::-1], new[head:][::-1])
     return Edit(edit.start + head, edit.end - tail, new[head : len(new) - tail])
+
+
+def _shared(old: str, new: str) -> int:
+    """The length of the start that two strings have in common."""
+    length = min(len(old), len(new))
+    return next((index for index in range(length) if old[index] != new[index]), length)
 
 
 def spliced(raw: str, edits: Sequence[Edit]) -> str:

@@ -16,10 +16,12 @@ from typing import NamedTuple
 from precision_lint.source.lexer import CLOSERS, OPENERS, Token, tokens
 
 MAX_BRACKETS = 30
-MAX_OPERATORS = 400
+MAX_OPERATORS = 500
 
 _FORMATTED = re.compile(r"[rR]?[fFtT]")
-_OPERATOR = re.compile(r"[-+*/%@&|^~<>.(\[{]|\b(?:and|or|not|if|for|lambda|await)\b")
+_OPERATOR = re.compile(
+    r"[-+*/%@&|^~<>.(\[{]|['\"][\s\\]*\w*['\"]|\b(?:and|or|not|if|for|lambda|await)\b"
+)
 
 
 class _Mask(NamedTuple):
@@ -34,7 +36,7 @@ class _Mask(NamedTuple):
 
 def masked(text: str) -> str:
     """Return `text` in older syntax. Rows and UTF-8 columns stay the same."""
-    pieces = []
+    pieces: list[str] = []
     position = 0
     for mask in sorted(_masks(text)):
         if mask.start >= position and _is_valid(mask.probe):

@@ -1,0 +1,136 @@
+"""Takes each project through the engine, the writer and its baseline, and adds up the results."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from precision_lint.cli import terminal
+from precision_lint.config import ConfigError
+from precision_lint.diagnostics import Diagnostic
+from precision_lint.engine import run as engine
+from precision_lint.engine.outcome import Batch, Change, Outcome
+from precision_lint.projects import Project
+from precision_lint.settings import Target
+from precision_lint.source import journal
+from precision_lint.source.document import Document
+from precision_lint.targets import Choice, Targets
+
+Mode = Literal["check", "fix", "diff"]
+
+
+class Session:
+    """One run of the command."""
+
+    def __init__(self, mode: Mode, write_baseline: bool) -> None:
+        self.mode = mode
+        self.write_baseline = write_baseline
+        self.stdin: dict[Path, bytes] = {}
+        self.diagnostics: list[Diagnostic] = []
+        self.documents: dict[Path, Document] = {}
+        self.changes: list[Change] = []
+        self.errors: list[str] = []
+        self.choices: Counter[Choice] = Counter()
+        self.fixed_for: set[Target] = set()
+        self.checked = 0
+        self.fixed = 0
+        self.baselined = 0
+
+    def run(self, projects: Sequence[Project]) -> None:
+        """Check or fix every project. Raises `ConfigError`, before any fix, for a bad baseline."""
+        by_baseline: dict[Path | None, list[Project]] = {}
+        for project in projects:
+            by_baseline.setdefault(project.baseline, []).append(project)
+        if self.write_baseline and None in by_baseline:
+            raise ConfigError("--write-baseline needs --baseline FILE, or the `baseline` setting")
+        for path in by_baseline:
+            if path and (path.exists() or not self.write_baseline):
+                from precision_lint import baseline
+
+                baseline.read(path)
+
+        for path, group in by_baseline.items():
+            found = [diagnostic for project in group for diagnostic in self._lint(project)]
+            self.diagnostics += self._beyond_baseline(path, group, found) if path else found
+        self.diagnostics.sort(key=lambda d: (d.path, d.start.cell or 0, d.start[:2], d.code))
+        self.changes.sort(key=lambda change: change.before.path)
+
+    def _beyond_baseline(
+        self, path: Path, group: Sequence[Project], found: list[Diagnostic]
+    ) -> list[Diagnostic]:
+        from precision_lint import baseline
+
+        if not self.write_baseline:
+            new = baseline.new_findings(path, found, self.documents)
+        elif self.errors:
+            self.errors.append(f"{path}: not written, because the run is incomplete")
+            new = found
+        else:
+            files = [file for project in group for file in project.files]
+            baseline.write(path, found, self.documents, files)
+            new = []
+        self.baselined += len(found) - len(new)
+        return new
+
+    def _lint(self, project: Project) -> list[Diagnostic]:
+        targets = Targets(project.settings)
+        if self.mode == "fix" and not self.stdin:
+            outcome, batches = self._fix(project)
+        else:
+            if warning := journal.unfinished(project.settings.root):
+                self.errors.append(warning)
+            outcome = self._engine(project, fix=self.mode != "check")
+            batches = outcome.batches
+        self.checked += len(project.files)
+        self.errors += outcome.errors
+        self.documents |= outcome.documents
+        originals = dict(self.stdin)
+        for batch in batches:
+            self.fixed += batch.fixed
+            self.changes += batch.changes
+            for before, _ in batch.changes:
+                originals[before.path] = before.data
+                self.fixed_for.add(targets.choose(before.path, before.data).target)
+        for file in project.files:
+            with suppress(OSError):  # The engine has reported it.
+                unread = project.settings.target or file in originals
+                data = originals.get(file, b"") if unread else file.read_bytes()
+                self.choices[targets.choose(file, data)] += 1
+        return outcome.diagnostics
+
+    def _fix(self, project: Project) -> tuple[Outcome, list[Batch]]:
+        """Fix files on disk. The lock spans reading too, so that a second run sees the result."""
+        from precision_lint.source import writing
+
+        root = project.settings.root
+        with writing.locked(root, lambda: terminal.notice(f"Waiting for another fix of {root}.")):
+            try:
+                for path in writing.recover(root):
+                    terminal.notice(f"Completed an interrupted fix of {os.path.relpath(path)}.")
+            except writing.WriteError as error:
+                self.errors.append(str(error))
+                return self._engine(project, fix=False), []
+            outcome = self._engine(project, fix=True)
+            written = []
+            for batch in outcome.batches:
+                try:
+                    writing.write(batch.changes, root)
+                    written.append(batch)
+                except writing.WriteError as error:
+                    self.errors.append(str(error))
+                    if journal.unfinished(root):
+                        break
+            if len(written) < len(outcome.batches):  # Report what is on disk, not what was meant.
+                self.errors += outcome.errors
+                outcome = self._engine(project, fix=False)
+            return outcome, written
+
+    def _engine(self, project: Project, fix: bool) -> Outcome:
+        with terminal.progress() as progress:
+            return engine.run(
+                project.files, project.settings, fix=fix, contents=self.stdin, progress=progress
+            )

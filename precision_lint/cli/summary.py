@@ -1,0 +1,64 @@
+"""The closing lines of a run: the target, what was fixed, and what remains."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from precision_lint.cli.session import Session
+from precision_lint.report.base import counted
+from precision_lint.targets import NEEDS
+
+
+def shortened(message: str) -> str:
+    """Show the paths in a message relative to the working folder."""
+    return re.sub(r"(?<!\S)" + re.escape(os.path.join(os.getcwd(), "")), "", message)
+
+
+def lines(session: Session) -> Iterator[str]:
+    """Yield the summary."""
+    if not session.checked:
+        if not session.errors:
+            yield "No files to check."
+        return
+    for (target, reason), count in session.choices.most_common():
+        share = f" for {counted(count, 'file')}" if len(session.choices) > 1 else ""
+        yield shortened(f"Target {target}{share}, because {reason}.")
+
+    if session.changes:
+        verb = "Would fix" if session.mode == "diff" else "Fixed"
+        files = counted(len(session.changes), "file")
+        yield f"{verb} {counted(session.fixed, 'finding')} in {files}."
+        for target in sorted(session.fixed_for):
+            which = f"Code fixed for {target}" if len(session.fixed_for) > 1 else "The fixed code"
+            yield f"{which} needs {NEEDS[target]}."
+    if session.baselined or (session.write_baseline and not session.errors):
+        verb = "now records" if session.write_baseline else "hides"
+        yield f"The baseline {verb} {counted(session.baselined, 'finding')}."
+    if session.diagnostics:
+        yield _remaining(session)
+    elif not session.errors and not session.write_baseline:
+        other = "other " if session.changes or session.baselined else ""
+        yield f"No {other}findings in {counted(session.checked, 'file')}."
+
+
+def _remaining(session: Session) -> str:
+    count = len(session.diagnostics)
+    files = counted(len({found.path for found in session.diagnostics}), "file")
+    if session.mode == "diff":
+        head = f"{counted(count, 'finding')} would remain in {files}"
+    elif session.changes:
+        head = f"{counted(count, 'finding')} {'remains' if count == 1 else 'remain'} in {files}"
+    else:
+        head = f"Found {counted(count, 'finding')} in {files}"
+    fixes: Counter[str] = Counter(
+        found.fix.applicability for found in session.diagnostics if found.fix
+    )
+    offers = [
+        f"{fixes[kind]} fixable with {flags}"
+        for kind, flags in (("safe", "--fix"), ("unsafe", "--fix --unsafe-fixes"))
+        if fixes[kind]
+    ]
+    return f"{head}: {', '.join(offers)}." if offers else f"{head}."

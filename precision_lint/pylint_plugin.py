@@ -1,0 +1,143 @@
+"""Reports the engine's findings through pylint: `--load-plugins=precision_lint.pylint_plugin`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pylint.checkers import BaseChecker
+
+from precision_lint import baseline, config, projects, registry, selection
+from precision_lint.diagnostics import Diagnostic
+from precision_lint.engine import run as engine
+from precision_lint.report.base import Report, printable
+from precision_lint.settings import Settings
+from precision_lint.source import discovery
+
+if TYPE_CHECKING:
+    from astroid.nodes import Module  # type: ignore[import-untyped]
+    from pylint.lint import PyLinter
+    from pylint.typing import MessageDefinitionTuple
+
+FAILURE = "precision-lint-error"
+
+_FAMILIES = {"1": (8600, 39), "2": (8640, 18), "3": (8660, 18), "4": (8680, 18)}
+
+
+def message_id(code: str) -> str:
+    """PRC101 is W8601, PRC201 W8641, PRC301 W8661 and PRC401 W8681. PRC0xx take the gaps."""
+    family, number = code[3], int(code[4:])
+    if family == "0" and 1 <= number <= len(_FAMILIES):
+        return f"W{_FAMILIES[str(number)][0]}"
+    if family in _FAMILIES and 1 <= number <= _FAMILIES[family][1]:
+        return f"W{_FAMILIES[family][0] + number}"
+    raise ValueError(f"{code} has no place among pylint's 86xx ids")
+
+
+def _messages() -> dict[str, MessageDefinitionTuple]:
+    messages: dict[str, MessageDefinitionTuple] = {
+        message_id(code): ("%s", rule.name, f"{code}: {rule.summary} {rule.why}")
+        for code, rule in registry.rules().items()
+        if code != selection.SYNTAX_ERROR  # Pylint has its own, and never visits such a file.
+    }
+    messages["F8699"] = ("%s", FAILURE, "precision-lint could not do its job.")
+    return messages
+
+
+class PrecisionChecker(BaseChecker):
+    """Lints a whole project when pylint reaches its first file, and hands out the findings."""
+
+    name = "precision-lint"
+    msgs = _messages()
+
+    def __init__(self, linter: PyLinter) -> None:
+        super().__init__(linter)
+        self._findings: dict[Path, list[Diagnostic]] = {}
+        self._failures: set[str] = set()
+
+    def visit_module(self, node: Module) -> None:
+        """Messages sent from here, unlike from `close`, obey inline disables and `-j`."""
+        if not node.file:
+            return
+        path = Path(node.file).resolve()
+        errors: list[str] = []
+        if self.linter.config.from_stdin:
+            with node.stream() as stream:
+                self._lint(path, [path], {path: stream.read()}, errors)
+        elif path not in self._findings:
+            self._lint(path, _neighbours(path), {}, errors)
+
+        for error in errors:
+            if error not in self._failures:
+                self._failures.add(error)
+                self.add_message(FAILURE, node=node, line=1, args=printable(error))
+        for found in self._findings[path]:
+            self.add_message(
+                found.name,
+                node=node,
+                args=_text(found),
+                line=found.start.row,
+                col_offset=found.start.column - 1,
+                end_lineno=found.end.row,
+                end_col_offset=found.end.column - 1,
+            )
+
+    def _lint(
+        self, path: Path, named: list[Path], contents: dict[Path, bytes], errors: list[str]
+    ) -> None:
+        files = [file for file in named if file not in self._findings and file != path] + [path]
+        self._findings |= {file: [] for file in files}
+        flags = config.Flags(jobs=None if self.linter.config.jobs == 1 else 1)
+        for settings, included, known in projects.grouped(files, named, flags, errors):
+            outcome = engine.run(included, self._with_enabled(settings), contents=contents)
+            errors += outcome.errors
+            diagnostics = outcome.diagnostics
+            try:
+                if known:
+                    diagnostics = baseline.new_findings(known, diagnostics, outcome.documents)
+            except config.ConfigError as error:
+                errors.append(str(error))
+            for found in diagnostics:
+                if found.code != selection.SYNTAX_ERROR:
+                    self._findings.setdefault(found.path, []).append(found)
+
+    def _with_enabled(self, settings: Settings) -> Settings:
+        """Add the rules that are off by default and that the user enabled in pylint."""
+        asked = self.linter._msgs_state  # The public query cannot tell "asked" from "by default".
+        extra = [
+            code
+            for code, rule in registry.rules().items()
+            if not rule.default and asked.get(message_id(code))
+        ]
+        if not extra:
+            return settings
+        base = selection.resolve(settings.select, settings.ignore)
+        codes = base | selection.resolve(None, settings.ignore, base=extra)
+        return settings._replace(select=tuple(sorted(codes)), ignore=())
+
+
+def _neighbours(path: Path) -> list[Path]:
+    """The modules of a file's project or, outside any, those of its package or folder."""
+    root = discovery.marked_root(path.parent)
+    if root is not None:
+        files = discovery.project_files(Settings(root))
+        folders = {file.parent for file in files}
+        own = {folder for folder in folders if discovery.marked_root(folder) == root}
+        return [file for file in files if file.parent in own]
+    root = discovery.loose_root([path])
+    if root == path.parent:
+        return [file.resolve() for file in root.glob("*.py") if file.is_file()]
+    return list(discovery.walk(root / path.relative_to(root).parts[0], (".py",)))
+
+
+def _text(found: Diagnostic) -> str:
+    report = Report((), {}, Path.cwd())
+    notes = [f"{report.place(other.path, other.start)}: {other.message}" for other in found.related]
+    parts = (part.removesuffix(".") for part in (found.message, *notes, found.help) if part)
+    return printable("; ".join(parts))
+
+
+def register(linter: PyLinter) -> None:
+    """Pylint calls this again in each worker of `-j`, where the checker is already present."""
+    if not any(checker.name == PrecisionChecker.name for checker in linter.get_checkers()):
+        linter.register_checker(PrecisionChecker(linter))
