@@ -1,0 +1,46 @@
+"""How far two right runs may be apart, derived from the coarsest dtype in the original."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from precision_lint.verify.recorder.schema import Measure, Trace
+
+EPSILON = {"bfloat16": 2.0**-7, "float16": 2.0**-10, "float32": 2.0**-23, "float64": 2.0**-52}
+SETTING = 1e-5  # a hyperparameter is float32 in one version and a Python float in another
+SMALL_LOSS = 0.1  # a loss below this is compared as if it were this large
+
+
+class Tolerance(NamedTuple):
+    values: float  # outputs, the loss, the length of the whole gradient
+    gradients: float  # one weight's gradient, which jumps when a ReLU or a maximum flips
+
+
+def for_trace(trace: Trace) -> Tolerance:
+    dtypes = {layer["compute_dtype"] for layer in trace["layers"]}
+    dtypes.update(dtype for call in trace["calls"].values() for dtype in call["dtypes"])
+    root = math.sqrt(max(EPSILON.get(dtype, 0) for dtype in {*dtypes, "float32"}))
+    return Tolerance(root, 4 * root)
+
+
+def for_update(dtype: str) -> float:
+    """Updates are computed from equal gradients, so only the variable's dtype matters."""
+    return 4 * math.sqrt(max(EPSILON.get(dtype, 0), EPSILON["float32"]))
+
+
+def relative(distance: float, size: float) -> float:
+    if distance == 0:
+        return 0.0
+    return distance / size if size else math.inf
+
+
+def combined(measures: Iterable[Measure]) -> tuple[float, float, float]:
+    """This run's norm, the reference's and their dot product, over all the arrays together."""
+    found = list(measures)
+    return (
+        math.hypot(*(measure["norm"] for measure in found)),
+        math.hypot(*(measure["reference_norm"] for measure in found)),
+        sum(measure["dot"] for measure in found),
+    )

@@ -1,0 +1,47 @@
+"""Lets a script that uses nothing of TensorFlow but `tf.keras` run on Keras 3 alone."""
+
+from __future__ import annotations
+
+import builtins
+import sys
+import types
+from typing import Any
+
+from .devices import Unable
+from .patching import called_by_script, wrap
+from .session import Session
+
+
+def install(session: Session) -> None:
+    """Answer the script's imports of `tensorflow`; Keras itself goes on finding none."""
+    keras = session.bridge.keras
+
+    def missing(name: str) -> Any:
+        if name.startswith("__") and name != "__version__":
+            raise AttributeError(name)
+        raise Unable(f"the script uses `tf.{name}`, and on JAX only `tf.keras` is available")
+
+    stand_in = types.ModuleType("tensorflow")
+    vars(stand_in).update(keras=keras, __getattr__=missing)
+
+    def on_import(
+        original: Any,
+        /,
+        name: str,
+        globals: Any = None,
+        locals: Any = None,
+        fromlist: Any = (),
+        level: int = 0,
+    ) -> Any:
+        parts = name.split(".")
+        if level or parts[0] != "tensorflow" or not called_by_script():
+            return original(name, globals, locals, fromlist, level)
+        session.flag("aliased")
+        if len(parts) > 1 and parts[1] != "keras":
+            missing(parts[1])
+        if len(parts) == 1 or not fromlist:
+            return stand_in
+        original(".".join(parts[1:]), globals, locals, fromlist, level)
+        return sys.modules[".".join(parts[1:])]
+
+    wrap(builtins, "__import__", on_import)

@@ -1,0 +1,88 @@
+"""Carries values between the framework's tensors and NumPy code on the host."""
+
+from __future__ import annotations
+
+import abc
+from typing import Any, Callable, List
+
+from .archive import Array
+
+Exchange = Callable[[List[Array]], List[Array]]
+HALF = ("float16", "bfloat16")
+
+
+def dtype_name(dtype: Any) -> str:
+    return str(getattr(dtype, "name", dtype))
+
+
+def is_float(value: Any) -> bool:
+    return "float" in dtype_name(value.dtype)
+
+
+class Bridge(abc.ABC):
+    """One backend. Half-precision values reach the host as float32."""
+
+    keras: Any
+    tf: Any = None
+    framework: str
+
+    @property
+    def keras3(self) -> bool:
+        return hasattr(self.keras, "ops")
+
+    @abc.abstractmethod
+    def observe(self, callback: Callable[[list[Array]], object], tensors: list[Any]) -> None:
+        """Call back with the values of `tensors` each time they are computed."""
+
+    @abc.abstractmethod
+    def exchange(self, callback: Exchange, tensors: list[Any]) -> list[Any]:
+        """As `observe`, but return the callback's arrays as tensors like the given ones."""
+
+    @abc.abstractmethod
+    def is_tensor(self, value: Any) -> bool: ...
+
+    @abc.abstractmethod
+    def flatten(self, structure: Any) -> list[Any]: ...
+
+    @abc.abstractmethod
+    def pack(self, structure: Any, leaves: list[Any]) -> Any: ...
+
+    @abc.abstractmethod
+    def constant(self, value: Any) -> Any:
+        """`value` as a float32 tensor."""
+
+    @abc.abstractmethod
+    def stop_gradient(self, tensor: Any) -> Any: ...
+
+    @abc.abstractmethod
+    def copies(self, variable: Any) -> list[Any]:
+        """The plain variables behind a Keras variable, one for each replica that has its own."""
+
+    @abc.abstractmethod
+    def read(self, copy: Any) -> Any:
+        """The value of one of `copies`, never cast to a layer's compute dtype."""
+
+    @abc.abstractmethod
+    def device(self, tensor: Any) -> str:
+        """`cpu`, `gpu` or `tpu`."""
+
+    def tracing(self) -> bool:
+        """Whether operations are being put in a graph, to run later."""
+        return False
+
+    def supported(self) -> bool:
+        return True
+
+    def replica(self) -> int:
+        return 0
+
+    def is_symbolic(self, inputs: Any) -> bool:
+        """Whether a layer that is called with `inputs` only works out its shapes."""
+        if self.keras3 and self.keras.src.backend.common.global_state.get_global_attribute(
+            "symbolic_scope"
+        ):
+            return True
+        return any(
+            type(leaf).__name__.endswith("KerasTensor") or hasattr(leaf, "_keras_history")
+            for leaf in self.flatten(inputs)
+        )

@@ -1,0 +1,93 @@
+"""Runs one script, in a process of its own, with every hook in place."""
+
+from __future__ import annotations
+
+import os
+import runpy
+import sys
+import traceback
+from typing import NoReturn
+
+from . import alias, devices, hook_data, hook_files, hook_fit
+from .bridge import Bridge
+from .hook_layers import LayerHooks
+from .hook_optimizers import OptimizerHooks
+from .schema import Ending, Job
+from .session import Session, ending
+from .weights import Weights
+
+
+def run(job: Job, bridge: Bridge) -> NoReturn:
+    session = Session(job, bridge)
+    try:
+        devices.select(bridge, job["device"], job["tpu"])
+        _install(session)
+    except devices.Unable as reason:
+        session.finish(ending("unable", str(reason)))
+    except Exception as error:
+        traceback.print_exc()
+        session.finish(ending("unable", f"cannot observe {bridge.framework}: {error!r}"))
+    how = _run_script(job)
+    if bridge.tf and bridge.tf.config.optimizer.get_experimental_options().get(
+        "auto_mixed_precision"
+    ):
+        session.flag("graph-rewrite")
+    session.finish(how)
+
+
+def _install(session: Session) -> None:
+    weights = Weights(session)
+    LayerHooks(session, weights).install()
+    OptimizerHooks(session, weights).install()
+    hook_fit.install(session)
+    hook_data.install(session)
+    hook_data.seed(session)
+    hook_files.install(session.job["mirror"], session.bridge.tf)
+    if session.bridge.tf is None:
+        alias.install(session)
+
+
+def _run_script(job: Job) -> Ending:
+    mirror, root = job["mirror"], job["root"]
+    script = mirror + job["script"]
+    os.chdir(mirror + job["cwd"])
+    # An editable install or PYTHONPATH must lead to this side's version of the project.
+    ours = [
+        mirror + entry if _is_project_code(entry, root) else entry
+        for entry in map(os.path.realpath, sys.path)
+    ]
+    fallbacks = [mirror + root, os.path.join(mirror + root, "src")]
+    sys.path[:] = [os.path.dirname(script), *ours, *fallbacks]
+    sys.argv = [script, *job["args"]]
+    try:
+        runpy.run_path(script, run_name="__main__")
+    except devices.Unable as reason:
+        return ending("unable", str(reason))
+    except BaseException as error:
+        if not (isinstance(error, SystemExit) and error.code in (None, 0)):
+            traceback.print_exc()
+            return _crash(error, mirror, root)
+    return ending("finished")
+
+
+def _is_project_code(entry: str, root: str) -> bool:
+    def within(folder: str) -> bool:
+        return (entry + os.sep).startswith(os.path.realpath(folder) + os.sep)
+
+    return within(root) and not (within(sys.prefix) or within(sys.base_prefix))
+
+
+def _crash(error: BaseException, mirror: str, root: str) -> Ending:
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename.startswith(mirror)]
+    where = ""
+    if frames:
+        where = f"{os.path.relpath(frames[-1].filename, mirror + root)}:{frames[-1].lineno}"
+    lines = [line.strip() for line in str(error).replace(mirror, "").splitlines() if line.strip()]
+    if lines and "in user code" in lines[0]:  # AutoGraph puts a traceback before the message
+        start = [i for i, line in enumerate(lines) if line.startswith(type(error).__name__ + ":")]
+        lines = lines[start[0] :] if start else lines[-1:]
+        lines[0] = lines[0].replace(type(error).__name__ + ": ", "", 1)
+    how = ending("crashed", " ".join(lines)[:500], type(error).__name__, where)
+    if isinstance(error, ModuleNotFoundError):
+        how["missing_module"] = error.name or ""
+    return how

@@ -1,0 +1,140 @@
+"""What the parent asks of a recorder, and the trace that it gets back."""
+
+from __future__ import annotations
+
+from typing import Literal, TypedDict
+
+FORMAT = "precision-lint-trace"
+VERSION = 1
+MANIFEST = "trace.json"
+
+
+class Job(TypedDict):
+    """One run of one script. With a `reference` the run replays that trace."""
+
+    mirror: str  # the scratch folder that stands for "/"
+    root: str  # the real project folder
+    script: str
+    cwd: str
+    args: list[str]
+    steps: int
+    inject_at: dict[str, int]  # optimizer index -> step, where the usual step is never reached
+    seed: int
+    device: str
+    tpu: str | None
+    timeout: float
+    reference: str | None
+    output: str
+    log: str
+
+
+class Measure(TypedDict):
+    """An array of this run against the reference's, over the elements finite in both."""
+
+    norm: float
+    reference_norm: float
+    distance: float
+    dot: float
+    finite: bool
+    reference_finite: bool
+    worst: list[float]  # the reference's value and this run's, where they are furthest apart
+
+
+class Layer(TypedDict):
+    name: str
+    kind: str
+    clock: int  # how many optimizer steps had run when this was first seen
+    compute_dtype: str
+    variable_dtype: str
+    global_policy: str
+    noise: dict[str, float]  # dropout rates and the like, before they were set to zero
+    is_output: bool
+
+
+class Weight(TypedDict):
+    name: str
+    dtype: str
+    trainable: bool
+    clock: int
+
+
+class Call(TypedDict):
+    """An outermost call of a model."""
+
+    model: str
+    clock: int
+    dtypes: list[str]
+    shapes: list[list[int]]
+    outputs: list[Measure | None]
+
+
+class Optimizer(TypedDict):
+    kind: str
+    generation: str  # "v2" (the default up to TensorFlow 2.10), "keras2" or "keras3"
+    dynamic: bool
+    period: int | None
+    multiplier: float | None
+    scales_loss: bool
+
+
+class Step(TypedDict):
+    optimizer: int
+    number: int
+    clock: int
+    replicas: int
+    scale: float
+    next_scale: float
+    objective: float | None  # what was differentiated: the loss, times the scale if it was scaled
+    injected: bool
+    skipped: bool
+    finite: bool
+    iterations: int
+    learning_rate: float | None
+    settings: dict[str, float]
+    clipped_norms: list[float]
+    sparse: list[str]
+    weight_norms: dict[str, float]
+    gradients: dict[str, Measure | None]
+    updates: dict[str, Measure | None]
+
+
+class Replacement(TypedDict):
+    """Data of this run that was not the reference's."""
+
+    source: str
+    clock: int
+    shapes: list[list[int]]
+    reference_shapes: list[list[int]]
+
+
+class Ending(TypedDict):
+    how: Literal["finished", "stopped", "crashed", "unable"]
+    error: str  # the exception's class
+    message: str
+    where: str
+    missing_module: str
+
+
+class Runtime(TypedDict):
+    python: str
+    framework: str
+    keras: str
+
+
+class Trace(TypedDict):
+    format: str
+    version: int
+    runtime: Runtime
+    step_limit: int
+    seed: int
+    args: list[str]
+    devices: list[str]
+    modules: list[str]
+    flags: list[str]
+    layers: list[Layer]
+    weights: dict[str, Weight]
+    calls: dict[str, Call]
+    optimizers: list[Optimizer]
+    steps: list[Step]
+    replacements: list[Replacement]
+    ending: Ending

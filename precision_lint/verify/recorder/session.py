@@ -1,0 +1,165 @@
+"""The state of one observed run, and its record of data and model calls."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import os
+import platform
+import sys
+import threading
+import traceback
+from typing import Any, Callable, NoReturn, TypeVar, cast
+
+import numpy as np
+
+from .archive import Archive, Array, measure, sample
+from .bridge import Bridge
+from .schema import FORMAT, VERSION, Ending, Job, Runtime, Trace
+
+CALLS_PER_STEP = 10  # a run stops after this many times --steps model calls without training
+DRAWS_PER_STEP = 200  # random tensors and dataset elements replayed between two optimizer steps
+SAME_DATA = 0.1  # relative distance up to which data counts as the same, rounding aside
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def runtime(bridge: Bridge) -> Runtime:
+    layer_module = sys.modules[bridge.keras.layers.Layer.__module__.partition(".")[0]]
+    version = getattr(bridge.keras, "__version__", None) or layer_module.__version__
+    return {"python": platform.python_version(), "framework": bridge.framework, "keras": version}
+
+
+def ending(how: Any, message: str = "", error: str = "", where: str = "") -> Ending:
+    return {"how": how, "error": error, "message": message, "where": where, "missing_module": ""}
+
+
+def on_host(method: Method) -> Method:
+    """Run one callback at a time, and never let a fault here pass for the script's own."""
+
+    @functools.wraps(method)
+    def guarded(self: Any, *args: Any) -> Any:
+        session = getattr(self, "session", self)
+        with session.lock:
+            try:
+                return method(self, *args)
+            except Exception as error:
+                traceback.print_exc()
+                session.finish(ending("unable", f"the recorder failed: {error!r}"))
+
+    return cast(Method, guarded)
+
+
+class Session:
+    def __init__(self, job: Job, bridge: Bridge) -> None:
+        self.job = job
+        self.bridge = bridge
+        self.lock = threading.RLock()
+        self.archive = Archive(job["output"], job["reference"])
+        self.replaying = job["reference"] is not None
+        self.clocks: collections.Counter[int] = collections.Counter()  # steps run, by replica
+        self.overflows = 0  # steps skipped without the verifier's doing
+        self._counts: collections.Counter[str] = collections.Counter()
+        self._preloaded = set(sys.modules)
+        self.trace: Trace = {
+            "format": FORMAT,
+            "version": VERSION,
+            "runtime": runtime(bridge),
+            "step_limit": job["steps"],
+            "seed": job["seed"],
+            "args": job["args"],
+            "devices": [],
+            "modules": [],
+            "flags": [],
+            "layers": [],
+            "weights": {},
+            "calls": {},
+            "optimizers": [],
+            "steps": [],
+            "replacements": [],
+            "ending": ending("finished"),
+        }
+
+    def flag(self, name: str) -> None:
+        if name not in self.trace["flags"]:
+            self.trace["flags"].append(name)
+
+    def note_device(self, tensor: Any) -> None:
+        device = self.bridge.device(tensor)
+        if device not in self.trace["devices"]:
+            self.trace["devices"].append(device)
+
+    def _count(self, channel: str) -> int:
+        self._counts[channel] += 1
+        return self._counts[channel]
+
+    @on_host
+    def data(self, source: str, replica: int, arrays: list[Array]) -> list[Array]:
+        """Record these arrays, or return the reference's in their place."""
+        clock = self.clocks[replica]
+        shapes = [list(array.shape) for array in arrays]
+        channel = f"{source}/{clock}/{replica}"
+        if not source.endswith("_step"):  # so that an extra draw of another shape shifts nothing
+            channel += "/" + "_".join("x".join(map(str, shape)) for shape in shapes)
+        number = self._count(channel)
+        if number > DRAWS_PER_STEP:
+            return arrays
+        stored: list[Any] = [
+            self.archive.share(f"{channel}/{number}/{index}", array)
+            for index, array in enumerate(arrays)
+        ]
+        if any(array is None for array in stored):
+            return arrays
+        fits = all(new.size == old.size for new, old in zip(stored, arrays))
+        if fits:
+            stored = [new.reshape(old.shape) for new, old in zip(stored, arrays)]
+        if source != "random" and not (fits and all(map(_same, arrays, stored))):
+            self.trace["replacements"].append(
+                {
+                    "source": source,
+                    "clock": clock,
+                    "shapes": shapes,
+                    "reference_shapes": [list(array.shape) for array in stored],
+                }
+            )
+        return stored if fits else arrays
+
+    @on_host
+    def outputs(
+        self, model: int, name: str, dtypes: list[str], replica: int, arrays: list[Array]
+    ) -> None:
+        clock = self.clocks[replica]
+        rows = arrays[0].shape[0] if arrays and arrays[0].ndim else 0
+        channel = f"output/{clock}/{replica}/{model}/{rows}"
+        key = f"{channel}/{self._count(channel)}"
+        samples = [sample(array) for array in arrays]
+        self.trace["calls"][key] = {
+            "model": name,
+            "clock": clock,
+            "dtypes": dtypes,
+            "shapes": [list(array.shape) for array in arrays],
+            "outputs": [
+                measure(array, self.archive.share(f"{key}/{index}", array))
+                for index, array in enumerate(samples)
+            ],
+        }
+        # The replay goes on for longer, so that a few extra calls do not cut it short.
+        limit = CALLS_PER_STEP * self.job["steps"] * (2 if self.replaying else 1)
+        if replica == 0 and self._count(f"calls/{clock}") >= limit:
+            self.finish(ending("stopped", f"after {limit} model calls without a training step"))
+
+    def finish(self, how: Ending) -> NoReturn:
+        """Write the trace and end the process, from whichever thread this is."""
+        with self.lock:
+            self.trace["ending"] = how
+            imported = set(sys.modules) - self._preloaded
+            self.trace["modules"] = sorted({name.partition(".")[0] for name in imported})
+            self.archive.close(self.trace)
+            os._exit(0)
+
+
+def _same(array: Array, stored: Array) -> bool:
+    if array.dtype.kind != "f":
+        return bool(np.array_equal(array, stored))
+    found = measure(array, stored)
+    return found is not None and found["distance"] <= SAME_DATA * found["reference_norm"]

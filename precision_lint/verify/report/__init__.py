@@ -1,0 +1,1 @@
+"""The verifier's reports: one file for each format."""

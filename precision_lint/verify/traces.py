@@ -1,0 +1,33 @@
+"""Opens a trace file."""
+
+from __future__ import annotations
+
+import json
+import zipfile
+import zlib
+from pathlib import Path
+from typing import cast
+
+from precision_lint.verify.recorder.schema import FORMAT, MANIFEST, VERSION, Trace
+from precision_lint.verify.results import VerifyError
+
+
+def load(path: Path) -> Trace:
+    """The manifest. The arrays are read only by the recorder that replays them."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            manifest = json.loads(archive.read(MANIFEST))
+    except OSError as error:
+        raise VerifyError(f"{path}: {error.strerror or error}") from None
+    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError):
+        manifest = None
+    if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+        raise VerifyError(f"{path}: not a precision-lint trace")
+    if manifest.get("version") != VERSION:
+        raise VerifyError(
+            f"{path}: the trace has format version {manifest.get('version')}, and this "
+            f"precision-lint reads version {VERSION}; record it again"
+        )
+    if missing := sorted(Trace.__required_keys__ - manifest.keys()):
+        raise VerifyError(f"{path}: the trace is damaged: it lacks `{missing[0]}`")
+    return cast(Trace, manifest)
