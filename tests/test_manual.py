@@ -1,0 +1,60 @@
+"""Runs the pages on the ways in, each from top to bottom in a scratch project.
+
+A block with `title="NAME"` writes that file. A `console` block runs its commands and compares
+their output, where `...` stands for any text.
+"""
+
+from __future__ import annotations
+
+import doctest
+import re
+from pathlib import Path
+
+import pytest
+import yaml
+from scratch import LEGACY, REPOSITORY, execute, lint, project
+
+from precision_lint.config import Config
+
+PAGES = ("command-line.md", "configuration.md", "pylint.md", "ci.md", "files.md")
+
+
+def page(name: str) -> str:
+    return (REPOSITORY / "docs" / name).read_text(encoding="utf-8")
+
+
+def blocks(name: str) -> list[tuple[str, str, str]]:
+    return re.findall(r'(?ms)^```(\w+)(?: title="(.*?)")?\n(.*?)^```$', page(name))
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_the_commands_print_what_the_page_shows(tmp_path: Path, name: str) -> None:
+    project(tmp_path, {})
+    commands = 0
+    for language, title, body in blocks(name):
+        if title:
+            (tmp_path / title).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / title).write_text(body, encoding="utf-8")
+        for session in re.split(r"(?m)^\$ ", body)[1:] if language == "console" else ():
+            command, expected = session.split("\n", 1)
+            actual = execute(["bash", "-c", f"exec 2>&1; {command}"], tmp_path).stdout
+            matches = doctest.OutputChecker().check_output(expected, actual, doctest.ELLIPSIS)
+            assert matches, f"$ {command}\n{actual}"
+            commands += 1
+    assert commands
+
+
+def test_the_workflows_commands_run(tmp_path: Path) -> None:
+    project(tmp_path, {"a.py": LEGACY})
+    steps = [s for kind, _, body in blocks("ci.md") if kind == "yaml" for s in yaml.safe_load(body)]
+    commands = [step["run"] for step in steps if step.get("run", "").startswith("precision-lint")]
+    annotations, upload = (execute(["bash", "-c", command], tmp_path) for command in commands)
+    assert annotations.returncode == 1 and annotations.stdout.startswith("::error ")
+    assert upload.returncode == 0 and "PRC102" in (tmp_path / "results.sarif").read_text()
+
+
+def test_every_option_and_key_is_documented(tmp_path: Path) -> None:
+    options = set(re.findall(r"--[a-z-]+", lint(tmp_path, "--help").stdout))
+    assert {option for option in options if f"`{option}" not in page("command-line.md")} == set()
+    keys = {field.replace("_", "-") for field in Config._fields} - {"path"}
+    assert set(re.findall(r"(?m)^\| `([a-z-]+)` \|", page("configuration.md"))) == keys

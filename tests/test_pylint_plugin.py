@@ -1,0 +1,85 @@
+"""The plugin, in the real pylint."""
+
+from __future__ import annotations
+
+import json
+import sys
+from pathlib import Path
+
+import pytest
+from scratch import GOVERNED, LEGACY, execute, project
+
+from precision_lint import registry
+from precision_lint.pylint_plugin import message_id
+
+PLUGIN = "--load-plugins=precision_lint.pylint_plugin"
+NAME = "precision-lint"
+MARKED = LEGACY.rstrip() + "{}\n"
+
+
+def pylint(folder: Path, *arguments: str, stdin: str = "") -> list[tuple[str, int, str]]:
+    command = [sys.executable, "-m", "pylint", PLUGIN, "--persistent=n", "-f", "json", *arguments]
+    result = execute(command, folder, stdin)
+    return sorted(
+        (message["path"], message["line"], message["symbol"])
+        for message in json.loads(result.stdout)
+        if message["message-id"][1:3] == "86" or message["type"] == "fatal"
+    )
+
+
+def test_ids_are_stable_and_distinct() -> None:
+    codes = ["PRC002", "PRC101", "PRC139", "PRC201", "PRC301", "PRC418"]
+    assert [*map(message_id, codes)] == ["W8640", "W8601", "W8639", "W8641", "W8661", "W8698"]
+    assert len({*map(message_id, registry.rules())}) == len(registry.rules())
+    with pytest.raises(ValueError, match="PRC140"):
+        message_id("PRC140")
+
+
+@pytest.mark.parametrize("jobs", ["1", "2"])
+def test_comments_and_configuration_hold_and_nothing_is_doubled(tmp_path: Path, jobs: str) -> None:
+    files = {
+        "found.py": MARKED.format(""),
+        "by_name.py": MARKED.format("  # pylint: disable=legacy-policy-function"),
+        "by_id.py": "# pylint: disable=W8602\n" + LEGACY,
+        "noqa.py": MARKED.format("  # noqa: PRC102"),
+        "excluded.py": LEGACY,
+        "ignored.py": LEGACY,
+        **GOVERNED,
+    }
+    config = 'exclude = ["excluded.py"]\nper-file-ignores = {"ignored.py" = ["PRC1"]}'
+    found = pylint(project(tmp_path, files, config), "-j", jobs, "-d", "all", "-e", NAME, *files)
+    assert found == [
+        ("found.py", 3, "legacy-policy-function"),
+        ("network.py", 5, "half-precision-output"),
+    ]
+
+
+def test_enable_and_disable(tmp_path: Path) -> None:
+    project(tmp_path, {"a.py": LEGACY + "x = 1  # noqa: PRC101\n"})
+    assert pylint(tmp_path, "--disable=legacy-policy-function", "a.py") == []
+    only = pylint(tmp_path, "--disable=all", "--enable=unused-suppression", "a.py")
+    assert only == [("a.py", 4, "unused-suppression")]
+
+
+def test_from_stdin_sees_the_rest_of_the_project(tmp_path: Path) -> None:
+    project(tmp_path, {**GOVERNED, "network.py": ""})
+    found = pylint(tmp_path, "--from-stdin", "network.py", stdin=GOVERNED["network.py"])
+    assert found == [("network.py", 5, "half-precision-output")]
+
+
+def test_a_bad_configuration_is_reported_once(tmp_path: Path) -> None:
+    project(tmp_path, {"a.py": "", "b.py": ""}, "selcet = []")
+    assert pylint(tmp_path, "a.py", "b.py") == [("a.py", 1, "precision-lint-error")]
+
+
+def test_the_engine_runs_once_for_a_project(tmp_path: Path) -> None:
+    script = (
+        "import cProfile, pstats; from pylint.lint import Run\n"
+        "with cProfile.Profile() as profile:\n"
+        f"    Run(['{PLUGIN}', '--persistent=n', '-d', 'all', '-e', '{NAME}', '.'], exit=False)\n"
+        "print([calls[1] for (file, _, name), calls in pstats.Stats(profile).stats.items()\n"
+        "       if name == 'run' and file.endswith('engine/run.py')])"
+    )
+    project(tmp_path, {"__init__.py": "", "a.py": LEGACY, "b.py": LEGACY, "c.py": LEGACY})
+    output = execute([sys.executable, "-c", script], tmp_path).stdout
+    assert output.count("W8602") == 3 and output.endswith("[1]\n")

@@ -1,0 +1,70 @@
+"""Legacy classes in a model's saved JSON or YAML."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+
+import pytest
+import yaml
+
+from precision_lint.source.document import SourceError, load
+from precision_lint.source.saved_config import legacy_entries
+
+FIXED = {"class_name": "FixedLossScale", "config": {"loss_scale_value": 128.0}}
+DYNAMIC = {"dynamic": True, "initial_scale": 1024.0, "dynamic_growth_steps": 50}
+MODEL = {
+    "a_note": "PolicyV1",
+    "layers": [
+        {"class_name": "PolicyV1", "config": {"name": "mixed_float16", "loss_scale": FIXED}},
+        {"class_name": "PolicyV1", "config": {"name": "mixed_float16", "loss_scale": None}},
+        {"class_name": "Policy", "config": {"name": "mixed_float16"}},
+    ],
+    "optimizer": {"class_name": "LossScaleOptimizerV1", "config": DYNAMIC},
+}
+
+
+def entries(name: str, data: bytes) -> list[tuple[str, str | None]]:
+    document = load(Path(name), data)
+    assert not document.is_python
+    found = legacy_entries(document)
+    assert all(entry.class_name in document.text[entry.start : entry.end] for entry in found)
+    return [(entry.class_name, entry.loss_scale) for entry in found]
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("a.json", json.dumps(MODEL).encode()),
+        ("a.JSON", json.dumps(MODEL, indent="\t").replace("\n", "\r\n").encode("utf-16")),
+        ("a.yaml", yaml.dump({**MODEL, "shape": (1, 2)}).encode()),
+        ("a.yml", yaml.dump(MODEL, default_flow_style=True).encode("utf-8-sig")),
+    ],
+    ids=["json", "utf-16", "yaml", "flow"],
+)
+def test_entries_and_their_scales(name: str, data: bytes) -> None:
+    assert entries(name, data) == [
+        ("PolicyV1", "a fixed loss scale of 128"),
+        ("PolicyV1", None),
+        (
+            "LossScaleOptimizerV1",
+            "a dynamic loss scale that starts at 1024 and grows every 50 steps",
+        ),
+    ]
+
+
+def test_a_config_stored_as_a_string_is_read() -> None:
+    data = json.dumps({"model_config": json.dumps(MODEL)})
+    assert ("PolicyV1", "a fixed loss scale of 128") in entries("a.json", data.encode())
+
+
+def test_aliases_are_reported_once_however_they_multiply() -> None:
+    lines = ["a0: &a0 {class_name: PolicyV1}  # class_name: PolicyV1"]
+    lines += [f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]" for n in range(1, 80)]
+    assert entries("a.yaml", "\n".join(lines).encode()) == [("PolicyV1", None)]
+
+
+@pytest.mark.parametrize(("name", "cause"), [("a.json", "valid JSON"), ("a.yaml", "valid YAML")])
+def test_a_broken_config_names_its_cause(name: str, cause: str) -> None:
+    with pytest.raises(SourceError, match=cause):
+        entries(name, b'{"class_name": "PolicyV1", ')
