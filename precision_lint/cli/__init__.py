@@ -7,23 +7,39 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from precision_lint.cli.options import everyday
+
 _SUBCOMMANDS = {"rule": "precision_lint.cli.rule", "verify": "precision_lint.verify.command"}
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Run the command that the arguments name, importing only that one, and exit."""
-    args = list(sys.argv[1:] if arguments is None else arguments)
+    """Run the command that the arguments name, and exit."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    name, module = "precision-lint", "precision_lint.cli.check"
-    if args and args[0] in _SUBCOMMANDS:
-        name, module = f"{name} {args[0]}", _SUBCOMMANDS[args.pop(0)]
     try:
-        import_module(module).app(args=args, prog_name=name)
+        _dispatch(list(sys.argv[1:] if arguments is None else arguments))
+    except KeyboardInterrupt:
+        sys.exit(130)
     except Exception:  # Python would exit with 1, which means "findings" here.
         import traceback
 
         traceback.print_exc()
-        print(f"error: {name} crashed; this is a bug, so please report it", file=sys.stderr)
+        print("error: precision-lint crashed; this is a bug, so please report it", file=sys.stderr)
         sys.exit(2)
+
+
+def _dispatch(args: list[str]) -> None:
+    """Import only the command that runs."""
+    if args and args[0] in _SUBCOMMANDS:
+        import_module(_SUBCOMMANDS[args[0]]).app(
+            args=args[1:], prog_name=f"precision-lint {args[0]}"
+        )
+    elif (options := everyday(args)) is not None:
+        from precision_lint.cli.check import run
+
+        sys.exit(run(options))
+    else:
+        from precision_lint.cli.command import app
+
+        app(args=args, prog_name="precision-lint")
