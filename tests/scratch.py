@@ -71,7 +71,7 @@ def project(root: Path, files: Mapping[str, str | bytes], config: str | None = N
 
 def notebook(*cells: str, **dump: Any) -> bytes:
     """A notebook as Jupyter saves it. A cell that starts with `md:` is Markdown."""
-    entries = [
+    entries: list[dict[str, object]] = [
         {
             "cell_type": "markdown" if cell.startswith("md:") else "code",
             "metadata": {},

@@ -48,6 +48,8 @@ def replaced(document: Document, old: str, new: str) -> Document:
         ("(seen\n% other\n!= third)", {"seen", "other", "third"}),
         ('"""\n%not a magic"""; seen', {"seen"}),
         ("  seen\n  other", {"seen", "other"}),
+        ('seen("loss=%f" % other, "a=!b")', {"seen", "other"}),
+        ("run = seen(1,  # why\n    other)", {"run", "seen", "other"}),
         ("await seen()", {"seen"}),
     ],
 )

@@ -72,6 +72,7 @@ def hooks(tmp_path_factory: pytest.TempPathFactory) -> Hooks:
 def test_the_fix_hook_mends_files_and_notebooks_but_not_excluded_ones(
     tmp_path: Path, hooks: Hooks
 ) -> None:
+    files: dict[str, str | bytes]
     files = {**SPLIT, "a.py": LEGACY, "b.ipynb": notebook(LEGACY), "old/c.py": LEGACY}
     hooks.stage(project(tmp_path, files, 'exclude = ["old"]'))
     assert "files were modified" in hooks.run(tmp_path, "precision-lint-fix").stdout

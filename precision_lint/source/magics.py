@@ -12,14 +12,15 @@ from precision_lint.source.lexer import tokens
 _CELL_MAGIC = re.compile(r"\s*%%(\w+)[^\n]*\n")
 _RUNS_PYTHON = frozenset({"capture", "debug", "prun", "px", "time", "timeit", "wandb"})
 _REST = r"(?:[^\n]*\\\n)*[^\n]*"
-_TARGETS = r"[\w.,\[\]'\"()* \t]+=[ \t]*"
+_TARGETS = r"""(?:[\w.,\[\]()* \t]|'[^'\n]*'|"[^"\n]*")+=[ \t]*"""
 _AUTOMAGICS = (
     "cat|cd|conda|cp|env|ll|load_ext|ls|matplotlib|mkdir|mv|pip|pwd|rm|rmdir|run|set_env|time"
     "|timeit|who|whos"
 )
 _ESCAPE = re.compile(rf"[ \t]*(?P<targets>{_TARGETS}(?=!|%\w))?(?P<magic>[!%?]{_REST})")
 _HELP_OR_AUTOMAGIC = re.compile(
-    rf"[ \t]*(?P<targets>)(?P<magic>[\w.*\[\]]+\?\??[ \t]*(?=\n)|(?:{_AUTOMAGICS})[ \t]{_REST})"
+    r"[ \t]*(?P<targets>)(?P<magic>[\w.*\[\]]+\?\??[ \t]*(?=\n)"
+    rf"|(?:{_AUTOMAGICS})[ \t]+(?![ \t=(\[,:]|[-+*/%|&@]+=){_REST})"
 )
 _TIMER = re.compile(r"%(?:time|timeit|prun)(?:[ \t]+-[nrp][ \t]*\d+|[ \t]+-[oqtc]+)*[ \t]+")
 
@@ -73,4 +74,4 @@ def _is_python(line: str) -> bool:
     try:
         return bool(parsing.parse(line + "\n").body)
     except SourceError:
-        return line.rstrip().endswith(("(", "[", "{", ",", '"""', "'''"))
+        return False
