@@ -43,7 +43,7 @@ def discover(folder: Path, targets: Sequence[Target] = (), args: Sequence[str] =
         name = place.relative_to(folder).as_posix() if place != folder else folder.name
         for row in _rows(original.parent, place):
             arguments = (*row, *args)
-            programs = {t: path and in_folder(path, arguments) for t, path in migrated.items()}
+            programs = {t: in_folder(p, arguments) if p else None for t, p in migrated.items()}
             cases.append(Case(shlex.join([name, *row]), in_folder(original, arguments), programs))
     return cases
 

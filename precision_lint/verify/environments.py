@@ -100,7 +100,7 @@ def interpreter(recipe: Recipe, packages: Sequence[str] = ()) -> Path:
 
 
 def checked(python: str, origin: str) -> Path:
-    """The path of an interpreter that the user named. Its links lead out of a venv, so they stay."""
+    """An interpreter that the user named. Its links lead out of a venv, so they stay."""
     found = shutil.which(python) or shutil.which(os.path.join(python, "bin/python"))
     if found is None:
         raise VerifyError(f"{origin}: {python} is not an executable")

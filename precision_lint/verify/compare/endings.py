@@ -10,7 +10,7 @@ _FRAMEWORKS = ("", "tensorflow", "keras", "tf_keras")
 _FLAGS = {
     "aliased": "`tf.keras` was aliased to `keras`; the script used nothing else of TensorFlow",
     "xla": "XLA compilation was turned off, since a compiled step cannot be observed",
-    "graph-rewrite": "the mixed-precision graph rewrite does nothing on a CPU, so it is not compared",
+    "graph-rewrite": "the mixed-precision graph rewrite does nothing on a CPU; it is not compared",
 }
 
 

@@ -10,6 +10,7 @@ from precision_lint.verify.results import Difference
 class StepPair:
     def __init__(self, evidence: Evidence, old: Step, new: Step) -> None:
         self.evidence, self.old, self.new = evidence, old, new
+        self.applied = not (old["skipped"] or new["skipped"])
         index = old["optimizer"]
         self.optimizers = (
             evidence.original["optimizers"][index],

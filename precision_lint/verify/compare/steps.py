@@ -17,9 +17,11 @@ def compare_steps(evidence: Evidence) -> None:
         {(step["optimizer"], step["number"]): step for step in trace["steps"]}
         for trace in (evidence.original, evidence.migrated)
     )
-    for key, old in old_steps.items():
-        if key in new_steps:
-            _compare(StepPair(evidence, old, new_steps[key]))
+    pairs = [StepPair(evidence, old_steps[k], new_steps[k]) for k in old_steps if k in new_steps]
+    for pair in pairs:
+        _compare(pair)
+    for index in range(len(evidence.original["optimizers"])):
+        compare_gradients([p for p in pairs if p.applied and p.old["optimizer"] == index])
     for key in sorted(old_steps.keys() ^ new_steps.keys()):
         step = old_steps.get(key) or new_steps[key]
         if not evidence.crashed:
@@ -33,9 +35,8 @@ def _compare(pair: StepPair) -> None:
     _compare_scaling(pair)
     losses = _compare_loss(pair)
     _compare_reaction(pair)
-    if not (old["skipped"] or new["skipped"]):
+    if pair.applied:
         _compare_settings(pair)
-        compare_gradients(pair)
         _compare_updates(pair)
     scales, skipped = (old["scale"], new["scale"]), (old["skipped"], new["skipped"])
     pair.evidence.result.steps.append(

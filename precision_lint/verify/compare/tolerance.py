@@ -25,6 +25,11 @@ def for_trace(trace: Trace) -> Tolerance:
     return Tolerance(root, 4 * root)
 
 
+def for_outlier(usual: float) -> float:
+    """What a single step may reach. It stays below what a wrong factor of two gives."""
+    return max(usual, min(4 * usual, 0.45))
+
+
 def for_update(dtype: str) -> float:
     """Updates are computed from equal gradients, so only the variable's dtype matters."""
     return 4 * math.sqrt(max(EPSILON.get(dtype, 0), EPSILON["float32"]))

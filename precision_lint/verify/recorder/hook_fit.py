@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from .hook_data import replay
-from .patching import context, inside, loaded, wrap, wrapped
+from .patching import context, inside, is_framework, loaded, wrap, wrapped
 from .session import Session
 
 ENTRIES = ("fit", "evaluate", "predict", "train_on_batch", "test_on_batch", "predict_on_batch")
@@ -31,10 +31,12 @@ def install(session: Session) -> None:
 
 
 def _without_xla(session: Session, original: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """XLA cannot compile a call to the host."""
-    for name in ("jit_compile", "experimental_compile"):
-        if kwargs.get(name):
-            kwargs[name] = None
+    """XLA cannot compile a call to the host. Keras's own convolutions make none, and need it."""
+    function = args[1] if len(args) > 1 else kwargs.get("python_function")
+    module, name = (getattr(function, key, None) or "" for key in ("__module__", "__name__"))
+    for option in ("jit_compile", "experimental_compile"):
+        if kwargs.get(option) and not (is_framework(module) and "conv" in name):
+            kwargs[option] = None
             session.flag("xla")
     return original(*args, **kwargs)
 

@@ -76,7 +76,8 @@ def loaded(name: str, *modules: str) -> list[Any]:
 
 def subclasses(cls: type) -> list[type]:
     found = [cls]
-    for child in type.__subclasses__(cls):
+    children: list[type] = type.__subclasses__(cls)
+    for child in children:
         found += [c for c in subclasses(child) if c not in found]
     return found
 

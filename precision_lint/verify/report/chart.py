@@ -18,7 +18,7 @@ class Series(NamedTuple):
 
 
 def chart(title: str, series: Sequence[Series], marked: Sequence[int], base: int = 0) -> str:
-    """Plot against the step, with the `marked` steps shaded. A `base` makes the axis logarithmic."""
+    """Plot against the step, shading the `marked` ones. A `base` makes the axis logarithmic."""
 
     def height(value: float) -> float:
         return math.log(value, base) if base else value
@@ -39,7 +39,7 @@ def chart(title: str, series: Sequence[Series], marked: Sequence[int], base: int
     across = _scale(steps[0] - 0.5, steps[-1] + 0.5, LEFT, WIDTH - RIGHT)
     up = _scale(ticks[0], ticks[-1], HEIGHT - BOTTOM, TOP)
     parts = [
-        f'<rect class="marked" x="{across(x - 0.5)}" width="{across(x + 0.5) - across(x - 0.5):.1f}"'
+        f'<rect class="marked" x="{across(x - 0.5)}" width="{across(1) - across(0):.1f}"'
         f' y="{TOP}" height="{HEIGHT - TOP - BOTTOM}"/>'
         for x in marked
         if x in steps
