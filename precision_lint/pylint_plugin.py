@@ -53,24 +53,21 @@ class PrecisionChecker(BaseChecker):
     def __init__(self, linter: PyLinter) -> None:
         super().__init__(linter)
         self._findings: dict[Path, list[Diagnostic]] = {}
-        self._failures: set[str] = set()
+        self._errors: dict[Path, list[str]] = {}
 
     def visit_module(self, node: Module) -> None:
         """Messages sent from here, unlike from `close`, obey inline disables and `-j`."""
         if not node.file:
             return
         path = Path(node.file).resolve()
-        errors: list[str] = []
         if self.linter.config.from_stdin:
             with node.stream() as stream:
-                self._lint(path, [path], {path: stream.read()}, errors)
+                self._lint(path, [path], {path: stream.read()})
         elif path not in self._findings:
-            self._lint(path, _neighbours(path), {}, errors)
+            self._lint(path, _neighbours(path), {})
 
-        for error in errors:
-            if error not in self._failures:
-                self._failures.add(error)
-                self.add_message(FAILURE, node=node, line=1, args=printable(error))
+        for error in self._errors.pop(path, ()):
+            self.add_message(FAILURE, node=node, line=1, args=printable(error))
         for found in self._findings[path]:
             self.add_message(
                 found.name,
@@ -82,9 +79,8 @@ class PrecisionChecker(BaseChecker):
                 end_col_offset=found.end.column - 1,
             )
 
-    def _lint(
-        self, path: Path, named: list[Path], contents: dict[Path, bytes], errors: list[str]
-    ) -> None:
+    def _lint(self, path: Path, named: list[Path], contents: dict[Path, bytes]) -> None:
+        errors: list[str] = []
         files = [file for file in named if file not in self._findings and file != path] + [path]
         self._findings |= {file: [] for file in files}
         flags = config.Flags(jobs=None if self.linter.config.jobs == 1 else 1)
@@ -100,6 +96,9 @@ class PrecisionChecker(BaseChecker):
             for found in diagnostics:
                 if found.code != selection.SYNTAX_ERROR:
                     self._findings.setdefault(found.path, []).append(found)
+        for message in errors:  # An error about another file waits until pylint asks for that one.
+            about = next((file for file in files if message.startswith(f"{file}: ")), path)
+            self._errors.setdefault(about, []).append(message)
 
     def _with_enabled(self, settings: Settings) -> Settings:
         """Add the rules that are off by default and that the user enabled in pylint."""
