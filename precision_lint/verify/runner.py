@@ -78,6 +78,7 @@ class Runner:
             "reference": str(reference.resolve()) if reference else None,
             "output": str(output),
             "log": str(log),
+            "temporary": tempfile.mkdtemp(dir=folder),
         }
         try:
             scratch.build(program, mirror)
@@ -87,6 +88,7 @@ class Runner:
             raise VerifyError(f"{error.filename}: {error.strerror}") from None
         finally:
             shutil.rmtree(mirror, ignore_errors=True)
+            shutil.rmtree(job["temporary"], ignore_errors=True)
         if status is None:
             raise VerifyError(
                 f"{program.script.name} did not finish within {options.timeout:g} seconds; "

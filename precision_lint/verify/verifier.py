@@ -33,6 +33,9 @@ class Verifier:
         return self
 
     def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._runner.close()
 
     def verify_all(self, cases: Sequence[Case], options: Options) -> Iterator[Result]:

@@ -54,8 +54,11 @@ class JaxBridge(Bridge):
         return [variable]
 
     def read(self, copy: Any) -> Any:
-        with self.keras.src.backend.AutocastScope(None):
+        autocast, copy._autocast = copy._autocast, False
+        try:
             return copy.value
+        finally:
+            copy._autocast = autocast
 
     def device(self, tensor: Any) -> str:
         return str(next(iter(self._concrete(tensor).devices())).platform)

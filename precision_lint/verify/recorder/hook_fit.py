@@ -6,7 +6,7 @@ import inspect
 import itertools
 import sys
 from functools import partial
-from typing import Any
+from typing import Any, Iterator
 
 from .hook_data import replay
 from .patching import context, inside, is_framework, loaded, wrap, wrapped
@@ -51,10 +51,10 @@ def _watch_steps(session: Session, original: Any, model: Any, /, *args: Any, **k
 
 
 def _step(session: Session, name: str, original: Any, /, *args: Any) -> Any:
-    if context.in_step or context.quiet:
+    if context.step or context.quiet:
         return original(*args)
     *state, batch = args  # JAX passes its state first
-    with inside("in_step"):
+    with inside("step", name):
         return original(*state, replay(session, name, batch))
 
 
@@ -85,9 +85,14 @@ def _evaluate(session: Session, original: Any, /, *args: Any, **kwargs: Any) -> 
     return original(*call.args, **call.kwargs)
 
 
-def _steps(session: Session, original: Any, handler: Any) -> Any:
-    """Keras 2 has no `stop_evaluating`."""
-    return itertools.islice(original(handler), session.job["steps"] if context.evaluating else None)
+def _steps(session: Session, original: Any, handler: Any) -> Iterator[int]:
+    """Keras 2 has no `stop_evaluating`, and 2.3 heeds `stop_training` only between epochs."""
+    model, limit = handler._model, session.job["steps"] if context.evaluating else None
+    already_stopped = getattr(model, "stop_training", False)
+    for step in itertools.islice(original(handler), limit):
+        if getattr(model, "stop_training", False) and not already_stopped:
+            return
+        yield step
 
 
 def _with_callback(

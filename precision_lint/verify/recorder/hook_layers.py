@@ -31,6 +31,7 @@ class LayerHooks:
     def install(self) -> None:
         keras = self._bridge.keras
         wrap(keras.layers.Layer, "__call__", self._call)
+        wrap(keras.layers.Layer, "stateless_call", self._stateless_call)
         wrap(keras.layers.Layer, "add_weight", self._add_weight)
         wrap(keras.Model, "_get_jax_state", self._get_jax_state)
         for name in ("save", "export"):
@@ -72,7 +73,7 @@ class LayerHooks:
             return outputs
         is_model = isinstance(layer, bridge.keras.Model)
         self._weights.synchronise()
-        if is_model and args and not context.in_step:
+        if is_model and args and not context.step:
             args = (replay(self._session, "input", args[0], differentiable=True), *args[1:])
         self._nested.calls = []
         with inside("in_layer"):
@@ -81,6 +82,16 @@ class LayerHooks:
             self._report(layer, record, self._tensors(outputs))
         self._nested.calls = []
         return outputs
+
+    def _stateless_call(self, original: Any, layer: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """How the JAX trainer calls a model. It bypasses `__call__`."""
+        if context.quiet or context.in_layer or self._bridge.is_symbolic(args[2:]):
+            return original(layer, *args, **kwargs)
+        self._nested.calls = []
+        with inside("in_layer"):
+            returned = original(layer, *args, **kwargs)
+        self._report(layer, self._note(layer), self._tensors(returned[0]))
+        return returned
 
     def _tensors(self, outputs: Any) -> list[Any]:
         leaves = self._bridge.flatten(outputs)
@@ -96,8 +107,9 @@ class LayerHooks:
         if not bridge.tracing() and is_float(tensors[0]):
             self._session.note_device(tensors[0])
         number = self._models.setdefault(id(layer), len(self._models))
+        source = f"{context.step or 'call'}/{number}"
         dtypes = [dtype_name(tensor.dtype) for tensor in tensors]
-        report = partial(self._session.outputs, number, layer.name, dtypes, bridge.replica())
+        report = partial(self._session.outputs, source, layer.name, dtypes, bridge.replica())
         bridge.observe(report, tensors)
 
     def _note(self, layer: Any) -> Layer:

@@ -17,7 +17,7 @@ class _Context(threading.local):
 
     quiet = False  # in code that is only traced, or that runs in the input pipeline
     in_layer = False
-    in_step = False  # in a train_step, test_step or predict_step
+    step = ""  # train_step, test_step or predict_step, while in one
     evaluating = False
 
 
@@ -25,9 +25,9 @@ context = _Context()
 
 
 @contextlib.contextmanager
-def inside(flag: str) -> Iterator[None]:
+def inside(flag: str, value: object = True) -> Iterator[None]:
     previous = getattr(context, flag)
-    setattr(context, flag, True)
+    setattr(context, flag, value)
     try:
         yield
     finally:

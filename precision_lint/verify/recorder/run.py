@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import runpy
 import sys
+import tempfile
 import traceback
 from typing import NoReturn
 
@@ -50,6 +51,7 @@ def _install(session: Session) -> None:
 def _run_script(job: Job) -> Ending:
     mirror, root = job["mirror"], job["root"]
     script = mirror + job["script"]
+    tempfile.tempdir = job["temporary"]  # the run ends without calling exit handlers
     os.chdir(mirror + job["cwd"])
     # An editable install or PYTHONPATH must lead to this side's version of the project.
     ours = [

@@ -26,6 +26,7 @@ class Job(TypedDict):
     reference: str | None
     output: str
     log: str
+    temporary: str
 
 
 class Measure(TypedDict):

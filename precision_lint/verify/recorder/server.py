@@ -7,6 +7,7 @@ Each request and each reply is one line of JSON.
 from __future__ import annotations
 
 import contextlib
+import gc
 import importlib
 import importlib.util
 import json
@@ -96,6 +97,7 @@ def main(flavour: str) -> None:
     except Exception as error:
         reply({"error": f"{type(error).__name__}: {error}"})
         return
+    gc.freeze()  # or each fork would walk, and so copy, all of the framework's objects
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     reply({"runtime": runtime})
     for line in iter(sys.stdin.readline, ""):

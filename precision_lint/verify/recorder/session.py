@@ -126,11 +126,11 @@ class Session:
 
     @on_host
     def outputs(
-        self, model: int, name: str, dtypes: list[str], replica: int, arrays: list[Array]
+        self, source: str, name: str, dtypes: list[str], replica: int, arrays: list[Array]
     ) -> None:
         clock = self.clocks[replica]
         rows = arrays[0].shape[0] if arrays and arrays[0].ndim else 0
-        channel = f"output/{clock}/{replica}/{model}/{rows}"
+        channel = f"output/{clock}/{replica}/{source}/{rows}"
         key = f"{channel}/{self._count(channel)}"
         samples = [sample(array) for array in arrays]
         self.trace["calls"][key] = {

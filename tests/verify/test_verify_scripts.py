@@ -1,0 +1,209 @@
+"""What a user's own script meets: its files, its failures, its time limit, Ctrl-C."""
+
+import json
+import os
+import signal
+import subprocess
+import textwrap
+import time
+from pathlib import Path
+
+import pytest
+from verify.verify_support import (
+    FIXTURES,
+    assert_equivalent,
+    command,
+    current_python,
+    run_command,
+    shared_verifier,
+    tf28_python,
+)
+
+from precision_lint.verify import programs, traces
+from precision_lint.verify.cases import Case
+from precision_lint.verify.results import exit_status
+from precision_lint.verify.runner import Options, Run
+from precision_lint.verify.scratch import SMALL_FILE
+
+pytestmark = pytest.mark.tensorflow
+
+PREAMBLE = """\
+import numpy as np
+from tensorflow import keras
+model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])
+x = np.ones((4, 2), "float32")
+"""
+LINGER = """\
+import os, subprocess, time
+child = subprocess.Popen(["sleep", "600"])
+with open({pids!r} + ".new", "w") as file:
+    print(os.getppid(), os.getpid(), child.pid, file=file)
+os.rename({pids!r} + ".new", {pids!r})
+time.sleep(600)
+"""
+
+
+def verify(folder, before, after=None, **options):
+    """Verify two scripts, each of which starts with PREAMBLE."""
+    sides = []
+    for name, source in (("before.py", before), ("after.py", after or before)):
+        (folder / name).write_text(PREAMBLE + textwrap.dedent(source))
+        sides.append(programs.in_folder(folder / name))
+    case = Case("case", sides[0], {"keras2": sides[1]})
+    (result,) = shared_verifier().verify(case, Options(legacy_pythons=(tf28_python(),), **options))
+    return result
+
+
+def wait_until(condition):
+    for _ in range(6000):
+        if condition():
+            return
+        time.sleep(0.05)
+    pytest.fail("the condition never held")
+
+
+def is_running(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", pid], capture_output=True, text=True).stdout
+    return bool(state.strip()) and not state.strip().startswith("Z")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "status", "words"),
+    [
+        (
+            "model(x); 1 / 0",
+            "model(x)",
+            2,
+            "original crashes on TensorFlow 2.8.4: ZeroDivisionError",
+        ),
+        ("print(x)", None, 2, "never trains or predicts"),
+        ("import some_absent_package", None, 2, "add its package with --with"),
+        ("model(x)", "model(x); 1 / 0", 1, "ZeroDivisionError at after.py:5"),
+        ("model(x)", "raise SystemExit(3)", 1, "SystemExit"),
+        ("model(x)", "print(x)", 1, "no call"),
+    ],
+)
+def test_failures_have_their_status_and_reason(tmp_path, before, after, status, words):
+    result = verify(tmp_path, before, after)
+    assert exit_status([result]) == status
+    assert words in (result.reason or result.differences[0].migrated)
+
+
+def test_reads_resolve_and_writes_stay_in_scratch(tmp_path):
+    project = tmp_path / "project"
+    large = b"0" * (SMALL_FILE + 1)
+    files = {"project/data/train.csv": b"1,2\n3,4\n", "outside/notes.txt": b"mine"}
+    files.update({f"project/{name}": large for name in ("log", "old.h5", "native", "gone/big")})
+    for name, content in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(content)
+    source = f"""
+        import os, shutil
+        import tensorflow as tf
+        assert os.path.islink("log"), "large files are not copied"
+        assert open("../outside/notes.txt").read() == "mine"
+        model(np.loadtxt("data/train.csv", delimiter=",", dtype="float32"))
+        with open("log", "a") as file:
+            file.write("1")
+        assert os.path.getsize("log") == {len(large) + 1}
+        model.save_weights("old.h5")
+        model.save_weights("../outside/checkpoint")
+        with tf.io.gfile.GFile("native", "w") as file:
+            file.write("changed")
+        np.save("data/new.npy", x)
+        open("../outside/notes.txt", "w").close()
+        os.remove("data/train.csv")
+        shutil.rmtree("gone")
+    """
+    assert_equivalent([verify(project, source)])
+    found = {
+        path.relative_to(tmp_path).as_posix(): path.read_bytes()
+        for path in tmp_path.rglob("*")
+        if path.is_file() and path.suffix != ".py"
+    }
+    assert found == files
+
+
+def test_data_that_cannot_be_replayed_is_not_blamed_on_the_migration(tmp_path):
+    source = """
+        import os
+        import tensorflow as tf
+        optimizer, entropy = keras.optimizers.SGD(0.01), np.random.RandomState(os.getpid())
+        for _ in range(3):
+            x = entropy.normal(size=(8, 2)).astype("float32")
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_mean((model(x) - x[:, :1]) ** 2)
+            optimizer.apply_gradients(zip(tape.gradient(loss, model.weights), model.weights))
+    """
+    result = verify(tmp_path, source)
+    assert result.verdict == "inconclusive"
+    assert "seed that data" in result.reason
+
+
+def test_the_time_limit_ends_the_script_and_its_children(tmp_path):
+    pids = tmp_path / "pids"
+    result = verify(tmp_path, LINGER.format(pids=str(pids)), timeout=4)
+    assert result.reason == "before.py did not finish within 4 seconds; raise --timeout"
+    wait_until(lambda: not any(map(is_running, pids.read_text().split()[1:])))
+
+
+def test_ctrl_c_leaves_no_process_and_no_scratch(tmp_path):
+    pids, scratch, project = tmp_path / "pids", tmp_path / "scratch", tmp_path / "project"
+    scratch.mkdir()
+    project.mkdir()
+    (project / "train.py").write_text(LINGER.format(pids=str(pids)))
+    process = subprocess.Popen(
+        command(project / "train.py", "--record", tmp_path / "trace"),
+        env={**os.environ, "TMPDIR": str(scratch)},
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    try:
+        wait_until(lambda: pids.exists() or process.poll() is not None)
+        process.send_signal(signal.SIGINT)
+        assert process.wait() == 130
+    finally:
+        process.terminate()
+    wait_until(lambda: not any(map(is_running, pids.read_text().split())))
+    assert not list(scratch.iterdir())
+
+
+def test_record_then_against_needs_no_legacy_environment(tmp_path, monkeypatch):
+    trace, page = tmp_path / "run.trace", tmp_path / "report.html"
+    done = run_command(FIXTURES / "right/fit/fixed/before.py", "--record", trace, "--", "dense")
+    assert done.returncode == 0, done.stderr
+    for version in ("23", "28"):
+        monkeypatch.setenv(f"PRECISION_LINT_TF{version}_PYTHON", "no-such-python")
+    options = ["--target", "keras3", "--output-format", "json", "--html", page]
+    done = run_command(FIXTURES / "wrong_scale.py", "--against", trace, *options, "--", "dense")
+    assert done.returncode == 1, done.stderr
+    (report,) = json.loads(done.stdout)
+    assert report["differences"][0]["migrated"] == "dynamic, at 32768"
+    assert "scaling-kind" in page.read_text()
+
+
+def replay_stored(script: Path, **options):
+    path, program = FIXTURES / "stored/version1.trace", programs.in_folder(script)
+    case = Case("stored", program, {"keras3": program})
+    return shared_verifier().replay(
+        case, "keras3", Run(traces.load(path), path), Options(**options)
+    )
+
+
+def test_a_stored_trace_still_replays():
+    result = replay_stored(FIXTURES / "stored/keras3.py")
+    assert_equivalent([result])
+    assert {"outputs", "gradients", "updates"} <= set(result.largest_errors())
+
+
+def test_a_missing_gpu_is_never_replaced_by_the_cpu(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
+    result = replay_stored(FIXTURES / "stored/keras3.py", device="gpu", python=current_python())
+    assert result.verdict == "inconclusive"
+    assert result.reason.endswith("sees no GPU")
+
+
+def test_jax_cannot_judge_a_script_that_needs_tensorflow(tmp_path):
+    (tmp_path / "loop.py").write_text("import tensorflow as tf\ntf.GradientTape()\n")
+    result = replay_stored(tmp_path / "loop.py", backend="jax")
+    assert result.verdict == "inconclusive"
+    assert "uses `tf.GradientTape`" in result.reason
