@@ -1,0 +1,102 @@
+"""What the fixes for gradients share: the helpers that move them in and out of scale."""
+
+from __future__ import annotations
+
+import ast
+import re
+
+from precision_lint.analysis.modules import Site
+from precision_lint.editing import helpers, style
+from precision_lint.editing.arguments import Argument, Arguments
+from precision_lint.editing.draft import Draft
+from precision_lint.editing.helpers import Helper
+from precision_lint.findings import NoFix
+from precision_lint.keras import (
+    gradients,
+)
+
+UNSCALE = Helper(
+    "unscale_gradients",
+    '''
+    def unscale_gradients(optimizer, gradients):
+        """Return the true gradients of a scaled loss."""
+        scale = optimizer.scale_loss(1.0)
+        return [None if g is None else $keras.ops.divide(g, scale) for g in gradients]
+    ''',
+)
+RESCALE = Helper(
+    "rescale_gradients",
+    '''
+    def rescale_gradients(optimizer, grads_and_vars):
+        """Multiply true gradients by the scale that the optimizer divides by."""
+        scale = optimizer.scale_loss(1.0)
+        return [
+            (None if g is None else $keras.ops.multiply(g, scale), variable)
+            for g, variable in grads_and_vars
+        ]
+    ''',
+)
+
+
+def receiver(site: Site) -> Site:
+    """The object whose method a call calls, if it can be written a second time."""
+    function = getattr(site.node, "func", None)
+    if not isinstance(function, ast.Attribute) or not style.is_simple(function.value):
+        raise NoFix(f"assign the optimizer at {site} to a variable, and run again")
+    return site.at(function.value)
+
+
+def rescale(draft: Draft, apply: Site) -> None:
+    """Have a call of `apply_gradients` scale the true gradients that it is given."""
+    if getattr(vars(apply.node).get("func"), "attr", None) != gradients.APPLY:
+        raise NoFix(f"call `apply_gradients` at {apply} directly, and run again")
+    pairs = Arguments(draft, apply).require(0, "grads_and_vars")
+    helper = helpers.use(draft, apply, RESCALE)
+    _wrap_argument(draft, pairs, f"{helper}({receiver(apply).text}, ")
+
+
+def _wrap_argument(draft: Draft, argument: Argument, opening: str) -> None:
+    bare_generator = (
+        isinstance(argument.value.node, ast.GeneratorExp)
+        and argument.span != argument.value.span
+        and argument.keyword is None
+        and argument.value.span.start < argument.span.start
+    )
+    if bare_generator:
+        draft.add(argument.value.module, argument.span, f"{opening}(", argument.span, "))")
+    else:
+        draft.wrap(argument.value, opening, ")")
+
+
+def unscale_at(draft: Draft, taken: Site, optimizer: Site) -> None:
+    """Unscale gradients as soon as they are taken."""
+    if optimizer.module is not taken.module or optimizer.scope is not taken.scope:
+        raise NoFix("the optimizer is not at hand where the gradients are taken")
+    sources = Arguments(draft, taken).require(1, "sources").value
+    listed = isinstance(sources.node, ast.List | ast.BinOp | ast.ListComp)
+    if not listed and not re.search(r"vars|variables|weights|params", sources.text):
+        raise NoFix("the gradients may not be a list; unscale them by hand")
+    if taken.module.target == "keras3":
+        draft.wrap(taken, f"{helpers.use(draft, taken, UNSCALE)}({optimizer.text}, ", ")")
+    else:
+        draft.wrap(taken, f"{optimizer.text}.get_unscaled_gradients(", ")")
+
+
+def remove_call(draft: Draft, site: Site) -> None:
+    """Replace `optimizer.method(x)` by `x`, and drop the statement if that leaves `x = x`."""
+    argument = Arguments(draft, site).require(0, "grads").value
+    statement = site.parent
+    targets = statement.targets if isinstance(statement, ast.Assign) else []
+    if [site.module.source(target) for target in targets] != [argument.text]:
+        plain = style.is_primary(argument.node) and "\n" not in argument.text.partition("(")[0]
+        draft.replace(site, *((argument.span,) if plain else ("(", argument.span, ")")))
+        return
+    guard = site.module.parents[statement]
+    if isinstance(guard, ast.If) and guard.body == [statement] and not guard.orelse:
+        calls = [node for node in ast.walk(guard.test) if isinstance(node, ast.Call)]
+        pure = all(
+            getattr(c.func, "id", None) in ("isinstance", "hasattr", "getattr") for c in calls
+        )
+        if pure and site.at(guard).text.startswith("if"):
+            statement = guard
+    draft.delete(site.at(statement))

@@ -1,0 +1,238 @@
+"""Reads a legacy `loss_scale` argument, and writes the helpers for one that varies."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from precision_lint.analysis.facts import Access, Call, Facts
+from precision_lint.analysis.modules import Module, Site
+from precision_lint.analysis.objects import Class, Function, Mapping
+from precision_lint.analysis.values import (
+    Const,
+    Value,
+    const,
+    unknown,
+)
+from precision_lint.editing.arguments import Arguments
+from precision_lint.editing.draft import Draft
+from precision_lint.editing.helpers import Helper
+from precision_lint.editing.rewrites import Piece
+from precision_lint.findings import NoFix
+from precision_lint.keras import (
+    policies,
+    queries,
+    symbols,
+)
+from precision_lint.keras.objects import LossScale, Policy
+
+
+class Scale(NamedTuple):
+    """A scale whose kind is written in the source. Its settings are expressions, or None."""
+
+    kind: str
+    initial: Site | None = None
+    period: Site | None = None
+    definition: Site | None = None
+    """An assignment that only served to name it."""
+
+    @property
+    def parts(self) -> list[Site]:
+        return [part for part in (self.initial, self.period) if part is not None]
+
+    def arguments(self, text: Callable[[Site], Piece]) -> list[list[Piece]]:
+        """The arguments for the stable wrapper of Keras 2, which a dynamic one of Keras 3 shares."""
+        found: list[list[Piece]] = [] if self.kind == "dynamic" else [["dynamic=False"]]
+        if self.kind == "none":
+            found.append(["initial_scale=1"])
+        if self.initial is not None:
+            found.append(["initial_scale=", text(self.initial)])
+        if self.period is not None:
+            found.append(["dynamic_growth_steps=", text(self.period)])
+        return found
+
+
+DYNAMIC = Scale("dynamic")
+
+
+def require_expressible(draft: Draft, values: Iterable[Value]) -> None:
+    for item in (item for value in values for item in value.items):
+        if isinstance(item, Mapping):
+            raise NoFix("the scale is a config dictionary; write its settings as arguments")
+        named = item.value if isinstance(item, Const) and isinstance(item.value, str) else None
+        if named not in (None, "dynamic", *policies.DEFAULT_SCALE):
+            raise NoFix(f'`{named}` was never a valid loss scale; pass a number or "dynamic"')
+        if isinstance(item, LossScale):
+            _require_plain(draft, item)
+
+
+def _require_plain(draft: Draft, scale: LossScale) -> None:
+    made = scale.site, "the scale is made here"
+    classes = [cls for cls in scale.cls.order if isinstance(cls, Class)] if scale.cls else []
+    overridden = {name for cls in classes for name, v in cls.cells.items() if v.of(Function)}
+    if scale.kind == "LossScale" or overridden - {"__init__", "__repr__", "get_config"}:
+        raise NoFix(
+            "no current optimizer takes a custom `LossScale`; choose dynamic or fixed", made
+        )
+    multiplier = scale.args.get(2, "multiplier") or (unknown() if scale.args.more else const(2))
+    for factor in multiplier.live if scale.kind == "DynamicLossScale" else ():
+        if isinstance(factor, Const) and factor.value != 2:
+            reason = f"the scale now always grows by 2, not {factor.value}; accept that and drop `multiplier`"
+            raise NoFix(reason, made)
+        if not isinstance(factor, Const):
+            draft.unsafe("it assumes that `multiplier` is 2, the only one that is still supported")
+    if scale.read:
+        draft.unsafe(
+            "the `LossScale` object that the program reads no longer follows the optimizer"
+        )
+
+
+def read(draft: Draft, site: Site, values: Sequence[Value]) -> Scale | None:
+    """The scale that an expression stands for, or None if its kind can vary."""
+    node = site.node
+    if isinstance(node, ast.Constant):
+        if node.value is None or node.value == "dynamic":
+            return Scale("dynamic" if node.value else "none")
+        return None if isinstance(node.value, str) else Scale("fixed", site)
+    calls = draft.facts.at(site, Call)
+    if calls and calls[0].name in symbols.SCALES:
+        return _constructed(draft, site, calls[0].name)
+    if isinstance(node, ast.BinOp) or getattr(getattr(node, "func", None), "id", "") in (
+        "int",
+        "float",
+    ):
+        return Scale("fixed", site)
+    assignment = only_assignment(site)
+    if assignment is not None:
+        named = read(draft, assignment.at(vars(assignment.node)["value"]), values)
+        if (
+            named is not None
+            and isinstance(vars(assignment.node)["value"], ast.Call)
+            and named.initial != assignment.at(vars(assignment.node)["value"])
+        ):
+            single = len(site.module.names[site.text]) == 2
+            private = not draft.facts.project.is_exported(site.module, site.text)
+            movable = all(is_constant(part) for part in named.parts)
+            return named._replace(definition=assignment) if single and private and movable else None
+        if named is not None and named.kind == "fixed":
+            return Scale("fixed", site)
+    if isinstance(node, ast.Attribute) and node.attr == "loss_scale":
+        return _from_policy(draft, site)
+    return None
+
+
+def _constructed(draft: Draft, site: Site, kind: str) -> Scale | None:
+    arguments = Arguments(draft, site)
+    if arguments.unpacks:
+        return None
+    if kind == "FixedLossScale":
+        return Scale("fixed", arguments.require(0, "loss_scale_value").value)
+    settings = arguments.find(0, "initial_loss_scale"), arguments.find(1, "increment_period")
+    return Scale("dynamic", *(setting and setting.value for setting in settings))
+
+
+def _from_policy(draft: Draft, site: Site) -> Scale | None:
+    """`policy.loss_scale`, where the policy is always a plain `mixed_float16`."""
+    seen = [item for access in draft.facts.at(site, Access) for item in access.receiver.items]
+    plain = all(isinstance(p, Policy) and p.name == "mixed_float16" and not p.scale for p in seen)
+    return DYNAMIC if seen and plain and not queries.carries_scales(draft.facts) else None
+
+
+def only_assignment(site: Site) -> Site | None:
+    """The one unconditional statement that gives a variable its value."""
+    if not isinstance(site.node, ast.Name):
+        return None
+    module, name = site.module, site.node.id
+    stores = [site.at(node) for node in module.names[name] if isinstance(node.ctx, ast.Store)]
+    bound_otherwise = any(
+        name
+        in (getattr(node, "arg", None), getattr(node, "asname", None), getattr(node, "name", None))
+        for node in module.parents
+        if not isinstance(node, ast.keyword)
+    )
+    if len(stores) != 1 or bound_otherwise:
+        return None
+    statement = stores[0].parent
+    single = isinstance(statement, ast.Assign) and len(statement.targets) == 1
+    return site.at(statement) if single and module.parents[statement] in site.ancestors() else None
+
+
+def is_constant(site: Site, *, literal: bool = False) -> bool:
+    """Whether an expression means the same anywhere in its module, or if `literal`, anywhere."""
+    for node in ast.walk(site.node):
+        if isinstance(node, ast.Name):
+            assignment = None if literal else only_assignment(site.at(node))
+            if assignment is None or not isinstance(assignment.parent, ast.Module):
+                return False
+            if not is_constant(assignment.at(vars(assignment.node)["value"]), literal=True):
+                return False
+        elif not isinstance(node, ast.Constant | ast.BinOp | ast.operator | ast.expr_context):
+            return False
+    return True
+
+
+def _object_arms(facts: Facts, indent: str = "    ") -> str:
+    """The lines that unpack `LossScale` objects, if the project makes any that reach a helper."""
+    calls = facts.calls(symbols.WRAPPER, symbols.POLICY, symbols.ENABLE_REWRITE)
+    values = [value for call in calls for value in call.args.values()[1:]]
+    kinds = {scale.kind for value in values for scale in value.of(LossScale)}
+    lines = []
+    if "DynamicLossScale" in kinds:
+        lines += [
+            "if isinstance(loss_scale, $tf.compat.v1.mixed_precision.DynamicLossScale):",
+            "    return wrapper(",
+            "        optimizer,",
+            "        initial_scale=loss_scale.initial_loss_scale,",
+            "        dynamic_growth_steps=loss_scale.increment_period,",
+            "    )",
+        ]
+    if "FixedLossScale" in kinds:
+        lines += [
+            "if isinstance(loss_scale, $tf.compat.v1.mixed_precision.FixedLossScale):",
+            "    loss_scale = float(loss_scale())",
+        ]
+    return "".join(f"{indent}{line}\n" for line in lines)
+
+
+def wrapping_helper(facts: Facts, module: Module) -> Helper:
+    """Takes the arguments of the legacy wrapper."""
+    fixed = "    return wrapper(optimizer, dynamic=False, initial_scale=loss_scale)\n"
+    if module.target == "keras3":
+        fixed = "    optimizer.loss_scale_factor = float(loss_scale)\n    return optimizer\n"
+    source = (
+        "def with_loss_scale(optimizer, loss_scale):\n"
+        '    """Give the optimizer a loss scale: "dynamic", or a fixed number."""\n'
+        "    wrapper = $keras.mixed_precision.LossScaleOptimizer\n"
+        '    if loss_scale == "dynamic":\n'
+        "        return wrapper(optimizer)\n"
+    )
+    return Helper("with_loss_scale", source + _object_arms(facts) + fixed)
+
+
+def compiling_helper(facts: Facts, module: Module) -> Helper:
+    """Does what `compile` did with the scale of the model's policy."""
+    scaled = "isinstance(optimizer, wrapper)"
+    fixed = (
+        '    if loss_scale is None and policy.name != "mixed_float16":\n'
+        "        return optimizer\n"
+        "    # A fixed scale of 1 stops compile() from adding a dynamic one.\n"
+        "    return wrapper(optimizer, dynamic=False, initial_scale=loss_scale or 1)\n"
+    )
+    if module.target == "keras3":
+        scaled += " or optimizer.loss_scale_factor"
+        fixed = "    optimizer.loss_scale_factor = loss_scale\n    return optimizer\n"
+    source = (
+        "def with_policy_loss_scale(model, optimizer):\n"
+        '    """Give the optimizer the loss scale that the policy of the model holds."""\n'
+        "    wrapper = $keras.mixed_precision.LossScaleOptimizer\n"
+        "    optimizer = $keras.optimizers.get(optimizer)\n"
+        f"    if {scaled}:\n"
+        "        return optimizer\n"
+        "    policy = model.dtype_policy\n"
+        '    default = "dynamic" if policy.name == "mixed_float16" else None\n'
+        '    loss_scale = getattr(policy, "loss_scale", default)\n'
+        '    if loss_scale == "dynamic":\n'
+        "        return wrapper(optimizer)\n"
+    )
+    return Helper("with_policy_loss_scale", source + _object_arms(facts) + fixed)

@@ -1,0 +1,134 @@
+"""Rewrites attributes that policies, wrappers and layers have lost."""
+
+from __future__ import annotations
+
+import ast
+
+from precision_lint.analysis.modules import Site, Span
+from precision_lint.editing import helpers, spelling, style
+from precision_lint.editing.arguments import Arguments
+from precision_lint.editing.draft import Draft
+from precision_lint.editing.helpers import Helper
+from precision_lint.findings import Finding, NoFix
+from precision_lint.keras import (
+    symbols,
+    vocabulary,
+)
+from precision_lint.keras.objects import Optimizer
+from precision_lint.registry import mends
+
+from . import _scales
+
+POLICY_SCALE = Helper(
+    "policy_loss_scale",
+    '''
+    def policy_loss_scale(policy):
+        """Return "dynamic", a fixed loss scale, or None."""
+        default = "dynamic" if policy.name == "mixed_float16" else None
+        return getattr(policy, "loss_scale", default)
+    ''',
+)
+
+
+def _receiver(site: Site) -> Site:
+    if not isinstance(site.node, ast.Attribute):
+        raise NoFix("the name is given as a string; write the attribute out")
+    return site.at(site.node.value)
+
+
+@mends("PRC111")
+def removed_attribute(finding: Finding, draft: Draft) -> None:
+    site = finding.site
+    if finding.subject == "weight":
+        arguments = Arguments(draft, site)
+        arguments.rename(arguments.require(None, "experimental_autocast"), "autocast")
+        return
+    receiver = _receiver(site)
+    if finding.subject == "layer":
+        draft.rename_attribute(site, "compute_dtype")
+    elif finding.subject == "policy":
+        _policy_scale(draft, site, receiver)
+    elif finding.subject == "wrapper":
+        member = vocabulary.LOSS_SCALE_MEMBERS.get(getattr(site.parent, "attr", ""), "loss_scale")
+        whole = site.at(site.parent)
+        if member == "loss_scale" and site.module.target == "keras3":
+            _current_scale(draft, whole, site)
+        else:
+            draft.add(site.module, Span(site.span.end - len("loss_scale"), whole.span.end), member)
+    elif style.is_simple(receiver.node):
+        text = f"{receiver.text}.compute_dtype != {receiver.text}.variable_dtype"
+        plain = isinstance(site.parent, ast.If | ast.Assign | ast.Return | ast.BoolOp | ast.keyword)
+        draft.replace(site, text if plain else f"({text})")
+    else:
+        raise NoFix("assign the policy to a variable, and run again")
+
+
+def _current_scale(draft: Draft, whole: Site, attribute: Site) -> None:
+    """Without a wrapper, `scale_loss(1.0)` is a Python number, which has no methods."""
+    one = "1.0"
+    if isinstance(whole.parent, ast.Attribute):
+        one = f"{spelling.tensorflow(draft, whole, 'constant')}(1.0)"
+    span = Span(attribute.span.end - len("loss_scale"), whole.span.end)
+    draft.add(whole.module, span, f"scale_loss({one})")
+
+
+def _policy_scale(draft: Draft, site: Site, receiver: Site) -> None:
+    parent = site.parent
+    if site.call or isinstance(parent, ast.Attribute):
+        raise NoFix("it is used as a `LossScale` object; read the scale from the optimizer")
+    scaling = draft.facts.calls(symbols.WRAPPER, symbols.POLICY, symbols.ENABLE_REWRITE)
+    passed = any(call.site.node in site.ancestors() for call in scaling)
+    tested = isinstance(parent, ast.If | ast.IfExp | ast.BoolOp | ast.UnaryOp)
+    tested = tested or (isinstance(parent, ast.Compare) and site.at(parent).text.endswith("None"))
+    stored = isinstance(parent, ast.Assign | ast.Return)
+    wrapped = bool(draft.facts.calls(symbols.WRAPPER))
+    if not (passed or tested or (stored and wrapped)):
+        draft.unsafe(
+            'the value becomes "dynamic", a number or None, and is no longer a `LossScale`'
+        )
+    direct = any(
+        call.name == symbols.WRAPPER
+        and parent in (call.site.node, *vars(call.site.node).get("keywords", ()))
+        for call in scaling
+    )
+    if direct and _scales.read(draft, site, []) is not None:
+        draft.replace(site, style.quoted(site.module, '"dynamic"'))
+    else:
+        draft.replace(site, f"{helpers.use(draft, site, POLICY_SCALE)}(", receiver.span, ")")
+
+
+@mends("PRC125")
+def wrapper_attribute(finding: Finding, draft: Draft) -> None:
+    site, visits = finding.site, finding.subject
+    name, receiver = visits[0].name, _receiver(site)
+    seen = [item for visit in visits for item in visit.scalers.items]
+    always_wrapped = all(
+        isinstance(item, Optimizer)
+        and item.is_wrapper
+        and not (item.may_be_fixed and site.module.target == "keras3")
+        for item in seen
+    )
+    inner = style.quoted(
+        site.module, f'getattr({receiver.text}, "inner_optimizer", {receiver.text})'
+    )
+    inner = f"{receiver.text}.inner_optimizer" if always_wrapped else inner
+    if name == "lr":
+        draft.rename_attribute(site, "learning_rate")
+    elif name in vocabulary.HYPERPARAMETERS and style.is_simple(receiver.node):
+        draft.unsafe(f"`{name}` takes effect, as it did only on TensorFlow 2.4 to 2.9")
+        draft.replace(receiver, inner)
+    elif visits[0].stored:
+        raise NoFix("Keras 3 has no way to set it")
+    elif name == "loss_scale":
+        _current_scale(draft, site, site)
+    elif name == "dynamic":
+        draft.replace(
+            site, "hasattr(", receiver.span, style.quoted(site.module, ', "inner_optimizer")')
+        )
+    elif name in ("_optimizer", "inner_optimizer") and style.is_simple(receiver.node):
+        draft.replace(site, inner)
+    elif name == "initial_scale" and style.is_simple(receiver.node):
+        text = f'getattr({receiver.text}, "initial_scale", {receiver.text}.loss_scale_factor)'
+        draft.replace(site, style.quoted(site.module, text))
+    else:
+        raise NoFix("Keras 3 has no equivalent that works at every point")

@@ -1,0 +1,16 @@
+"""Keeps the policy across `clear_session()`, as Keras 2 did."""
+
+from __future__ import annotations
+
+from precision_lint.editing import spelling
+from precision_lint.editing.draft import Draft
+from precision_lint.findings import Finding
+from precision_lint.registry import mends
+
+
+@mends("PRC123")
+def restore_policy(finding: Finding, draft: Draft) -> None:
+    site = finding.site
+    name = draft.fresh_name(site, "dtype_policy")
+    draft.before(site, f"{name} = {spelling.keras(draft, site, 'mixed_precision.global_policy')}()")
+    draft.after(site, f"{spelling.keras(draft, site, 'mixed_precision.set_global_policy')}({name})")

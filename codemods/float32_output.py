@@ -1,0 +1,132 @@
+"""Moves a model's output to float32, keeping the names of its layers and weights."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Collection
+
+from precision_lint.analysis.modules import Site
+from precision_lint.editing import spelling, style
+from precision_lint.editing.arguments import Arguments
+from precision_lint.editing.draft import Draft
+from precision_lint.findings import Finding, NoFix
+from precision_lint.keras.objects import Head, Layer
+from precision_lint.registry import mends
+
+
+def _pin(draft: Draft, layer: Layer) -> None:
+    site = layer.site
+    if layer.cls is not None or not isinstance(site.node, ast.Call):
+        raise NoFix("the layer is of the project's own class; pin its dtype there")
+    arguments = Arguments(draft, site)
+    dtype = arguments.find(None, "dtype")
+    text = style.quoted(site.module, '"float32"')
+    if dtype is None and ("dtype" in layer.args.keywords or layer.args.more):
+        raise NoFix("a dtype may already arrive through `**`; set it to float32 there")
+    if dtype is None:
+        arguments.append(f"dtype={text}")
+    else:
+        draft.replace(dtype.value, text)
+        draft.unsafe("it overrides the dtype that the layer is given")
+
+
+def _note_other_uses(draft: Draft, site: Site, outputs: Collection[Layer | None]) -> None:
+    made = [
+        layer for episode in draft.facts.episodes for layer in episode.layers if layer.site == site
+    ]
+    in_loop = any(isinstance(n, ast.For | ast.While | ast.ListComp) for n in site.ancestors())
+    feeds_on = any(layer not in outputs and layer.feeds for layer in made)
+    chosen = getattr(site.node, "keywords", [])
+    varies = any(
+        k.arg == "activation" and not isinstance(k.value, ast.Constant | ast.Attribute)
+        for k in chosen
+    )
+    if feeds_on or (in_loop and varies):
+        draft.unsafe("the same call also makes layers that are not outputs")
+
+
+@mends("PRC201")
+def float32_head(finding: Finding, draft: Draft) -> None:
+    heads: list[Head] = finding.subject
+    head, site = heads[0], finding.site
+    consumers = [consumer for other in heads for consumer in other.consumers]
+    if consumers:
+        draft.unsafe(
+            f"the output meets a half-precision tensor at {consumers[0]}, which must be cast"
+        )
+    if head.layer is None:
+        _cast_logits(draft, head)
+    elif head.layer.kind == "application":
+        _application(draft, head)
+    else:
+        _pin(draft, head.layer)
+        _note_other_uses(draft, site, [other.layer for other in heads])
+
+
+def _cast(draft: Draft, site: Site, function: str) -> str:
+    """The cast from the same family as a function."""
+    if function.startswith("keras.backend"):
+        return spelling.keras(draft, site, "backend.cast")
+    if function.startswith("keras.") and site.module.target == "keras3":
+        return spelling.keras(draft, site, "ops.cast")
+    return spelling.tensorflow(draft, site, "cast")
+
+
+def _cast_logits(draft: Draft, head: Head) -> None:
+    site = head.site
+    arguments = Arguments(draft, site)
+    if not site.module.source(arguments.node.func).endswith(head.activation):
+        raise NoFix("the function is chosen at run time; cast its input where it is called")
+    logits = arguments.require(0, "logits", "x").value
+    function = head.function
+    if head.symbolic and site.module.target == "keras3" and function.startswith("tf."):
+        # Keras 3 passes no symbolic tensor to TensorFlow's own functions.
+        function = f"keras.ops.{head.activation}"
+        draft.replace(
+            site.at(arguments.node.func), spelling.keras(draft, site, f"ops.{head.activation}")
+        )
+        if any(given.keyword not in (None, "axis") for given in arguments.all):
+            raise NoFix("Keras 3 needs `keras.ops` here, which takes other arguments")
+    cast = _cast(draft, site, function)
+    dtype = style.quoted(site.module, '"float32"')
+    draft.wrap(
+        logits,
+        f"{cast}(",
+        f", {cast.removesuffix('cast') + 'float32' if cast == 'tf.cast' else dtype})",
+    )
+
+
+def _application(draft: Draft, head: Head) -> None:
+    site, statement = head.site, head.site.parent
+    target = statement.targets[0] if isinstance(statement, ast.Assign) else None
+    if target is None or not style.is_simple(target):
+        raise NoFix("assign the application to a variable, and run again")
+    arguments = Arguments(draft, site)
+    given = arguments.find(None, "classifier_activation")
+    if given is None:
+        arguments.append("classifier_activation=None")
+    else:
+        draft.replace(given.value, "None")
+    name, output = site.module.source(target), draft.fresh_name(site, "probabilities")
+    layer, model = (
+        spelling.keras(draft, site, member) for member in ("layers.Activation", "Model")
+    )
+    draft.after(
+        site,
+        style.quoted(
+            site.module, f'{output} = {layer}("{head.activation}", dtype="float32")({name}.output)'
+        ),
+        f"{name} = {model}({name}.input, {output}, name={name}.name)",
+    )
+    draft.unsafe("the output gets a new name, which matters to losses and metrics keyed by name")
+
+
+@mends("PRC205")
+def float32_regression(finding: Finding, draft: Draft) -> None:
+    layer: Layer = finding.subject
+    if layer.kind not in ("Dense", "EinsumDense", "Activation") and not layer.kind.startswith(
+        "Conv"
+    ):
+        raise NoFix("the layer before this one computes the output; pin both to float32")
+    _pin(draft, layer)
+    _note_other_uses(draft, finding.site, [layer])

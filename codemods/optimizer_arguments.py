@@ -1,0 +1,74 @@
+"""Rewrites arguments of optimizers and of `compile` that changed their meaning."""
+
+from __future__ import annotations
+
+import re
+
+from precision_lint.analysis.facts import Call
+from precision_lint.editing import spelling
+from precision_lint.editing.arguments import Arguments
+from precision_lint.editing.draft import Draft
+from precision_lint.findings import Finding, NoFix
+from precision_lint.keras import (
+    vocabulary,
+)
+from precision_lint.registry import mends
+
+_RATE_USERS = re.compile(
+    r"ReduceLROnPlateau|LearningRateScheduler|\w\.(lr|learning_rate)\b(?<!args\.lr)(?<!args\.learning_rate)"
+)
+
+
+@mends("PRC115")
+def learning_rate(finding: Finding, draft: Draft) -> None:
+    call: Call = finding.subject
+    arguments = Arguments(draft, finding.site)
+    rate = arguments.find(0, "learning_rate")
+    if "lr" in call.args.keywords:
+        if rate is not None:
+            raise NoFix(
+                "both `lr` and `learning_rate` are given; keep the value of `lr`, which won"
+            )
+        rate = arguments.require(None, "lr")
+        arguments.rename(rate, "learning_rate")
+    if "decay" not in call.args.keywords:
+        return
+    decay = arguments.require(None, "decay")
+    if getattr(decay.value.node, "value", None) == 0:
+        arguments.remove(decay)
+        return
+    assert call.api is not None
+    kind = call.api.name.rpartition(".")[2]
+    if kind == "Nadam":
+        raise NoFix("Nadam's `decay` set its momentum schedule, which is now fixed")
+    if rate is None and arguments.unpacks:
+        raise NoFix("write the learning rate in this call, and run again")
+    if rate is not None and "schedule" in rate.value.text.lower():
+        raise NoFix("fold the decay into the schedule that is already there")
+    project = draft.facts.project
+    texts = (
+        project.code(p).decode(errors="replace")
+        for p in project.imported_from({call.episode.module.path})
+    )
+    if any(map(_RATE_USERS.search, texts)):
+        draft.unsafe("the rate becomes a schedule, which code that reads or sets it must allow for")
+    schedule = spelling.keras(draft, finding.site, "optimizers.schedules.InverseTimeDecay")
+    settings = f", decay_steps=1, decay_rate={decay.value.text})"
+    if rate is None:
+        default = "0.01" if kind == "SGD" else "0.001"
+        arguments.replace(decay, [f"learning_rate={schedule}({default}{settings}"])
+    else:
+        draft.wrap(rate.value, f"{schedule}(", settings)
+        arguments.remove(decay)
+
+
+@mends("PRC129")
+def compile_positions(finding: Finding, draft: Draft) -> None:
+    if finding.subject != "positions":
+        raise NoFix("only precision code is migrated")
+    arguments = Arguments(draft, finding.site)
+    positional = [given for given in arguments.all if given.keyword is None]
+    if any(given.starred for given in positional) or len(positional) > 4:
+        raise NoFix("pass every argument after `loss` by name")
+    for given, name in list(zip(positional, vocabulary.KERAS2_COMPILE, strict=False))[2:]:
+        arguments.rename(given, name)

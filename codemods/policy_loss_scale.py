@@ -1,0 +1,327 @@
+"""Moves a policy's loss scale to the optimizers that it governed.
+
+A constant scale that alone governs a `compile` is written there. Any other stays on the policy
+object, where a helper finds it through `model.dtype_policy`, just as `compile` used to.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from precision_lint.analysis.facts import Access, Call, by_site
+from precision_lint.analysis.modules import Site
+from precision_lint.analysis.values import Const, Value, possible
+from precision_lint.editing import helpers, spelling, style
+from precision_lint.editing.arguments import Argument, Arguments
+from precision_lint.editing.draft import Draft
+from precision_lint.editing.helpers import Helper
+from precision_lint.findings import Finding, NoFix
+from precision_lint.keras import (
+    gradients,
+    policies,
+    symbols,
+    vocabulary,
+)
+from precision_lint.keras.objects import Layer, Optimizer, Policy
+from precision_lint.registry import mends
+
+from . import _scales
+from ._compile import (
+    follow_fixed_scale,
+    keep_compile_from_wrapping,
+    optimizer_argument,
+    optimizer_call,
+    scale_by_policy,
+)
+from ._names import replace_name, restate_callee
+from ._scales import Scale
+
+POLICY_WITH_SCALE = Helper(
+    "policy_with_loss_scale",
+    '''
+    def policy_with_loss_scale(name, loss_scale="auto"):
+        """Return a policy that holds a loss scale for the optimizer."""
+        policy = $keras.mixed_precision.Policy(name)
+        if loss_scale not in ("auto", "USE_DEFAULT"):
+            policy.loss_scale = loss_scale
+        return policy
+    ''',
+)
+
+
+class Reach(NamedTuple):
+    """Where a policy's scale was used."""
+
+    governed: dict[Site, list[Call]]
+    """The calls of `compile` that took it, with every visit to each."""
+    possibly: list[Site]
+    """Calls of `compile` whose model could not be followed."""
+    is_read: bool
+
+
+@mends("PRC104")
+def move_scale(finding: Finding, draft: Draft) -> None:
+    site, calls = finding.site, finding.subject
+    made = [policy for call in calls for policy in call.result.of(Policy)]
+    values = [policy.scale for policy in made if policy.scale is not None]
+    arguments = Arguments(draft, site)
+    given = arguments.find(1, "loss_scale")
+    scale = _scales.read(draft, given.value, values) if given else None
+    if given is not None and _is_default(arguments, given, scale):
+        _drop(draft, arguments, given, scale)
+        return
+    reach = _reach(draft, site, calls)
+    if not reach.governed and not reach.possibly and not reach.is_read:
+        draft.summary = "remove the scale, which no optimizer ever used"
+        if given is not None and (scale is not None or style.is_simple(given.value.node)):
+            _drop(draft, arguments, given, scale)
+        else:
+            _carry(draft, arguments, given, values)
+        return
+    _scales.require_expressible(draft, values)
+    if given is not None and scale is not None and _is_settled(site, scale, reach):
+        _drop(draft, arguments, given, scale)
+        for place in reach.governed:
+            _write_at(draft, place, scale)
+    else:
+        _carry(draft, arguments, given, values)
+        for place in (*reach.governed, *reach.possibly):
+            scale_by_policy(draft, place)
+    if site.module.target == "keras3":
+        follow_fixed_scale(draft, reach.governed, compiled=False)
+
+
+def _is_default(arguments: Arguments, given: Argument, scale: Scale | None) -> bool:
+    name = arguments.find(0, "name")
+    written = getattr(name.value.node, "value", None) if name else None
+    if getattr(given.value.node, "value", None) in policies.DEFAULT_SCALE:
+        return True
+    default = _scales.DYNAMIC if written == "mixed_float16" else Scale("none")
+    return (
+        isinstance(written, str)
+        and scale is not None
+        and scale._replace(definition=None) == default
+    )
+
+
+def _is_from(item: object, site: Site) -> bool:
+    return (
+        isinstance(item, Policy)
+        and item.made is not None
+        and item.made.site == site
+        and item.legacy
+    )
+
+
+def _reach(draft: Draft, site: Site, calls: Sequence[Call]) -> Reach:
+    facts = draft.facts
+
+    def holds(value: Value) -> bool:
+        return any(_is_from(item, site) for item in value.items)
+
+    compiles = by_site(facts.calls("compile"))
+    governed = {
+        place: visits for place, visits in compiles.items() if any(_takes(c, site) for c in visits)
+    }
+    is_read = any(holds(access.receiver) for access in facts.events(Access, "loss_scale"))
+    if not any(holds(call.result) for call in facts.calls(symbols.SETTER, "policy_scope")):
+        on_layers = [
+            layer for episode in facts.episodes for layer in episode.layers if holds(layer.policy)
+        ]
+        if not on_layers and not _is_local(site):
+            raise NoFix("the policy is set out of sight; give its scale to the optimizer there")
+        return Reach(governed, [], is_read)
+    episodes = {call.episode for call in calls if not facts.is_guess(call)}
+    near = facts.project.imported_from({episode.module.path for episode in episodes})
+    possibly = [
+        place
+        for place, visits in compiles.items()
+        if place not in governed and place.module.path in near and any(map(_is_unsettled, visits))
+    ]
+    trained = facts.calls("compile", gradients.APPLY, "minimize", "run model")
+    in_sight = any(holds(call.policy) or holds(call.policies) for call in trained)
+    handed = [
+        c for c in facts.calls("escape", "load_model", "fit") if holds(c.policy) and _may_compile(c)
+    ]
+    if not in_sight and not governed and not possibly:
+        because = [(call.site, "the model may be compiled in here") for call in handed]
+        raise NoFix(
+            "no `compile` or training loop is in sight under this policy; wrap the optimizer "
+            "where it is compiled, then delete `loss_scale`",
+            *because,
+        )
+    if not in_sight and not governed:
+        draft.unsafe(f"it assumes that the policy governs no `compile` but that at {possibly[0]}")
+    elif handed:
+        draft.unsafe(f"it assumes that no model is compiled out of sight, at {handed[0].site}")
+    return Reach(governed, possibly, is_read)
+
+
+def _takes(call: Call, site: Site) -> bool:
+    """Whether a `compile` gets this policy together with an optimizer that is not yet wrapped."""
+    return any(
+        possible(call.condition, first, second, dormant=True)
+        for policy, first in call.policies
+        for optimizer, second in call.scalers
+        if _is_from(policy, site)
+        and not (isinstance(optimizer, Optimizer) and optimizer.is_wrapper)
+    )
+
+
+def _is_unsettled(call: Call) -> bool:
+    wrapped = all(isinstance(item, Optimizer) and item.is_wrapper for item in call.scalers.items)
+    unknown = any(
+        policy.name is None and policy.site is None for policy in call.policies.of(Policy)
+    )
+    return not wrapped and (unknown or not call.receiver.of(Layer))
+
+
+def _may_compile(call: Call) -> bool:
+    """Whether a call hands a model that has not been compiled to code that may train it."""
+    if call.name == "load_model":
+        return False
+    model = call.receiver.only(Layer)
+    compiled = any(
+        c.order < call.order and (model is None or model in c.receiver.items)
+        for c in call.episode.calls("compile")
+    )
+    if call.name == "fit":
+        return not compiled
+    looped = bool(call.episode.calls(gradients.APPLY, "minimize"))
+    later = any(model in c.receiver.items for c in call.episode.calls("compile"))
+    return model is not None and not later and not looped
+
+
+def _is_local(site: Site) -> bool:
+    """Whether a policy that is never set cannot leave its statement or function either."""
+    statement = site.statement
+    if isinstance(statement, ast.Assign) and statement.value is site.node:
+        target = statement.targets[0]
+        reads = site.module.names.get(getattr(target, "id", ""), [])
+        plain = all(
+            isinstance(site.module.parents[n], ast.Attribute) for n in reads if n is not target
+        )
+        return isinstance(target, ast.Name) and plain and len(reads) > 1
+    return isinstance(statement, ast.Expr) and statement.value is site.node
+
+
+def _is_settled(site: Site, scale: Scale, reach: Reach) -> bool:
+    """Whether each `compile` always got this one scale, which can be written there."""
+    for place, visits in reach.governed.items():
+        literal = place.module is not site.module
+        if not all(_scales.is_constant(part, literal=literal) for part in scale.parts):
+            return False
+        for call in visits:
+            bare = all(isinstance(o, Optimizer) and o.scaling == "none" for o in call.scalers.items)
+            ours = all(_is_from(policy, site) for policy in call.policies.items)
+            names = {policy.name for policy in call.policies.of(Policy)}
+            if not (
+                bare and ours and call.receiver.of(Layer) and len(names) == 1 and None not in names
+            ):
+                return False
+    return not reach.possibly and not reach.is_read
+
+
+def _drop(draft: Draft, arguments: Arguments, given: Argument, scale: Scale | None) -> None:
+    restate_callee(draft, arguments.site)
+    arguments.remove(given)
+    if scale is not None and scale.definition is not None:
+        draft.delete(scale.definition)
+
+
+def _carry(
+    draft: Draft, arguments: Arguments, given: Argument | None, values: Sequence[Value]
+) -> None:
+    """Keep the scale on the policy, as an attribute of the program's own."""
+    site, statement = arguments.site, arguments.site.parent
+    automatic = any(c.value in policies.DEFAULT_SCALE for value in values for c in value.of(Const))
+    targets = statement.targets if isinstance(statement, ast.Assign) else []
+    named = len(targets) == 1 and style.is_simple(targets[0])
+    if given is None or automatic or not named or not _can_follow(given.value, site.at(targets[0])):
+        replace_name(
+            draft, site.at(arguments.node.func), helpers.use(draft, site, POLICY_WITH_SCALE)
+        )
+        return
+    restate_callee(draft, site)
+    comment = arguments.comment_after(given)
+    arguments.remove(given, keep_comment=not comment)
+    draft.after(site, f"{site.module.source(targets[0])}.loss_scale = {given.value.text}{comment}")
+
+
+def _can_follow(value: Site, target: Site) -> bool:
+    """Whether the scale's text still means the same on a line of its own after the assignment."""
+    reads_target = re.search(rf"(?<![\w.]){re.escape(target.text)}\b", value.text)
+    plain = (
+        "\n" not in value.text
+        and "LossScale" not in value.text
+        and ".loss_scale" not in value.text.replace("args.loss_scale", "")
+    )
+    return not reads_target and style.owns_its_lines(value.module, value.statement) and plain
+
+
+def _write_at(draft: Draft, site: Site, scale: Scale) -> None:
+    arguments = Arguments(draft, site)
+    given = optimizer_argument(arguments)
+    call = draft.facts.at(site, Call)[0]
+    automatic = call.policies.of(Policy)[0].name == "mixed_float16"
+    keras3 = site.module.target == "keras3"
+    if scale.kind == "none" and (keras3 or not automatic):
+        if automatic:
+            keep_compile_from_wrapping(draft, site)
+        return
+    name = "rmsprop" if given is None else getattr(given.value.node, "value", None)
+    known = vocabulary.OPTIMIZERS.get(name.lower()) if isinstance(name, str) else None
+    if keras3 and scale.kind == "fixed":
+        assert scale.initial is not None
+        _write_factor(draft, arguments, given, known, scale.initial.text)
+        if automatic:
+            keep_compile_from_wrapping(draft, site)
+        return
+    wrapper = spelling.keras(draft, site, "mixed_precision.LossScaleOptimizer")
+    settings = "".join(f", {''.join(map(str, a))}" for a in scale.arguments(lambda part: part.text))
+    if known is not None:
+        _set_optimizer(
+            arguments,
+            given,
+            f"{wrapper}({spelling.keras(draft, site, f'optimizers.{known}')}(){settings})",
+        )
+    elif given is not None:
+        draft.wrap(given.value, *_resolved(draft, call, f"{wrapper}(", f"{settings})"))
+
+
+def _resolved(draft: Draft, call: Call, before: str, after: str) -> tuple[str, str]:
+    """Text to put around an optimizer, which may be given by name."""
+    if call.args.first("optimizer").of(Const):
+        return f"{before}{spelling.keras(draft, call.site, 'optimizers.get')}(", f"){after}"
+    return before, after
+
+
+def _set_optimizer(arguments: Arguments, given: Argument | None, text: str) -> None:
+    if given is None:
+        arguments.append(f"optimizer={text}")
+    else:
+        arguments.draft.replace(given.value, text)
+
+
+def _write_factor(
+    draft: Draft, arguments: Arguments, given: Argument | None, known: str | None, factor: str
+) -> None:
+    site = arguments.site
+    call = draft.facts.at(site, Call)[0]
+    if known is not None or given is None:
+        name = spelling.keras(draft, site, f"optimizers.{known}")
+        _set_optimizer(arguments, given, f"{name}(loss_scale_factor={factor})")
+    elif made := optimizer_call(draft, given.value):
+        made.append(f"loss_scale_factor={factor}")
+    elif (
+        style.is_simple(given.value.node)
+        and isinstance(site.parent, ast.Expr)
+        and not call.args.first("optimizer").of(Const)
+    ):
+        draft.before(site, f"{given.value.text}.loss_scale_factor = {factor}")
+    else:
+        helper = helpers.use(draft, site, _scales.wrapping_helper(draft.facts, site.module))
+        draft.wrap(given.value, *_resolved(draft, call, f"{helper}(", f", {factor})"))

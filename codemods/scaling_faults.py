@@ -1,0 +1,196 @@
+"""Inserts or moves the calls that scale a loss and unscale its gradients."""
+
+from __future__ import annotations
+
+import ast
+import re
+
+from precision_lint.analysis.facts import Call, Facts
+from precision_lint.analysis.modules import Site
+from precision_lint.editing import spelling, style
+from precision_lint.editing.arguments import Arguments
+from precision_lint.editing.draft import Draft
+from precision_lint.findings import Finding, NoFix
+from precision_lint.keras import (
+    gradients,
+    queries,
+)
+from precision_lint.keras.objects import Optimizer, Tensor
+from precision_lint.keras.queries import Step
+from precision_lint.registry import mends
+
+from . import _gradients
+
+
+def _scale_loss(draft: Draft, apply: Call, step: Step) -> None:
+    """Scale the loss of one `tape.gradient`, and unscale for whoever needs true gradients."""
+    assert step.flow.taken is not None
+    taken, optimizer = step.flow.taken.site, _gradients.receiver(apply.site)
+    module = taken.module
+    if optimizer.module is not module or optimizer.scope is not taken.scope:
+        raise NoFix("the optimizer is not at hand where the gradients are taken")
+    keras3 = module.target == "keras3"
+    method = f"{optimizer.text}.{'scale_loss' if keras3 else 'get_scaled_loss'}"
+    target = Arguments(draft, taken).require(0, "target").value
+    block = _tape_block(taken)
+    before, after = f"{method}(", ")"
+    if any(t.traits.dtype == "float16" for t in step.flow.taken.tensors.of(Tensor)):
+        before += f"{spelling.tensorflow(draft, taken, 'cast')}("
+        after = style.quoted(module, ', "float32"))')
+    if block in taken.ancestors():
+        draft.wrap(target, before, after)
+    elif isinstance(target.node, ast.Name) and style.owns_its_lines(module, block.body[-1]):
+        name = draft.fresh_name(taken, f"scaled_{target.text}")
+        indent = style.indent_at(module.text, module.span(block.body[0]).start)
+        end = module.lines(module.span(block)).end - 1
+        draft.insert(module, end, f"\n{indent}{name} = {before}{target.text}{after}")
+        draft.replace(target, name)
+    else:
+        raise NoFix("assign the loss to a variable inside the tape, and run again")
+    only_applied = not step.flow.touched and _is_only_applied(taken)
+    if not keras3 or not only_applied:
+        _gradients.unscale_at(draft, taken, optimizer)
+    if keras3 and not only_applied:
+        _gradients.rescale(draft, apply.site)
+    draft.unsafe("the loss is now scaled, which changes the updates")
+
+
+def _is_only_applied(taken: Site) -> bool:
+    statement = taken.parent
+    target = statement.targets[0] if isinstance(statement, ast.Assign) else None
+    if not isinstance(target, ast.Name):
+        return f".{gradients.APPLY}(" in taken.at(taken.statement).text
+    reads = [taken.at(n) for n in taken.module.names[target.id] if isinstance(n.ctx, ast.Load)]
+    return sum(taken.scope in read.ancestors() for read in reads) == 1
+
+
+def _tape_block(taken: Site) -> ast.With:
+    """The last `with` before a call of `gradient` that opens its tape."""
+    tape = _gradients.receiver(taken).text
+    blocks = [
+        node
+        for node in ast.walk(taken.scope)
+        if isinstance(node, ast.With) and taken.module.span(node).start < taken.span.start
+        for item in node.items
+        if taken.module.source(item.optional_vars or item.context_expr) == tape
+    ]
+    if not blocks:
+        raise NoFix("the tape records somewhere else; scale the loss there")
+    return max(blocks, key=lambda block: block.lineno)
+
+
+def _same_optimizer(facts: Facts, apply: Call) -> list[Call]:
+    return [
+        c
+        for c in facts.calls(gradients.APPLY, "compile", "minimize")
+        if set(c.scalers.items) & set(apply.scalers.items)
+    ]
+
+
+@mends("PRC301")
+def add_loss_scaling(finding: Finding, draft: Draft) -> None:
+    apply, step = finding.subject
+    made = step.optimizer.made
+    seen = [item for visit in draft.facts.at(apply.site, Call) for item in visit.scalers.items]
+    if made is None or not all(
+        isinstance(o, Optimizer) and o.made and o.made.site == made.site for o in seen
+    ):
+        raise NoFix("several optimizers arrive here; wrap each where it is made")
+    if {call.site for call in _same_optimizer(draft.facts, apply)} != {apply.site}:
+        raise NoFix("the optimizer also takes other steps, which must all scale their loss")
+    if queries.family(made) == "v1":
+        raise NoFix("a `tf.compat.v1` optimizer cannot be wrapped; use a Keras one")
+    wrapper = spelling.keras(draft, made.site, "mixed_precision.LossScaleOptimizer")
+    draft.wrap(made.site, f"{wrapper}(", ")")
+    _scale_loss(draft, apply, step)
+
+
+@mends("PRC302")
+def scale_loss(finding: Finding, draft: Draft) -> None:
+    apply, step = finding.subject
+    steps = [
+        s for visit in draft.facts.at(apply.site, Call) for s in queries.steps(visit, dormant=True)
+    ]
+    if finding.site.module.target == "keras2" and not all(s.scales for s in steps):
+        raise NoFix("the optimizer is not always wrapped; scale under an `isinstance` test")
+    if len({s.flow.taken.site for s in steps if s.flow.taken}) > 1:
+        raise NoFix("gradients of several losses are applied together; scale each of them")
+    _scale_loss(draft, apply, step)
+
+
+@mends("PRC303")
+def unscale(finding: Finding, draft: Draft) -> None:
+    flow = finding.subject.flow
+    if flow.native or finding.site.module.target == "keras3":
+        raise NoFix("use one optimizer for both, and on Keras 3 its `scale_loss`")
+    steps = [
+        s
+        for visit in draft.facts.at(finding.site, Call)
+        for s in queries.steps(visit, dormant=True)
+    ]
+    if not all(step.flow.scaled for step in steps):
+        raise NoFix("the loss is not always scaled; unscale under the same condition")
+    draft.unsafe("the updates shrink by the loss scale")
+    _gradients.unscale_at(draft, flow.taken.site, _gradients.receiver(flow.scaled.site))
+
+
+@mends("PRC304")
+def unscale_once(finding: Finding, draft: Draft) -> None:
+    apply, step = finding.subject
+    draft.unsafe("the updates grow by the loss scale")
+    if step.flow.scaled is None:
+        raise NoFix("pass the loss through `get_scaled_loss` inside the tape")
+    if step.flow.unscaled is None:
+        _gradients.rescale(draft, apply.site)
+    else:
+        _gradients.remove_call(draft, finding.site)
+
+
+@mends("PRC305")
+def move_into_tape(finding: Finding, draft: Draft) -> None:
+    site, module = finding.site, finding.site.module
+    statement = site.statement
+    siblings = next(
+        b
+        for b in vars(module.parents[statement]).values()
+        if isinstance(b, list) and statement in b
+    )
+    block = siblings[siblings.index(statement) - 1] if siblings[0] is not statement else None
+    lines = module.lines(module.span(statement))
+    movable = isinstance(statement, ast.Assign) and statement.value is site.node
+    if not (
+        movable
+        and isinstance(block, ast.With)
+        and "Tape" in module.source(block.items[0].context_expr)
+    ):
+        raise NoFix("it is not a statement of its own right after the block")
+    if not style.owns_its_lines(module, statement) or not style.owns_its_lines(
+        module, block.body[0]
+    ):
+        raise NoFix("put each statement on a line of its own, and run again")
+    inner = style.indent_at(module.text, module.span(block.body[0]).start)
+    outer = style.indent_at(module.text, module.span(statement).start)
+    for line in re.finditer(r"(?m)^(?=.)", module.text[lines.start : lines.end]):
+        draft.insert(module, lines.start + line.start(), inner[len(outer) :])
+
+
+@mends("PRC307")
+def unscale_first(finding: Finding, draft: Draft) -> None:
+    applied: list[tuple[Call, Step]] = finding.subject
+    flow = applied[0][1].flow
+    if (
+        flow.taken is None
+        or flow.scaled is None
+        or not all(step.flow.scaled for _, step in applied)
+    ):
+        raise NoFix("the loss is not always scaled; unscale under the same condition")
+    keras3 = finding.site.module.target == "keras3"
+    if keras3 != flow.native:
+        raise NoFix("migrate the scaling methods first")
+    draft.unsafe("the true gradients are clipped or measured, which changes the updates")
+    _gradients.unscale_at(draft, flow.taken.site, _gradients.receiver(flow.scaled.site))
+    for apply, step in applied:
+        if keras3:
+            _gradients.rescale(draft, apply.site)
+        elif step.flow.unscaled is not None:
+            _gradients.remove_call(draft, step.flow.unscaled.site)

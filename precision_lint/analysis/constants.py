@@ -1,0 +1,88 @@
+"""Computes with literals, using Python's own side-effect-free operations."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import product
+from math import prod
+from typing import TYPE_CHECKING, Any
+
+from precision_lint.analysis.objects import Seq, sequence
+from precision_lint.analysis.values import (
+    ALWAYS,
+    MAX_POSSIBILITIES,
+    Const,
+    Value,
+    compatible,
+    const,
+    join,
+    unknown,
+)
+
+if TYPE_CHECKING:
+    from precision_lint.analysis.run import Run
+
+MAX_LENGTH = 1000
+
+
+def as_constant(item: object, depth: int = 2) -> Const | None:
+    """A literal, or a sequence of literals as one."""
+    if isinstance(item, Const):
+        return item
+    elements = item.exactly() if isinstance(item, Seq) and depth else None
+    if not isinstance(item, Seq) or elements is None:
+        return None
+    parts = []
+    for element in elements:
+        part = as_constant(element.options[0][0], depth - 1) if len(element.options) == 1 else None
+        if part is None:
+            return None
+        parts.append(part)
+    return Const(item.kind(part.value for part in parts), any(part.versioned for part in parts))
+
+
+def from_python(run: Run, result: object, versioned: bool) -> Value:
+    if isinstance(result, str | bytes | list | tuple) and len(result) > MAX_LENGTH:
+        return unknown()
+    if isinstance(result, int) and result.bit_length() > MAX_LENGTH:
+        return unknown()
+    if isinstance(result, list | tuple):
+        return sequence(run, [from_python(run, part, versioned) for part in result], type(result))
+    return const(result, versioned)
+
+
+def combine(operands: Sequence[Value], function: Callable[..., Value]) -> Value:
+    """Apply a function to each combination of possibilities that can hold together."""
+    if prod(len(operand.options) for operand in operands) > 4 * MAX_POSSIBILITIES:
+        return unknown()
+    results = []
+    for combination in product(*(operand.options for operand in operands)):
+        condition = ALWAYS
+        for _, part in combination:
+            if part:
+                if not compatible(condition, part):
+                    break
+                condition |= part
+        else:
+            results.append(function(*(item for item, _ in combination)).when(condition))
+    joined = join(results)
+    return joined if joined.options else unknown()
+
+
+def compute(run: Run, function: Callable[..., Any], items: Sequence[object]) -> Value | None:
+    """The function's result, if all the items are literals and it accepts them."""
+    parts = []
+    for item in items:
+        part = as_constant(item)
+        if part is None:
+            return None
+        parts.append(part)
+    try:
+        result = function(*(part.value for part in parts))
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+        return None
+    return from_python(run, result, any(part.versioned for part in parts))
+
+
+def fold(run: Run, function: Callable[..., Any], operands: Sequence[Value]) -> Value:
+    return combine(operands, lambda *items: compute(run, function, items) or unknown())

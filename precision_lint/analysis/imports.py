@@ -1,0 +1,160 @@
+"""Runs import statements. A module of the project is run when something in it is first needed."""
+
+from __future__ import annotations
+
+import ast
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from precision_lint.analysis.facts import Import, Reference
+from precision_lint.analysis.modules import Site
+from precision_lint.analysis.objects import Api, Deferred, Frame, ProjectModule
+from precision_lint.analysis.values import NEVER, Value, const, one
+from precision_lint.keras import vocabulary
+
+if TYPE_CHECKING:
+    from precision_lint.analysis.run import Run
+
+
+def plain(run: Run, node: ast.Import, frame: Frame) -> bool:
+    for alias in node.names:
+        top = alias.name.partition(".")[0]
+        whole = module_named(run, alias.name, 0, frame.site(alias))
+        bound = whole if alias.asname else module_named(run, top, 0, frame.site(alias))
+        note_reference(run, whole, frame.site(alias))
+        _bind(run, node, alias, alias.asname or top, bound, frame)
+    return True
+
+
+def from_module(run: Run, node: ast.ImportFrom, frame: Frame) -> bool:
+    source = module_named(run, node.module or "", node.level, frame.site(node))
+    for alias in node.names:
+        site = frame.site(alias)
+        item: Api | Deferred
+        if alias.name == "*":
+            source = Api(source.path, site) if isinstance(source, Api) else source
+            frame.stars = (source, *frame.stars)
+            note_reference(run, source, site)
+            continue
+        if isinstance(source, Api):
+            item = Api(f"{source.path}.{alias.name}", site)
+            note_reference(run, item, site)
+        else:
+            item = Deferred(source, alias.name)
+            inner = run.project.resolver.submodule(source.path, alias.name)
+            if inner is not None:
+                _imported(run, inner)
+        _bind(run, node, alias, alias.asname or alias.name, item, frame)
+    return True
+
+
+def module_named(run: Run, name: str, level: int, site: Site) -> Api | ProjectModule:
+    chain = run.project.resolver.resolve(site.module.path, name, level)
+    if not chain:
+        return Api("." * level + name, site)
+    for path in chain:
+        _imported(run, path)
+    return ProjectModule(chain[-1])
+
+
+def _bind(
+    run: Run,
+    node: ast.Import | ast.ImportFrom,
+    alias: ast.alias,
+    name: str,
+    item: object,
+    frame: Frame,
+) -> None:
+    owner = frame.declared.get(name, frame) if frame.declared else frame
+    run.state.write(owner.cells, name, one(item))
+    if isinstance(item, Api) and run.trial is None:
+        dormant_fallback = NEVER in run.state.path and frame.function is None
+        if not dormant_fallback:
+            run.facts.imports[frame.module][alias] = Import(node, name, item)
+
+
+def note_reference(run: Run, item: object, site: Site) -> None:
+    if not isinstance(item, Api) or item.symbol is None:
+        return
+    exists = site.module.target in item.symbol.targets
+    if run.trial is not None and item.origin == site:
+        run.trial.present |= exists
+        run.trial.missing |= not exists
+    if item.symbol.is_stale(site.module.target):
+        run.record(Reference(item), site)
+
+
+def _imported(run: Run, path: Path) -> None:
+    run.imported_under.setdefault(path, run.keras.policy)
+    if run.project.acts_on_import(path):
+        globals_of(run, path)
+
+
+def globals_of(run: Run, path: Path) -> Frame | None:
+    """Run a module's top level once, under the policy that held when it was imported."""
+    if path in run.frames:
+        return run.frames[path]
+    module = run.project.module(path)
+    if module is None:
+        return None
+    frame = run.frames[path] = Frame(module, run.state.cells())
+    frame.cells.born = -1
+    frame.cells["__name__"] = const(path.stem)
+    current = run.keras.policy
+    start = run.imported_under.get(path, current)
+    trial, stack, run.trial, run.stack = run.trial, run.stack, None, []
+    with run.state.apart(), run.keras.top_level(start) as after:
+        run.execute(module.tree.body, frame)
+    run.trial, run.stack = trial, stack
+    if after[0].options != start.options and run.project.acts_on_import(path):
+        run.keras.policy = after[0]
+    return frame
+
+
+def member(run: Run, module: ProjectModule, name: str, site: Site) -> Value | None:
+    """An attribute of a module of the project, or None if it has none that can be seen."""
+    inner = run.project.resolver.submodule(module.path, name)
+    frame = None
+    if inner is None or run.project.may_rebind(module.path, name):
+        frame = globals_of(run, module.path)
+    if frame is not None:
+        value = frame.cells.get(name)
+        if value is not None and value.items != [Deferred(module, name)]:
+            return resolved(run, value.given(run.state.path), site)
+    if inner is not None:
+        return one(ProjectModule(inner))
+    return from_stars(run, frame, name, site) if frame is not None else None
+
+
+def resolved(run: Run, value: Value, site: Site) -> Value:
+    """Look up the imported names among a value's possibilities."""
+    for item, _ in value.options:
+        if type(item) is Deferred:
+            return value.map(lambda item: _force(run, item, site))
+    return value
+
+
+def _force(run: Run, item: object, site: Site) -> Value:
+    if not isinstance(item, Deferred):
+        return one(item)
+    if item in run.resolving:
+        return run.derived(item.module, item.name)
+    run.resolving.add(item)
+    found = member(run, item.module, item.name, site)
+    run.resolving.discard(item)
+    return found or run.derived(item.module, item.name)
+
+
+def from_stars(run: Run, frame: Frame, name: str, site: Site) -> Value | None:
+    for source in frame.stars:
+        if isinstance(source, Api):
+            item = Api(f"{source.path}.{name}", site, source.origin)
+            if vocabulary.is_exported(item.name, item.symbol):
+                return one(item)
+        elif (wanted := Deferred(source, name)) not in run.resolving:
+            run.resolving.add(wanted)
+            found = member(run, source, name, site)
+            run.resolving.discard(wanted)
+            if found is not None:
+                return found
+    return None

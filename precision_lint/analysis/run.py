@@ -1,0 +1,115 @@
+"""An abstract run of a module: the state, and the operations that its parts share."""
+
+from __future__ import annotations
+
+import ast
+from collections import Counter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from precision_lint.analysis import attributes, calls, expressions, guards, statements
+from precision_lint.analysis.facts import Episode, Event, Facts
+from precision_lint.analysis.modules import Module, Site
+from precision_lint.analysis.objects import Api, Args, Deferred, Frame, Function, Instance
+from precision_lint.analysis.state import Cells, State
+from precision_lint.analysis.values import Unknown, Value, one, unknown
+from precision_lint.keras.semantics import Keras
+
+_Event = TypeVar("_Event", bound=Event)
+
+
+class Run:
+    """Shared by the episodes that begin in one module."""
+
+    def __init__(self, facts: Facts, module: Module) -> None:
+        self.facts = facts
+        self.project = facts.project
+        self.module = module
+        self.state: State = State()
+        self.episode = Episode(module)
+        self.keras = Keras(self)
+        self.frames: dict[Path, Frame] = {}
+        """The globals of each module that has been run."""
+        self.imported_under: dict[Path, Value] = {}
+        self.resolving: set[Deferred] = set()
+        self.stack: list[ast.AST] = []
+        self.steps = 0
+        self.rehearsing = False
+        """Whether the next function entered has no real caller."""
+        self.visits: Counter[ast.AST] = Counter()
+        self.defined: dict[ast.AST, Function] = {}
+        self.entered: set[ast.AST] = set()
+        self.dead: list[ast.AST] = []
+        """Arms of this module that only another TensorFlow takes."""
+        self.trial: guards.Trial | None = None
+        self.flags = Instance(self.state.cells())
+        self._outside: dict[object, Unknown] = {}
+        self._attributes: dict[Unknown, Cells] = {}
+        self.order = 0
+
+    def evaluate(self, node: ast.expr, frame: Frame) -> Value:
+        value = expressions.HANDLERS.get(type(node), expressions.other)(self, node, frame)
+        return value if value.options else unknown()
+
+    def execute(self, block: Sequence[ast.stmt], frame: Frame) -> bool:
+        """Run statements, and return whether control reaches their end."""
+        handlers = statements.HANDLERS
+        for node in block:
+            self.steps += 1
+            if not handlers.get(type(node), statements.other)(self, node, frame):
+                if frame.module is self.module:
+                    self.dead.extend(block[block.index(node) + 1 :])
+                return False
+        return True
+
+    def call(self, callee: Value, args: Args, site: Site) -> Value:
+        return self.each(callee, lambda item: calls.call(self, item, args, site))
+
+    def attribute(self, receiver: Value, name: str, site: Site) -> Value:
+        return attributes.read(self, receiver, name, site)
+
+    def each(self, value: Value, action: Callable[[object], Value]) -> Value:
+        """Apply something that has side effects to each possibility, on a branch of its own."""
+        path = self.state.path
+        guards_by_item: dict[object, list[frozenset[tuple[Unknown, bool]]]] = {}
+        for item, condition in value.given(path):
+            guards_by_item.setdefault(item, []).append(condition)
+        result = self.state.fork(
+            [(guard, _applied(action, item)) for item, guard in guards_by_item.items()]
+        )
+        self.state.path = path
+        return result if result is not None and result.options else unknown()
+
+    def record(self, event: _Event, site: Site) -> _Event:
+        self.order += 1
+        event.site = site
+        event.condition = self.state.path
+        event.policy = self.keras.policy
+        event.episode = self.episode
+        event.order = self.order
+        if self.trial is None:
+            self.episode.events.append(event)
+        return event
+
+    def question(self, item: object) -> Unknown:
+        """The unknown that stands for whatever is asked about an item."""
+        if isinstance(item, Unknown):
+            return item
+        return self._outside.setdefault(item.path if isinstance(item, Api) else item, Unknown())
+
+    def cells_of(self, item: Unknown, *, create: bool = False) -> Cells | None:
+        """The attributes that the program has stored on an object, known or not."""
+        if isinstance(item, Instance):
+            return item.cells
+        if create and item not in self._attributes:
+            self._attributes[item] = self.state.cells()
+            self._attributes[item].born = -1
+        return self._attributes.get(item)
+
+    def derived(self, item: object, label: object) -> Value:
+        return one(self.question(item).derive(label))
+
+
+def _applied(action: Callable[[object], Value], item: object) -> Callable[[], Value]:
+    return lambda: action(item)

@@ -1,0 +1,243 @@
+"""Values: small sets of possibilities, each with the condition under which it holds.
+
+A condition is a set of answers to questions that the source leaves open, such as whether
+`args.fp16` is true. Conditions keep a policy set under a flag apart from an optimizer built under
+the opposite flag.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import TypeVar
+
+_Item = TypeVar("_Item")
+
+MAX_POSSIBILITIES = 16
+MAX_CONDITIONS = 3
+
+
+class Unknown:
+    """Something that only running the program would tell. It equals itself and nothing else."""
+
+    __slots__ = ("_derived", "label", "parent")
+
+    def __init__(self, parent: Unknown | None = None, label: Hashable = None) -> None:
+        self.parent = parent
+        self.label = label
+        self._derived: dict[Hashable, Unknown] | None = None
+
+    def derive(self, label: Hashable) -> Unknown:
+        """The result of a repeatable operation on this value, such as reading an attribute."""
+        if self._derived is None:
+            self._derived = {}
+        found = self._derived.get(label)
+        if found is None:
+            found = self._derived[label] = Unknown(self, label)
+        return found
+
+    def rivals(self) -> Iterable[Unknown]:
+        """For the question `x == 1`, the questions that exclude it, such as `x == 2`."""
+        if not isinstance(self.label, Const) or self.parent is None:
+            return ()
+        asked = self.parent._derived or {}
+        return [q for label, q in asked.items() if isinstance(label, Const) and q is not self]
+
+
+class Const:
+    """A literal. It is `versioned` when the version of TensorFlow decided it."""
+
+    __slots__ = ("value", "versioned")
+
+    def __init__(self, value: object, versioned: bool = False) -> None:
+        self.value = value
+        self.versioned = versioned
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Const)
+            and type(self.value) is type(other.value)
+            and self.value == other.value
+        )
+
+    def __hash__(self) -> int:
+        return hash(self.value)
+
+
+Answer = tuple[Unknown, bool]
+Condition = frozenset[Answer]
+
+ALWAYS: Condition = frozenset()
+NEVER: Answer = (Unknown(), True)
+"""Marks code that today's constants switch off. It is migrated, but holds no fault."""
+DORMANT: Condition = frozenset({NEVER})
+
+
+def compatible(first: Condition, second: Condition) -> bool:
+    """Whether both conditions can hold in one run."""
+    if len(second) < len(first):
+        first, second = second, first
+    for question, answer in first:
+        if (question, not answer) in second:
+            return False
+        if answer and any((rival, True) in second for rival in question.rivals()):
+            return False
+    return True
+
+
+def possible(*conditions: Condition, dormant: bool = False) -> bool:
+    """Whether some run meets all the conditions. Dormant code counts only if asked for."""
+    so_far = ALWAYS
+    for condition in conditions:
+        if (NEVER in condition and not dormant) or not compatible(so_far, condition):
+            return False
+        so_far |= condition
+    return True
+
+
+class Value:
+    """What an expression can evaluate to."""
+
+    __slots__ = ("_question", "options")
+
+    def __init__(self, options: tuple[tuple[object, Condition], ...]) -> None:
+        self.options = options
+        self._question: Unknown | None = None
+
+    def __iter__(self) -> Iterator[tuple[object, Condition]]:
+        return iter(self.options)
+
+    @property
+    def question(self) -> Unknown:
+        """Stands for the truth of this very value, so that two tests of it agree."""
+        if self._question is None:
+            self._question = Unknown()
+        return self._question
+
+    @property
+    def items(self) -> list[object]:
+        """Every possibility, dormant ones included."""
+        return [item for item, _ in self.options]
+
+    @property
+    def live(self) -> list[object]:
+        """The possibilities that are not dormant."""
+        return [item for item, condition in self.options if NEVER not in condition]
+
+    def of(self, kind: type[_Item]) -> list[_Item]:
+        """The possibilities of one kind."""
+        return [item for item, _ in self.options if isinstance(item, kind)]
+
+    def has(self, *kinds: type) -> bool:
+        return any(isinstance(item, kinds) for item, _ in self.options)
+
+    def cases(self, kind: type[_Item]) -> list[tuple[_Item, Condition]]:
+        """The possibilities of one kind, with their conditions."""
+        return [(item, condition) for item, condition in self.options if isinstance(item, kind)]
+
+    def only(self, kind: type[_Item]) -> _Item | None:
+        """The single live possibility, if there is just one and it is of this kind."""
+        items = self.live or self.items
+        if items and isinstance(items[0], kind) and all(item == items[0] for item in items[1:]):
+            return items[0]
+        return None
+
+    def literal(self) -> object:
+        """The single live constant, or `...` if there is none."""
+        found = self.only(Const)
+        return ... if found is None else found.value
+
+    def when(self, condition: Condition) -> Value:
+        """This value, holding only under the condition."""
+        if not condition:
+            return self
+        return Value(
+            tuple((item, c | condition) for item, c in self.options if compatible(c, condition))
+        )
+
+    def given(self, path: Condition) -> Value:
+        """The possibilities that are left once `path` is known to hold."""
+        if len(self.options) < 2 or not path:
+            return self
+        kept = tuple(option for option in self.options if compatible(option[1], path))
+        return self if len(kept) in (0, len(self.options)) else Value(kept)
+
+    def map(self, function: Callable[[object], Value]) -> Value:
+        """Apply a function without side effects to each possibility."""
+        if len(self.options) == 1:
+            return function(self.options[0][0]).when(self.options[0][1])
+        return join([function(item).when(condition) for item, condition in self.options])
+
+
+def one(item: object) -> Value:
+    return Value(((item, ALWAYS),))
+
+
+def const(value: object, versioned: bool = False) -> Value:
+    return Value(((Const(value, versioned), ALWAYS),))
+
+
+def unknown() -> Value:
+    return Value(((Unknown(), ALWAYS),))
+
+
+def answer_to(question: Unknown) -> Value:
+    """True or False, as the question is answered."""
+    return Value(tuple((Const(truth), frozenset({(question, truth)})) for truth in (True, False)))
+
+
+NONE = const(None)
+EMPTY = Value(())
+
+
+def join(values: Sequence[Value]) -> Value:
+    """Any of the values. Past `MAX_POSSIBILITIES`, the rest become one unknown."""
+    if len(values) == 1:
+        return values[0]
+    grouped: dict[object, list[Condition]] = {}
+    for value in values:
+        for item, condition in value.options:
+            known = grouped.get(item)
+            if known is None:
+                grouped[item] = [condition]
+            else:
+                add_condition(known, condition)
+    options = [(item, condition) for item, known in grouped.items() for condition in known]
+    if len(options) > MAX_POSSIBILITIES:
+        options = [(item, frozenset.intersection(*known)) for item, known in grouped.items()]
+    if len(options) > MAX_POSSIBILITIES:
+        options.sort(key=lambda option: (NEVER in option[1], type(option[0]) is Unknown))
+        options[MAX_POSSIBILITIES - 1 :] = [(Unknown(), ALWAYS)]
+    return Value(tuple(options))
+
+
+def either(values: Sequence[Value], choice: Unknown | None = None) -> Value:
+    """Exactly one of the values, so that later code sees the same one throughout."""
+    if len(values) == 1:
+        return values[0]
+    choice = choice or Unknown()
+    return join(
+        [v.when(frozenset({(choice.derive(Const(i)), True)})) for i, v in enumerate(values)]
+    )
+
+
+def add_condition(known: list[Condition], condition: Condition) -> None:
+    """Add an alternative to a list of conditions, keeping the list short."""
+    if (NEVER in condition) != (NEVER in known[0]):
+        if NEVER not in condition:
+            known[:] = [condition]
+        return
+    for index, other in enumerate(known):
+        if other <= condition:
+            return
+        differing = other ^ condition
+        opposed = len(differing) == 2 and len({question for question, _ in differing}) == 1
+        if opposed or condition <= other:
+            del known[index]
+            if known:
+                add_condition(known, other & condition)
+            else:
+                known.append(other & condition)
+            return
+    known.append(condition)
+    if len(known) > MAX_CONDITIONS:
+        known[:] = [frozenset.intersection(*known)]

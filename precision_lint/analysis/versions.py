@@ -1,0 +1,37 @@
+"""Version numbers, as the usual parsers compare them."""
+
+from __future__ import annotations
+
+import re
+from functools import total_ordering
+
+PARSERS = frozenset(
+    {"Version", "LooseVersion", "StrictVersion", "parse_version", "VersionInfo", "parse"}
+)
+
+
+@total_ordering
+class Version:
+    def __init__(self, text: object) -> None:
+        match = re.match(r"v?(\d+(?:\.\d+)*)", str(text))
+        if match is None:
+            raise ValueError(text)
+        self.release = tuple(int(part) for part in match[1].split("."))
+        self._key = (*self.release, 0, 0, 0)[:4]
+
+    def part(self, name: str) -> object:
+        numbers = dict(zip(("major", "minor", "micro"), self._key, strict=False))
+        others = {"release": self.release, "version": list(self.release), "base_version": str(self)}
+        return {**numbers, **others}[name]
+
+    def __eq__(self, other: object) -> bool:
+        return self._key == Version(other)._key if isinstance(other, str | Version) else False
+
+    def __lt__(self, other: object) -> bool:
+        return self._key < Version(other)._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __str__(self) -> str:
+        return ".".join(map(str, self.release))

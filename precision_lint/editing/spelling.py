@@ -1,0 +1,141 @@
+"""Spells a name with the imports that a place already has, and adds one only if it must."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+
+from precision_lint.analysis.facts import Facts, Import
+from precision_lint.analysis.modules import SCOPES, Module, Site, Span
+from precision_lint.editing import style
+from precision_lint.editing.draft import IMPORTS_FIRST, Draft
+from precision_lint.keras import symbols
+
+TF_KERAS = "tensorflow.keras"
+
+
+def keras_root(facts: Facts, module: Module) -> str:
+    """The Keras that a module's layers come from, so that a policy reaches them."""
+    used = facts.layer_roots.get(module) or set().union(*facts.layer_roots.values())
+    imported = {symbols.keras_root(found.api.path) for found in facts.imports[module].values()}
+    if any(root and root.startswith("tf_keras") for root in imported | used):
+        return "tf_keras"
+    if used == {"keras"} or (not used and "keras" in imported and module.target == "keras3"):
+        return "keras"
+    return TF_KERAS
+
+
+def new_home(facts: Facts, module: Module, root: str) -> str:
+    """The Keras to move a symbol to, which is the one it is in if that is public."""
+    if root in (TF_KERAS, symbols.V1_ROOT):
+        return TF_KERAS
+    if root == "keras" and module.target == "keras3":
+        return root
+    return "tf_keras" if root.startswith("tf_keras") else keras_root(facts, module)
+
+
+def keras(draft: Draft, site: Site, member: str) -> str:
+    """Spell something such as `optimizers.get`."""
+    return spell(draft, site, symbols.keras_paths(member, keras_root(draft.facts, site.module)))
+
+
+def tensorflow(draft: Draft, site: Site, member: str) -> str:
+    v1 = [f"tensorflow.compat.v1.{member}"] if member in ("cast", "GradientTape") else []
+    return spell(draft, site, [*symbols.tensorflow_paths(member), *v1])
+
+
+def spell(draft: Draft, site: Site, paths: Sequence[str]) -> str:
+    visible = visible_imports(draft.facts, site)
+    found = through(site.module, visible, paths)
+    if found is not None:
+        return found
+    statement, name = new_import(draft, site, paths[0])
+    ours = [i for i in visible if i.api.path.partition(".")[0] in symbols.FRAMEWORKS]
+    anchor = ours[0].statement if ours else first_statement(site.module)
+    module = site.module
+    start = module.span(anchor).start
+    if style.owns_its_lines(module, anchor) or not ours:
+        line = f"{style.indent_at(module.text, start)}{statement}\n"
+        draft.insert(module, module.lines(Span(start, start)).start, line, IMPORTS_FIRST)
+    else:
+        draft.insert(module, start, f"{statement}; ", IMPORTS_FIRST)
+    return name
+
+
+def new_import(draft: Draft, site: Site, path: str) -> tuple[str, str]:
+    """The statement that makes a path reachable, and how the path is then written."""
+    package, _, rest = path.partition(".")
+    bound = {found.name for found in draft.facts.imports[site.module].values()}
+    if package == "tensorflow" and "tf" not in bound and not _is_assigned(site.module, "tf"):
+        return "import tensorflow as tf", f"tf.{rest}"
+    return f"import {package}", path
+
+
+def through(module: Module, imports: Sequence[Import], paths: Sequence[str]) -> str | None:
+    """The shortest spelling that these imports allow."""
+    spellings = []
+    for found in imports:
+        reached = found.api.path
+        symbol = found.api.symbol
+        if symbol is not None and symbol.is_stale(module.target):
+            continue
+        for path in paths:
+            if path == reached or path.startswith(reached + "."):
+                spellings.append(found.name + path[len(reached) :])
+    return min(spellings, key=len, default=None)
+
+
+def visible_imports(facts: Facts, site: Site) -> list[Import]:
+    """The imports that have run, and whose names still mean the same, whenever a site runs."""
+    module = site.module
+    around = [site.node, *site.ancestors()]
+    visible = []
+    for found in facts.imports[module].values():
+        place = site.at(found.statement)
+        scope = place.scope
+        enclosing = [node for node in place.ancestors() if not isinstance(node, ast.Try)]
+        sure = enclosing[0] is scope or _shares_block(place, around)
+        if scope not in around or isinstance(scope, ast.ClassDef):
+            continue
+        # Code that uses a conditional import already relies on it.
+        relied_on = any(
+            n.id == found.name for n in ast.walk(site.statement) if isinstance(n, ast.Name)
+        )
+        in_time = site.scope is not scope or place.span.end <= site.span.start
+        bound = (sure or relied_on or site.scope is not scope) and in_time
+        if bound and not _is_assigned(module, found.name, around):
+            visible.append(found)
+    visible.sort(key=lambda found: found.statement.lineno)
+    latest = {found.name: found for found in visible}
+    return [found for found in visible if latest[found.name].api.path == found.api.path]
+
+
+def _shares_block(place: Site, around: Sequence[ast.AST]) -> bool:
+    blocks = [b for b in vars(place.parent).values() if isinstance(b, list) and place.node in b]
+    return any(node in blocks[0] for node in around)
+
+
+def _is_assigned(module: Module, name: str, around: Sequence[ast.AST] | None = None) -> bool:
+    """Whether a variable of this name hides the import."""
+    stores = [n for n in module.names.get(name, ()) if isinstance(n.ctx, ast.Store)]
+    if around is None:
+        return bool(stores)
+    for node in around:
+        parameters = getattr(node, "args", None) if isinstance(node, SCOPES) else None
+        if parameters and any(getattr(p, "arg", None) == name for p in ast.walk(parameters)):
+            return True
+    return any(
+        Site(module, node).scope in around
+        and not any(isinstance(a, ast.ExceptHandler) for a in Site(module, node).ancestors())
+        for node in stores
+    )
+
+
+def first_statement(module: Module) -> ast.stmt:
+    """The first statement that an import may precede."""
+    for node in module.tree.body:
+        docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+        if not docstring and getattr(node, "module", None) != "__future__":
+            decorators: list[ast.stmt] = getattr(node, "decorator_list", [])
+            return decorators[0] if decorators else node
+    raise AssertionError("a module with a finding has code")

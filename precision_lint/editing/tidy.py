@@ -1,0 +1,119 @@
+"""Finishes a fixed file: removes the imports that it orphaned and wraps lines that grew too long."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Callable
+
+from precision_lint.analysis.modules import Module, Site, Span
+from precision_lint.editing import style
+from precision_lint.editing.arguments import measure
+from precision_lint.source.document import Edit
+
+MAX_WRAPPING_PASSES = 4
+
+
+def tidied(before: Module, after: Module, is_exported: Callable[[str], bool]) -> Module:
+    after = _applied(after, _orphans(before, after, is_exported))
+    old_lines = set(before.text.split("\n"))
+    limit = style.line_length(before.text)
+    for _ in range(MAX_WRAPPING_PASSES):
+        edits = _wraps(after, old_lines, limit)
+        if not edits:
+            break
+        after = _applied(after, edits)
+    return after
+
+
+def _applied(module: Module, edits: list[Edit]) -> Module:
+    return Module(module.document.edited(sorted(edits)), module.target) if edits else module
+
+
+def _bound(alias: ast.alias) -> str:
+    return alias.asname or alias.name.partition(".")[0]
+
+
+def _orphans(before: Module, after: Module, is_exported: Callable[[str], bool]) -> list[Edit]:
+    unused = {_bound(n) for n in before.parents if isinstance(n, ast.alias)} - before.names.keys()
+    edits = []
+    for node in after.parents:
+        if not isinstance(node, ast.Import | ast.ImportFrom):
+            continue
+        kept = [
+            alias
+            for alias in node.names
+            if (name := _bound(alias)) in after.names
+            or name in unused
+            or re.search(
+                rf"""["']{re.escape(name)}["'.]|^\s*[%!].*\b{re.escape(name)}\b""",
+                _raw(after),
+                re.M,
+            )
+            or is_exported(name)
+        ]
+        if len(kept) < len(node.names):
+            edits += _without(after, node, kept)
+    return edits
+
+
+def _raw(module: Module) -> str:
+    """The text with a notebook's magics, which may use an import."""
+    return "\n".join(module.document.sources().values())
+
+
+def _without(
+    module: Module, node: ast.Import | ast.ImportFrom, kept: list[ast.alias]
+) -> list[Edit]:
+    span = module.span(node)
+    lines, indent = module.lines(span), style.indent_at(module.text, span.start)
+    if kept:
+        if style.comments_in(module, span):
+            return []
+        listed = Span(module.span(node.names[0]).start, module.span(node.names[-1]).end)
+        separator = module.text[module.span(node.names[0]).end : module.span(node.names[1]).start]
+        return [Edit(*listed, separator.join(module.source(alias) for alias in kept))]
+    parent = module.parents[node]
+    block = next(b for b in vars(parent).values() if isinstance(b, list) and node in b)
+    if len(block) == 1 or not style.owns_its_lines(module, node):
+        return []
+    comments = style.comments_in(module, lines)
+    return [Edit(*lines, "".join(f"{indent}{comment}\n" for _, comment in comments))]
+
+
+def _wraps(module: Module, old_lines: set[str], limit: int) -> list[Edit]:
+    lines = module.text.split("\n")
+    unit = style.indent_unit(module.text)
+    unit = unit * 2 if unit == "  " else unit
+    widest: dict[int, ast.Call] = {}
+    for node in module.parents:
+        if isinstance(node, ast.Call) and node.lineno == node.end_lineno:
+            line = lines[node.lineno - 1]
+            code = line.partition("  #")[0]
+            if len(code) > limit and line not in old_lines and _can_wrap(Site(module, node)):
+                rival = widest.get(node.lineno)
+                if rival is None or len(module.source(node)) > len(module.source(rival)):
+                    widest[node.lineno] = node
+    return [edit for node in widest.values() for edit in _wrapped(module, node, unit, limit)]
+
+
+def _can_wrap(site: Site) -> bool:
+    assert isinstance(site.node, ast.Call)
+    given = site.node.args or site.node.keywords
+    in_string = any(isinstance(node, ast.JoinedStr) for node in site.ancestors())
+    bare_generator = any(isinstance(arg, ast.GeneratorExp) for arg in site.node.args)
+    magic = site.module.document.line(site.module.document.locate(site.span.start))
+    return (
+        bool(given) and not in_string and not bare_generator and not magic.lstrip().startswith("%")
+    )
+
+
+def _wrapped(module: Module, node: ast.Call, unit: str, limit: int) -> list[Edit]:
+    span = module.span(node)
+    opening, arguments = measure(module.source(node))
+    parts = [module.text[span.start + start : span.start + end] for start, end, _ in arguments]
+    indent = style.indent_at(module.text, span.start)
+    inner = indent + unit
+    together = inner + ", ".join(parts)
+    body = together if len(together) <= limit else "\n".join(f"{inner}{part}," for part in parts)
+    return [Edit(span.start + opening + 1, span.end - 1, f"\n{body}\n{indent}")]

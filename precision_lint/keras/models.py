@@ -1,0 +1,150 @@
+"""The methods of layers and models: `add`, `compile`, `fit` and what they set in motion."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from precision_lint.analysis.facts import Call
+from precision_lint.analysis.modules import Site
+from precision_lint.analysis.objects import Args, Bound, Function, Instance, Method
+from precision_lint.analysis.values import NONE, Const, Unknown, Value, const, one, unknown
+from precision_lint.keras import layers, optimizers, policies
+from precision_lint.keras.gradients import tensors_in
+from precision_lint.keras.objects import Layer, Optimizer, Policy, Tensor
+
+if TYPE_CHECKING:
+    from precision_lint.analysis.run import Run
+
+TRAINING = ("fit", "fit_generator", "train_on_batch")
+RUNNING = ("evaluate", "predict", "predict_on_batch", "test_on_batch", "save", "export")
+
+
+def method(run: Run, method: Method, args: Args, site: Site) -> Value | None:
+    receiver, name = method
+    if name == "compile" and (isinstance(receiver, Layer) or _looks_like_compile(receiver, args)):
+        return _compile(run, receiver, args, site)
+    if not isinstance(receiver, Layer):
+        if name in TRAINING and isinstance(receiver, Unknown):
+            run.record(Call("fit", args), site).receiver = one(receiver)
+        return None
+    if name == "__init__":
+        layers.initialize(run, receiver, args, site)
+    elif name == "add" and "layers" in receiver.cells:
+        append = run.attribute(receiver.cells["layers"], "append", site)
+        run.call(append, Args([args.first("layer")]), site)
+    elif name == "add_weight":
+        run.record(Call(name, args), site)
+        return layers.weight(receiver, args)
+    elif name == "call":
+        return layers.builtin(run, receiver, args.first("inputs"), site)
+    elif name == "__call__":
+        return layers.apply(run, receiver, args, site)
+    elif name in TRAINING or name in RUNNING:
+        receiver.used = True
+        run.record(Call("fit" if name in TRAINING else "run model", args), site).receiver = one(
+            receiver
+        )
+        if name in TRAINING:
+            _train(run, receiver, site)
+    else:
+        return None
+    return unknown()
+
+
+def _looks_like_compile(receiver: object, args: Args) -> bool:
+    if not isinstance(receiver, Unknown) or (isinstance(receiver, Instance) and receiver.cls):
+        return False
+    return bool({"optimizer", "loss"} & args.keywords.keys() or args.first().of(Optimizer))
+
+
+def _compile(run: Run, model: object, args: Args, site: Site) -> Value:
+    """Record the call, whose `result` is the optimizer that the model ends up with."""
+    call = run.record(Call("compile", args), site)
+    given = args.get(0, "optimizer") or (unknown() if args.more else const("rmsprop"))
+    resolved = optimizers.resolve(run, given)
+    call.receiver = one(model)
+    call.scalers = optimizers.scalers(run, resolved)
+    call.policies = (model.policy if isinstance(model, Layer) else call.policy).given(
+        run.state.path
+    )
+    automatic = (args.get(None, "auto_scale_loss") or const(True)).literal() is True
+    call.result = _auto_wrapped(run, resolved, call.policies, call) if automatic else resolved
+    if isinstance(model, Unknown):
+        cells = run.cells_of(model, create=True)
+        assert cells is not None
+        run.state.write(cells, "optimizer", call.result)
+    if isinstance(model, Layer):
+        model.used = True
+        _call_loss(run, model, args.get(1, "loss") or NONE, site)
+    return NONE
+
+
+def _auto_wrapped(run: Run, optimizer: Value, policy: Value, call: Call | None) -> Value:
+    def under(item: object, scale: object) -> Value:
+        scaling = optimizers.scaling_of(scale)
+        if scaling == "none" or isinstance(item, Const):
+            return one(item)
+        if isinstance(item, Optimizer) and item.is_wrapper:
+            return one(item)
+        made = optimizers.wrap(run, one(item), scaling, call)
+        made.automatic = True
+        return one(made)
+
+    def governed(item: object) -> Value:
+        if not isinstance(item, Policy) or (item.name is None and item.scale is None):
+            return unknown()
+        return policies.loss_scale(item).map(lambda s: optimizer.map(lambda o: under(o, s)))
+
+    found = policy.map(governed)
+    return found if found.options else unknown()
+
+
+def _may_be_half(layer: Layer) -> bool:
+    return any(policy.is_half for policy in layer.policy.of(Policy))
+
+
+def _call_loss(run: Run, model: Layer, loss: Value, site: Site) -> None:
+    """Keras 2 hands a loss its arguments in the output's dtype, and Keras 3 in float32."""
+    if loss.has(Function, Bound) and _may_be_half(model):
+        predicted = tensors_in(layers.apply(run, model, Args([unknown()], more=True), None))
+        if site.module.target == "keras2" and predicted.of(Tensor):
+            run.call(loss, Args([unknown(), predicted]), site)
+
+
+def _train(run: Run, model: Layer, site: Site) -> None:
+    model.trained = True
+    if model.cls is not None and model.cls.find("train_step"):
+        run.call(run.attribute(one(model), "train_step", site), Args([unknown()]), site)
+
+
+def rehearse(run: Run, layer: Layer, name: str) -> bool:
+    if name == "build" and layer.built:
+        return True
+    if name == "call" and not layer.called:
+        layers.apply(run, layer, Args([unknown()], more=True), None)
+        return True
+    uncompiled = name == "train_step" and "optimizer" not in layer.cells
+    if uncompiled and "auto_scale_loss" not in layer.site.module.text:
+        wrapped = _auto_wrapped(run, unknown(), layer.policy, None)
+        run.state.write(layer.cells, "optimizer", wrapped)
+    return False
+
+
+def finish(run: Run, rehearsed: Instance | None) -> None:
+    """Run what the episode built and never called, models first, as Keras would later."""
+    run.episode.final_policy = run.keras.policy
+    while run.keras.unfinished:
+        waiting, run.keras.unfinished = run.keras.unfinished, []
+        for layer in waiting:
+            for value in layer.cells.values():
+                for part in value.of(Layer):
+                    part.nested = part.nested or part is not layer
+        for layer in sorted(waiting, key=lambda layer: (layer.nested, not layer.is_model)):
+            ours = layer.cls is not None or layer.is_model
+            if ours and not layer.called and _may_be_half(layer) and layer.outputs is None:
+                with run.state.undone(layer.condition):
+                    layers.apply(run, layer, Args([unknown()], more=True), None)
+                    layer.built = False
+            if "optimizer" in layer.cells and not layer.trained and layer is not rehearsed:
+                with run.state.undone(layer.condition):
+                    _train(run, layer, layer.site)

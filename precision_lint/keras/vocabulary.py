@@ -1,0 +1,109 @@
+"""The names and signatures of the rest of Keras, as far as precision depends on them."""
+
+from __future__ import annotations
+
+import re
+
+from precision_lint.keras.symbols import OTHER, Symbol
+
+HALF = ("float16", "bfloat16")
+FLOATS = (*HALF, "float32", "float64")
+INTEGERS = ("bool", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)))
+DTYPE_ALIASES = {"half": "float16", "float": "float32", "double": "float64"}
+POLICY_NAMES = ("mixed_float16", "mixed_bfloat16", *FLOATS)
+REMOVED_POLICY_NAME = re.compile(r"infer|infer_float32_vars|\w+_with_float32_vars")
+
+FLOAT16_MAX = 65504.0
+FLOAT16_OVERFLOW = 65520.0
+FLOAT16_UNDERFLOW = 2.0**-25
+"""Anything this small rounds to zero."""
+EXACT_INTEGERS = {"float16": 2048, "bfloat16": 256}
+
+OPTIMIZERS = {
+    name.lower(): name
+    for name in (
+        *("SGD", "RMSprop", "Adam", "AdamW", "Adadelta", "Adagrad", "Adamax", "Adafactor"),
+        *("Nadam", "Ftrl", "Lion", "Lamb"),
+    )
+}
+HYPERPARAMETERS = frozenset(
+    {"momentum", "beta_1", "beta_2", "epsilon", "rho", "nesterov", "amsgrad", "centered"}
+)
+WRAPPER_ONLY_ON_KERAS2 = frozenset(
+    {"loss_scale", "lr", "_optimizer", "dynamic", "dynamic_counter"}
+    | {"get_gradients", "get_slot", "get_weights"}
+)
+LOSS_SCALE_MEMBERS = {
+    "_current_loss_scale": "loss_scale",
+    "initial_loss_scale": "initial_scale",
+    "increment_period": "dynamic_growth_steps",
+}
+"""Attributes of a wrapper's `LossScale` object, and those of the wrapper that replace them."""
+AGGREGATION = {"experimental_aggregate_gradients": True, "skip_gradients_aggregation": False}
+"""Arguments of `apply_gradients`, with the value that has it sum across replicas."""
+KERAS2_COMPILE = ("optimizer", "loss", "metrics", "loss_weights", "weighted_metrics", "run_eagerly")
+KERAS2_COMPILE_ONLY = (
+    *("sample_weight_mode", "experimental_run_tf_function", "experimental_steps_per_execution"),
+    *("target_tensors", "pss_evaluation_shards"),
+)
+WATCHED_ATTRIBUTES = (
+    WRAPPER_ONLY_ON_KERAS2
+    | HYPERPARAMETERS
+    | {"inner_optimizer", "initial_scale", "should_cast_variables", "_compute_dtype"}
+)
+
+MODELS = frozenset({"Model", "Sequential", "Functional"})
+ACTIVATION_POSITIONS = {"Dense": 1, "Activation": 0, "EinsumDense": 2, "Conv1D": 6, "Conv2D": 6}
+RESHAPING_LAYERS = frozenset(
+    {"Reshape", "Flatten", "Permute", "Dropout", "Identity", "Concatenate", "concatenate"}
+    | {f"{kind}{rank}D" for kind in ("UpSampling", "Cropping", "ZeroPadding") for rank in "123"}
+)
+"""Layers that hand their input's numbers on unchanged."""
+INTEGER_LAYERS = frozenset(
+    {"TextVectorization", "StringLookup", "IntegerLookup", "Hashing", "Discretization"}
+)
+SQUASHING = frozenset({"softmax", "sigmoid"})
+REGRESSION_LOSSES = frozenset(
+    {"mse", "mae", "mape", "msle", "huber", "logcosh"}
+    | {f"mean{kind}error" for kind in ("squared", "absolute", "absolutepercentage")}
+    | {"meansquaredlogarithmicerror"}
+)
+
+_SYMBOL_WORDS = re.compile(r"mixed_precision|experimental|[Pp]olicy|LossScale")
+_STAR_EXPORTS = re.compile(
+    r"keras\.(layers\.(\w*[A-Z]\w*|concatenate|add)|(models\.)?(Model|Sequential|Input)"
+    r"|layers|optimizers(\.[A-Z]\w*)?|models|backend|applications\.[A-Z]\w*)"
+)
+
+
+def is_regression_loss(name: str) -> bool:
+    return name.rpartition(".")[2].replace("_", "").lower() in REGRESSION_LOSSES
+
+
+def is_policy_name(name: str) -> bool:
+    """Whether any Keras took this name. Keras 3 adds quantized ones: `int8_from_float32`."""
+    other = re.fullmatch(r"_infer|string|complex\d*|q?u?int\d*|float8\w*|.+_from_.+", name)
+    known = name in POLICY_NAMES or name in INTEGERS or name in DTYPE_ALIASES
+    return known or bool(other or REMOVED_POLICY_NAME.fullmatch(name))
+
+
+def is_extreme(number: object) -> bool:
+    """Whether a number becomes infinite or zero in float16, and was neither before."""
+    if isinstance(number, bool) or not isinstance(number, int | float):
+        return False
+    return FLOAT16_OVERFLOW <= abs(number) < float("inf") or 0 < abs(number) <= FLOAT16_UNDERFLOW
+
+
+def may_name_symbol(source: str) -> bool:
+    return _SYMBOL_WORDS.search(source) is not None
+
+
+def is_exported(name: str, symbol: Symbol | None) -> bool:
+    """Whether a star import of its module brings this name in."""
+    return symbol.kind != OTHER if symbol else _STAR_EXPORTS.fullmatch(name) is not None
+
+
+def compute_dtype(policy_name: str | None) -> str | None:
+    dtype = (policy_name or "").removeprefix("mixed_").removesuffix("_with_float32_vars")
+    dtype = DTYPE_ALIASES.get(dtype, dtype)
+    return dtype if dtype in FLOATS or dtype in INTEGERS else None

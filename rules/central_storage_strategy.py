@@ -1,0 +1,38 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from precision_lint.analysis.facts import Facts
+from precision_lint.findings import Finding
+from precision_lint.keras import (
+    queries,
+)
+from precision_lint.registry import rule
+
+
+@rule("PRC406", "central-storage-strategy")
+def check(facts: Facts) -> Iterator[Finding]:
+    """`mixed_float16` is used with `CentralStorageStrategy`.
+
+    Its loss scaling does not support that strategy: Keras 2 always raises, and Keras 3 does with
+    more than one device. `mixed_bfloat16` needs no scaling, and works.
+
+    Bad:
+        strategy = tf.distribute.experimental.CentralStorageStrategy()
+        keras.mixed_precision.set_global_policy("mixed_float16")
+
+    Good:
+        strategy = tf.distribute.MirroredStrategy()
+        keras.mixed_precision.set_global_policy("mixed_float16")
+
+    Fix: None.
+    """
+    for strategy in facts.calls("CentralStorageStrategy"):
+        for policy in queries.policies_with(strategy):
+            if policy.name == "mixed_float16":
+                yield Finding(
+                    strategy.site,
+                    f"this strategy does not support the loss scaling of {queries.under(policy)}",
+                    "use `MirroredStrategy`, or `mixed_bfloat16`",
+                    because=queries.set_at([policy]),
+                )

@@ -1,0 +1,46 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from precision_lint.analysis.facts import Facts
+from precision_lint.findings import Finding
+from precision_lint.keras import (
+    numerics,
+    queries,
+)
+from precision_lint.registry import rule
+
+
+@rule("PRC202", "constant-overflow")
+def check(facts: Facts) -> Iterator[Finding]:
+    """A constant beyond 65504 meets a float16 tensor, and becomes infinite.
+
+    The usual case is an attention mask: `0 * -inf` is NaN at every position that is not masked.
+    bfloat16 has the range of float32, and is not affected.
+
+    Bad:
+        keras.mixed_precision.set_global_policy("mixed_float16")
+
+        class Attention(keras.layers.Layer):
+            def call(self, scores, mask):
+                return scores + tf.cast(mask, scores.dtype) * -1e9
+
+    Good:
+        keras.mixed_precision.set_global_policy("mixed_float16")
+
+        class Attention(keras.layers.Layer):
+            def call(self, scores, mask):
+                return tf.cast(scores, tf.float32) + tf.cast(mask, tf.float32) * -1e9
+
+    Fix: None: either the constant or the dtype has to change.
+    """
+    for use in numerics.constants(facts):
+        # An infinite bound is as good as a distant one.
+        if abs(use.number) > 1 and use.operation.name not in ("maximum", "minimum", "clip"):
+            infinity = "-inf" if use.number < 0 else "inf"
+            yield Finding(
+                use.site,
+                f"{numerics.shown(use.number)} is {infinity} in float16, under {queries.under(use.policy)}",
+                "compute this in float32, or stay within ±65504, as a mask of -1e4 does",
+                because=queries.set_at([use.policy]),
+            )

@@ -1,0 +1,46 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from precision_lint.analysis.facts import Facts
+from precision_lint.findings import Finding
+from precision_lint.keras import (
+    numerics,
+    queries,
+)
+from precision_lint.registry import rule
+
+
+@rule("PRC203", "constant-underflow")
+def check(facts: Facts) -> Iterator[Finding]:
+    """A constant below 3e-8 meets a float16 tensor, and becomes zero.
+
+    An epsilon that is zero no longer guards a division, a square root or a logarithm.
+    bfloat16 has the range of float32, and is not affected.
+
+    Bad:
+        keras.mixed_precision.set_global_policy("mixed_float16")
+
+        class Normalize(keras.layers.Layer):
+            def call(self, x):
+                return x / (tf.reduce_max(x, axis=-1, keepdims=True) + 1e-8)
+
+    Good:
+        keras.mixed_precision.set_global_policy("mixed_float16")
+
+        class Normalize(keras.layers.Layer):
+            def call(self, x):
+                x = tf.cast(x, tf.float32)
+                x = x / (tf.reduce_max(x, axis=-1, keepdims=True) + 1e-8)
+                return tf.cast(x, self.compute_dtype)
+
+    Fix: None: either the constant or the dtype has to change.
+    """
+    for use in numerics.constants(facts):
+        if abs(use.number) < 1:
+            yield Finding(
+                use.site,
+                f"{numerics.shown(use.number)} is 0 in float16, under {queries.under(use.policy)}",
+                "compute this in float32 and cast the result back, or use at least 1e-4",
+                because=queries.set_at([use.policy]),
+            )

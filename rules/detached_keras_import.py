@@ -1,0 +1,35 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from precision_lint.analysis.facts import Facts
+from precision_lint.findings import Finding
+from precision_lint.keras import (
+    queries,
+    symbols,
+)
+from precision_lint.registry import rule
+
+
+@rule("PRC116", "detached-keras-import")
+def check(facts: Facts) -> Iterator[Finding]:
+    """Mixed precision is set up through a copy of Keras that the layers do not use.
+
+    `tensorflow.python.keras` still imports, but it is a separate copy. A policy set through it
+    leaves public layers in float32, and nothing is an instance of its classes.
+
+    Bad:
+        from tensorflow.python.keras.mixed_precision import policy
+
+        policy.set_global_policy("mixed_float16")
+
+    Good:
+        keras.mixed_precision.set_global_policy("mixed_float16")
+
+    Fix: Safe. None if the project also takes layers from that copy.
+    """
+    roots = set().union(*facts.layer_roots.values())
+    for use in queries.uses(facts) if roots != {symbols.DETACHED_ROOT} else ():
+        other = use.symbol.kind == symbols.OTHER and use.symbol.detached
+        if queries.is_merely_detached(facts, use) and not (other and use.holders):
+            yield use.finding("use the public `tf.keras.mixed_precision`")

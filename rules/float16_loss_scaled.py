@@ -1,0 +1,46 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from precision_lint.analysis.facts import Facts
+from precision_lint.analysis.values import possible
+from precision_lint.findings import Finding
+from precision_lint.keras import (
+    gradients,
+    queries,
+)
+from precision_lint.keras.objects import Tensor
+from precision_lint.registry import rule
+
+
+@rule("PRC208", "float16-loss-scaled")
+def check(facts: Facts) -> Iterator[Finding]:
+    """A loss is scaled while it is itself float16.
+
+    At the default scale of 32768, any loss of 2 or more becomes infinite, and the scale itself
+    cannot grow past 65504.
+
+    Bad:
+        keras.mixed_precision.set_global_policy("mixed_float16")
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(keras.layers.Dense(1)(x))
+            scaled_loss = optimizer.get_scaled_loss(loss)
+
+    Good:
+        keras.mixed_precision.set_global_policy("mixed_float16")
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(keras.layers.Dense(1, dtype="float32")(x))
+            scaled_loss = optimizer.get_scaled_loss(loss)
+
+    Fix: Unsafe: it casts the loss to float32 first, so steps that overflowed are now taken.
+    """
+    for call in facts.calls(*gradients.SCALE_METHODS):
+        for tensor, condition in call.tensors.cases(Tensor):
+            policy = tensor.traits.policy
+            if tensor.traits.dtype == "float16" and policy and possible(call.condition, condition):
+                yield Finding(
+                    call.site,
+                    f"this loss is float16 under {queries.under(policy)}, and 2 times 32768 is inf",
+                    "compute the loss in float32",
+                    because=queries.set_at([policy]),
+                )

@@ -1,0 +1,58 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from precision_lint.analysis.facts import Facts
+from precision_lint.findings import Finding
+from precision_lint.keras import (
+    gradients,
+    queries,
+)
+from precision_lint.keras.objects import Optimizer
+from precision_lint.registry import rule
+
+
+@rule("PRC303", "gradients-not-unscaled")
+def check(facts: Facts) -> Iterator[Finding]:
+    """Scaled gradients reach an optimizer that does not unscale them.
+
+    Every update is then too large by the loss scale. SGD diverges, and Adam hides it. On Keras 2
+    no optimizer unscales by itself. On Keras 3 only the one that scaled the loss does.
+
+    Bad:
+        with tf.GradientTape() as tape:
+            scaled_loss = optimizer.get_scaled_loss(loss_of(model))
+        gradients = tape.gradient(scaled_loss, weights)
+        optimizer.apply_gradients(zip(gradients, weights))
+
+    Good:
+        with tf.GradientTape() as tape:
+            scaled_loss = optimizer.get_scaled_loss(loss_of(model))
+        gradients = optimizer.get_unscaled_gradients(tape.gradient(scaled_loss, weights))
+        optimizer.apply_gradients(zip(gradients, weights))
+
+    Fix: Unsafe on Keras 2: it inserts the missing call, which changes the updates.
+    """
+    for apply in facts.calls(gradients.APPLY):
+        steps = queries.steps(apply)
+        for step in steps:
+            scaled, taken = step.flow.scaled, step.flow.taken
+            if scaled is None or taken is None or step.flow.manual or step.flow.power < 1:
+                continue
+            if step.flow.native:
+                scalers = scaled.scalers.of(Optimizer)
+                by_wrapper = scalers and all(o.scaling != "none" for o in scalers)
+                wrong = by_wrapper and all(s.optimizer and not s.scales for s in steps)
+                advice = "apply them with the optimizer whose `scale_loss` was used"
+            else:
+                wrong = not any(
+                    s.flow.unscaled
+                    for s in steps
+                    if s.flow.taken and s.flow.taken.site == taken.site
+                )
+                advice = "pass them through `optimizer.get_unscaled_gradients` first"
+            if wrong:
+                message = "these gradients are still multiplied by the loss scale"
+                yield Finding(
+                    apply.site, message, advice, step, [(scaled.site, "the loss is scaled here")]
+                )

@@ -1,0 +1,63 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from precision_lint.analysis.facts import Call, Facts
+from precision_lint.findings import Finding
+from precision_lint.keras import (
+    gradients,
+    queries,
+)
+from precision_lint.registry import rule
+
+
+@rule("PRC304", "gradients-unscaled-twice")
+def check(facts: Facts) -> Iterator[Finding]:
+    """Gradients are divided by the loss scale more often than the loss was multiplied by it.
+
+    They end up 32768 times too small, and the model hardly moves. On Keras 3, `apply_gradients`
+    is one of the divisions.
+
+    Bad:
+        with tf.GradientTape() as tape:
+            scaled_loss = optimizer.get_scaled_loss(loss_of(model))
+        gradients = optimizer.get_unscaled_gradients(tape.gradient(scaled_loss, weights))
+        optimizer.apply_gradients(zip(optimizer.get_unscaled_gradients(gradients), weights))
+
+    Good:
+        with tf.GradientTape() as tape:
+            scaled_loss = optimizer.get_scaled_loss(loss_of(model))
+        gradients = optimizer.get_unscaled_gradients(tape.gradient(scaled_loss, weights))
+        optimizer.apply_gradients(zip(gradients, weights))
+
+    Fix: Unsafe: it removes the extra call, or on Keras 3 scales the gradients back before they
+    are applied. None if the loss was never scaled.
+    """
+    for apply in facts.calls(gradients.APPLY):
+        steps = queries.steps(apply)
+        some_scaled = any(step.flow.scaled for step in steps)
+        for step in steps:
+            flow = step.flow
+            if flow.manual or flow.taken is None:
+                continue
+            if flow.unscaled is not None and flow.power < 0 and (flow.scaled or not some_scaled):
+                fault = (
+                    "are already unscaled"
+                    if flow.scaled
+                    else "come from a loss that was not scaled"
+                )
+                advice = "remove this call" if flow.scaled else "differentiate the scaled loss"
+                because = [(flow.taken.site, "they are taken here")]
+                yield Finding(
+                    flow.unscaled.site, f"these gradients {fault}", advice, (apply, step), because
+                )
+            elif _unscaled_by_hand(apply, step) and all(s.flow.power < 1 for s in steps):
+                message = "these gradients were unscaled by hand, and Keras 3 unscales them again"
+                yield Finding(apply.site, message, "pass scaled gradients", (apply, step))
+
+
+def _unscaled_by_hand(apply: Call, step: queries.Step) -> bool:
+    scaled = step.flow.scaled
+    return (
+        scaled is not None and scaled.name == "scale_loss" and (step.scales or not step.optimizer)
+    )

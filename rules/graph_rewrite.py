@@ -1,0 +1,41 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from precision_lint.analysis.facts import Facts
+from precision_lint.findings import Finding
+from precision_lint.keras import (
+    queries,
+    symbols,
+)
+from precision_lint.registry import rule
+
+
+@rule("PRC112", "graph-rewrite")
+def check(facts: Facts) -> Iterator[Finding]:
+    """`enable_mixed_precision_graph_rewrite` no longer takes a Keras optimizer.
+
+    It is left only in `tf.compat.v1`, for that API's optimizers and, on Keras 2, the `legacy`
+    ones. It did two things: it switched the rewrite on, and it wrapped the optimizer.
+
+    Bad:
+        optimizer = tf.train.experimental.enable_mixed_precision_graph_rewrite(
+            keras.optimizers.SGD()
+        )
+
+    Good:
+        tf.config.optimizer.set_experimental_options({"auto_mixed_precision": True})
+        optimizer = keras.mixed_precision.LossScaleOptimizer(keras.optimizers.SGD())
+
+    Fix: Safe, or unsafe if the kind of optimizer is not known. None for a Keras optimizer on
+    Keras 3, where a policy is the way forward and computes in other dtypes.
+    """
+    advice = "switch on `auto_mixed_precision` and wrap the optimizer, or set a policy instead"
+    stale = set()
+    for use in queries.uses(facts, symbols.ENABLE_REWRITE, symbols.DISABLE_REWRITE):
+        if use.role != "holder":
+            stale.add(use.site.parent)
+            yield use.finding(advice)
+    for call in facts.calls(symbols.ENABLE_REWRITE):
+        if call.site.node not in stale and "keras" in queries.optimizer_families(call):
+            yield Finding(call.site, "the graph rewrite does not accept this optimizer", advice)

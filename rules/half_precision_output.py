@@ -1,0 +1,45 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from precision_lint.analysis.facts import Facts
+from precision_lint.findings import Finding
+from precision_lint.keras import (
+    outputs,
+    queries,
+)
+from precision_lint.registry import rule
+
+
+@rule("PRC201", "half-precision-output")
+def check(facts: Facts) -> Iterator[Finding]:
+    """A model ends in a softmax or sigmoid that is computed in half precision.
+
+    Small probabilities round to zero, and a float16 sigmoid is exactly 1 at a logit of 8. On
+    Keras 3, cross-entropy is then capped at 16.118 with a zero gradient, so the examples that
+    are most wrong stop teaching. Casting the result to float32 afterwards does not help.
+
+    Bad:
+        keras.mixed_precision.set_global_policy("mixed_float16")
+        model = keras.Sequential([keras.layers.Dense(10, activation="softmax")])
+
+    Good:
+        keras.mixed_precision.set_global_policy("mixed_float16")
+        model = keras.Sequential([keras.layers.Dense(10, activation="softmax", dtype="float32")])
+
+    Fix: Safe: `dtype="float32"` keeps every name and checkpoint, and a function gets its logits
+    cast. Unsafe if the output meets a half-precision tensor, if the same call also makes hidden
+    layers, and for `keras.applications`, whose output changes its name.
+    """
+    for site, heads in outputs.heads(facts).items():
+        head = heads[0]
+        advice = "cast its logits to float32" if head.layer is None else 'give it `dtype="float32"`'
+        if head.layer is not None and head.layer.kind == "application":
+            advice = "pass `classifier_activation=None`, and add a float32 `Activation`"
+        yield Finding(
+            site,
+            f"this output's {head.activation} runs in half precision under {queries.under(head.policy)}",
+            advice,
+            heads,
+            queries.set_at(head.policy for head in heads),
+        )

@@ -1,0 +1,47 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from precision_lint.analysis.facts import Facts
+from precision_lint.analysis.values import Const
+from precision_lint.findings import Finding
+from precision_lint.keras import (
+    symbols,
+)
+from precision_lint.registry import rule
+
+
+@rule("PRC124", "keras2-wrapper-arguments", targets=("keras3",))
+def check(facts: Facts) -> Iterator[Finding]:
+    """Keras 3's `LossScaleOptimizer` is always dynamic, and reads its arguments differently.
+
+    `dynamic=` raises and `initial_scale=None` fails in training. A scale passed by position is
+    taken as the start of a dynamic one, in silence.
+
+    Bad:
+        optimizer = keras.mixed_precision.LossScaleOptimizer(
+            keras.optimizers.SGD(), dynamic=False, initial_scale=128
+        )
+
+    Good:
+        optimizer = keras.optimizers.SGD(loss_scale_factor=128)
+        model.compile(optimizer, "mse", auto_scale_loss=False)
+
+    Fix: Safe, and includes each `compile` and `isinstance` that the optimizer reaches. Unsafe for
+    a scale passed by position, which may be meant as a dynamic start.
+    """
+    advice = "a fixed scale is the optimizer's `loss_scale_factor`, with `auto_scale_loss=False`"
+    for call in facts.calls(symbols.WRAPPER):
+        symbol = call.api.symbol if call.api else None
+        if symbol is None or symbol.is_stale("keras3") or "loss_scale" in call.args.keywords:
+            continue
+        second = call.args.get(1)
+        optional = [call.args.get(None, name) for name in ("initial_scale", "dynamic_growth_steps")]
+        if "legacy arguments" in call.notes:
+            message = "Keras 3 takes this as the start of a dynamic scale, not as the scale"
+            yield Finding(call.site, message, f"write `initial_scale=` if that is meant; {advice}")
+        elif "dynamic" in call.args.keywords or (second and isinstance(second.literal(), bool)):
+            yield Finding(call.site, "Keras 3's wrapper has no `dynamic` argument", advice)
+        elif any(value and Const(None) in value.live for value in optional):
+            message = "`None` does not stand for the default on Keras 3"
+            yield Finding(call.site, message, "leave the argument out")

@@ -1,0 +1,34 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from precision_lint.analysis.facts import Facts
+from precision_lint.findings import Finding
+from precision_lint.keras import (
+    queries,
+    symbols,
+)
+from precision_lint.registry import rule
+
+
+@rule("PRC105", "legacy-import")
+def check(facts: Facts) -> Iterator[Finding]:
+    """An import or alias names a part of the mixed-precision API that the target lacks.
+
+    That covers `mixed_precision.experimental`, `tf.mixed_precision`, the private modules below
+    them, and what is imported from any of these.
+
+    Bad:
+        from tensorflow.keras.mixed_precision import experimental as mixed_precision
+
+    Good:
+        from tensorflow.keras import mixed_precision
+
+    Fix: Safe. It changes together with every use, in any file, and stays while one of them
+    cannot be fixed.
+    """
+    for use in queries.uses(facts):
+        if use.role == "holder" and not use.only_detached:
+            yield use.finding("use the public `tf.keras.mixed_precision`")
+        elif use.symbol.kind == symbols.OTHER and not use.symbol.detached:
+            yield use.finding("the public API has no equivalent, so this needs another design")

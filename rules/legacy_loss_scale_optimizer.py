@@ -1,0 +1,48 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from precision_lint.analysis.facts import Facts
+from precision_lint.findings import Finding
+from precision_lint.keras import (
+    queries,
+    symbols,
+)
+from precision_lint.registry import rule
+
+
+@rule("PRC103", "legacy-loss-scale-optimizer")
+def check(facts: Facts) -> Iterator[Finding]:
+    """`experimental.LossScaleOptimizer` and its `loss_scale` argument were removed in 2.9.
+
+    The stable wrapper is dynamic unless told otherwise, so a dropped number changes the scale at
+    every step. Keras 3 has no fixed wrapper: the optimizer takes `loss_scale_factor`, and
+    `compile` must be told not to wrap it.
+
+    Bad:
+        optimizer = tf.keras.mixed_precision.experimental.LossScaleOptimizer(
+            keras.optimizers.SGD(), loss_scale=128
+        )
+
+    Good:
+        optimizer = tf.keras.mixed_precision.LossScaleOptimizer(
+            keras.optimizers.SGD(), dynamic=False, initial_scale=128
+        )
+
+    Fix: Safe. A scale that is known only at run time goes through a small helper. None for a
+    `multiplier` other than 2 or a custom `LossScale`. On Keras 3 a fixed scale is unsafe if the
+    optimizer is compiled out of sight.
+    """
+    advice = "use `mixed_precision.LossScaleOptimizer`, and keep the loss scale"
+    for use in queries.uses(facts, symbols.WRAPPER):
+        if use.role not in ("holder", "base") and not queries.is_merely_detached(facts, use):
+            yield use.finding(advice)
+    for call in facts.calls(symbols.WRAPPER):
+        positional = call.site.module.target == "keras3" and "loss_scale" not in call.args.keywords
+        renamed = (
+            call.api and call.api.symbol and not call.api.symbol.is_stale(call.site.module.target)
+        )
+        if renamed and "legacy arguments" in call.notes and not positional:
+            yield Finding(
+                call.site, "the stable `LossScaleOptimizer` takes no `loss_scale`", advice
+            )

@@ -1,0 +1,31 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from precision_lint.analysis.facts import Facts
+from precision_lint.findings import Finding
+from precision_lint.keras import (
+    queries,
+    symbols,
+)
+from precision_lint.registry import rule
+
+
+@rule("PRC102", "legacy-policy-function")
+def check(facts: Facts) -> Iterator[Finding]:
+    """`set_policy` and `experimental.global_policy` were removed in TensorFlow 2.9.
+
+    The stable module calls them `set_global_policy` and `global_policy`. It never had a
+    `set_policy`, so deleting `.experimental` is not enough.
+
+    Bad:
+        tf.keras.mixed_precision.experimental.set_policy("mixed_float16")
+
+    Good:
+        tf.keras.mixed_precision.set_global_policy("mixed_float16")
+
+    Fix: Safe.
+    """
+    for use in queries.uses(facts, symbols.SETTER, symbols.GETTER):
+        if use.role != "holder" and not use.only_detached:
+            yield use.finding(f"use `mixed_precision.{use.symbol.kind}`")

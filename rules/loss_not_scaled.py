@@ -1,0 +1,50 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from precision_lint.analysis.facts import Facts
+from precision_lint.findings import Finding
+from precision_lint.keras import (
+    queries,
+)
+from precision_lint.registry import rule
+
+
+@rule("PRC302", "loss-not-scaled")
+def check(facts: Facts) -> Iterator[Finding]:
+    """The optimizer is wrapped for loss scaling, but the loss is never scaled.
+
+    On Keras 2, small gradients underflow as if there were no wrapper. On Keras 3 the wrapper
+    still divides, so every gradient is 32768 times too small. That includes an overridden
+    `train_step`, whose optimizer `compile` wraps unasked.
+
+    Bad:
+        optimizer = keras.mixed_precision.LossScaleOptimizer(keras.optimizers.Adam())
+        with tf.GradientTape() as tape:
+            loss = loss_of(model)
+        optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights))
+
+    Good:
+        optimizer = keras.mixed_precision.LossScaleOptimizer(keras.optimizers.Adam())
+        with tf.GradientTape() as tape:
+            scaled_loss = optimizer.get_scaled_loss(loss_of(model))
+        gradients = optimizer.get_unscaled_gradients(tape.gradient(scaled_loss, weights))
+        optimizer.apply_gradients(zip(gradients, weights))
+
+    Fix: Unsafe: it inserts the missing calls, which changes the updates.
+    """
+    for apply, step in queries.never_scaled(facts):
+        keras3 = apply.site.module.target == "keras3"
+        policies = [p for p, _ in queries.live_policies(apply.policy, step.condition)]
+        needless = all(p.compute_dtype == "bfloat16" for p in policies) and not keras3
+        if step.flow.taken is not None and not step.flow.manual and not needless:
+            effect = "divides them by the scale all the same" if keras3 else "cannot protect them"
+            method = "scale_loss" if keras3 else "get_scaled_loss"
+            yield Finding(
+                step.flow.taken.site,
+                f"the loss is not scaled for these gradients, and the wrapped optimizer {effect}",
+                f"pass the loss through `optimizer.{method}` inside the tape",
+                (apply, step),
+                [(apply.site, "they are applied here"), *queries.wrapped_at(step)],
+                unless="PRC122" if keras3 and queries.written_for_keras2(apply) else None,
+            )

@@ -1,0 +1,58 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from precision_lint.analysis.facts import Call, Facts
+from precision_lint.findings import Finding
+from precision_lint.keras import (
+    gradients,
+    queries,
+)
+from precision_lint.registry import rule
+
+
+@rule("PRC301", "missing-loss-scaling")
+def check(facts: Facts) -> Iterator[Finding]:
+    """A float16 training loop has no loss scaling.
+
+    Only `compile` adds it unasked. Without it, gradients below 3e-8 are zero, and nothing
+    raises. bfloat16 needs none.
+
+    Bad:
+        keras.mixed_precision.set_global_policy("mixed_float16")
+        optimizer = keras.optimizers.Adam()
+        with tf.GradientTape() as tape:
+            loss = loss_of(model)
+        optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights))
+
+    Good:
+        keras.mixed_precision.set_global_policy("mixed_float16")
+        optimizer = keras.mixed_precision.LossScaleOptimizer(keras.optimizers.Adam())
+        with tf.GradientTape() as tape:
+            scaled_loss = optimizer.get_scaled_loss(loss_of(model))
+        gradients = optimizer.get_unscaled_gradients(tape.gradient(scaled_loss, weights))
+        optimizer.apply_gradients(zip(gradients, weights))
+
+    Fix: Unsafe: it wraps the optimizer and scales the loss, which changes the updates.
+    """
+    for apply in facts.calls(gradients.APPLY):
+        steps = queries.steps(apply)
+        plain = all(s.optimizer and not s.scales and not s.flow.manual for s in steps)
+        for step in steps if plain else ():
+            policy = queries.float16_policy(apply, step)
+            if policy and step.flow.taken and step.untouched_by_scale and not _turned_off(apply):
+                yield Finding(
+                    step.flow.taken.site,
+                    f"these gradients are taken without loss scaling under {queries.under(policy)}",
+                    "wrap the optimizer in `LossScaleOptimizer`, and scale the loss inside the tape",
+                    (apply, step),
+                    [(apply.site, "they are applied here"), *queries.set_at([policy])],
+                )
+
+
+def _turned_off(apply: Call) -> bool:
+    """Whether the program asked `compile` not to scale this optimizer."""
+    return any(
+        set(call.result.items) & set(apply.receiver.items)
+        for call in apply.episode.calls("compile")
+    )

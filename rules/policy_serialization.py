@@ -1,0 +1,32 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from precision_lint.analysis.facts import Facts
+from precision_lint.findings import Finding
+from precision_lint.keras import (
+    queries,
+)
+from precision_lint.registry import rule
+
+
+@rule("PRC109", "policy-serialization")
+def check(facts: Facts) -> Iterator[Finding]:
+    """The private `policy.serialize` and `policy.deserialize` are gone.
+
+    A policy is fully described by its name.
+
+    Bad:
+        from keras.mixed_precision import policy
+
+        config = policy.serialize(layer.dtype_policy)
+
+    Good:
+        config = layer.dtype_policy.name
+
+    Fix: Safe. It writes a helper that keeps the stored format, and that raises on a config with
+    a loss scale. Unsafe if the project gives any policy a loss scale.
+    """
+    for use in queries.uses(facts, "serialize", "deserialize"):
+        if use.role != "holder":
+            yield use.finding("store the policy's `name`, and rebuild it with `Policy(name)`")

@@ -1,0 +1,69 @@
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from precision_lint.analysis.facts import Access, Facts, by_site
+from precision_lint.findings import Finding
+from precision_lint.keras import (
+    queries,
+    vocabulary,
+)
+from precision_lint.keras.objects import Layer, Policy
+from precision_lint.registry import rule
+
+
+@rule("PRC111", "removed-attribute")
+def check(facts: Facts) -> Iterator[Finding]:
+    """A policy, wrapper or layer has lost the attribute that is used here.
+
+    Policies have no `loss_scale` or `should_cast_variables`, and a wrapper's `loss_scale` is no
+    longer an object to call. Keras 3 also drops `_compute_dtype` and `experimental_autocast`.
+
+    Bad:
+        optimizer = keras.mixed_precision.LossScaleOptimizer(keras.optimizers.SGD())
+        print(optimizer.loss_scale())
+
+    Good:
+        optimizer = keras.mixed_precision.LossScaleOptimizer(keras.optimizers.SGD())
+        print(optimizer.loss_scale)
+
+    Fix: Safe. `policy.loss_scale` becomes `"dynamic"`, a number or `None`, which is unsafe if it
+    is printed, and is left if it is used as an object.
+    """
+    yield from _policy_attributes(facts)
+    for site, visits in by_site(facts.events(Access, "loss_scale")).items():
+        member = getattr(site.parent, "attr", None) in vocabulary.LOSS_SCALE_MEMBERS
+        if (site.call or member) and queries.is_wrapper(visits):
+            message = "a wrapper's `loss_scale` is no longer a `LossScale` object"
+            keras3 = site.module.target == "keras3"
+            read = "scale_loss(1.0)" if keras3 else "loss_scale"
+            yield Finding(site, message, f"the current scale is `optimizer.{read}`", "wrapper")
+    for access in facts.events(Access, "_compute_dtype"):
+        if (
+            access.site.module.target == "keras3"
+            and access.receiver.of(Layer)
+            and not access.stored
+        ):
+            message = "Keras 3 layers have no `_compute_dtype`"
+            yield Finding(access.site, message, "use `compute_dtype`", "layer")
+    for call in facts.calls("add_weight"):
+        if call.site.module.target == "keras3" and "experimental_autocast" in call.args.keywords:
+            message = "Keras 3 has no `experimental_autocast`"
+            yield Finding(call.site, message, "use `autocast`", "weight")
+
+
+def _policy_attributes(facts: Facts) -> Iterator[Finding]:
+    accesses = facts.events(Access, "loss_scale", "should_cast_variables")
+    carried = queries.carries_scales(facts)
+    for site, visits in by_site(access for access in accesses if not access.stored).items():
+        policies = [policy for visit in visits for policy in visit.receiver.of(Policy)]
+        if not isinstance(site.node, ast.Attribute):
+            continue
+        if site.node.attr == "should_cast_variables":
+            advice = "compare `compute_dtype` with `variable_dtype`"
+            yield Finding(site, "a policy has no `should_cast_variables`", advice, "casts")
+        elif any(policy.legacy or not (carried or policy.cls) for policy in policies):
+            advice = "keep the scale in a variable of your own, or read it from the optimizer"
+            because = queries.set_at(policies)
+            yield Finding(site, "a policy has no `loss_scale`", advice, "policy", because)

@@ -1,0 +1,63 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from precision_lint.analysis.facts import Call, Facts
+from precision_lint.findings import Finding
+from precision_lint.keras import (
+    gradients,
+    queries,
+)
+from precision_lint.keras.objects import Optimizer
+from precision_lint.registry import rule
+
+
+@rule("PRC307", "scaled-gradients-used")
+def check(facts: Facts) -> Iterator[Finding]:
+    """Gradients are clipped or measured while they are still scaled.
+
+    The threshold is then compared with values 32768 times too large, and what is left is
+    divided by the scale again. Gradients that no optimizer applies are not reported.
+
+    Bad:
+        with tf.GradientTape() as tape:
+            scaled_loss = optimizer.get_scaled_loss(loss_of(model))
+        gradients, _ = tf.clip_by_global_norm(tape.gradient(scaled_loss, weights), 1.0)
+        optimizer.apply_gradients(zip(optimizer.get_unscaled_gradients(gradients), weights))
+
+    Good:
+        with tf.GradientTape() as tape:
+            scaled_loss = optimizer.get_scaled_loss(loss_of(model))
+        gradients = optimizer.get_unscaled_gradients(tape.gradient(scaled_loss, weights))
+        gradients, _ = tf.clip_by_global_norm(gradients, 1.0)
+        optimizer.apply_gradients(zip(gradients, weights))
+
+    Fix: Unsafe: the gradients are unscaled first, which changes the updates.
+    """
+    applied: dict[Call | None, list[tuple[Call, queries.Step]]] = {}
+    for apply in facts.calls(gradients.APPLY):
+        for step in queries.steps(apply):
+            applied.setdefault(step.flow.taken, []).append((apply, step))
+    for call in facts.calls("measure"):
+        flows = gradients.flows_of(call.tensors)
+        if not call.live or "allows for the scale" in call.notes or any(f.unscaled for f in flows):
+            continue
+        for flow in flows:
+            bare = flow.scaled and all(
+                isinstance(o, Optimizer) and o.scaling == "none" for o in flow.scaled.scalers.items
+            )
+            if (
+                flow.power > 0
+                and flow.scaled
+                and not flow.manual
+                and not bare
+                and flow.taken in applied
+            ):
+                verb = "clipped" if call.api and "clip" in call.api.name else "measured"
+                yield Finding(
+                    call.site,
+                    f"these gradients are {verb} while still multiplied by the loss scale",
+                    "unscale them first, or let the inner optimizer clip with `global_clipnorm`",
+                    applied[flow.taken],
+                    [(flow.scaled.site, "the loss is scaled here")],
+                )

@@ -1,0 +1,25 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from precision_lint.analysis.facts import Facts
+from precision_lint.findings import Finding
+from precision_lint.registry import rule
+
+
+@rule("PRC001", "syntax-error")
+def check(facts: Facts) -> Iterator[Finding]:
+    """A file or notebook cell cannot be decoded or parsed.
+
+    Code that does not parse is not checked, so a clean run would say nothing about it. This rule
+    is on whatever `--select` names, unless it is ignored.
+
+    Bad:
+        print "training"
+
+    Good:
+        print("training")
+
+    Fix: None.
+    """
+    return iter(())  # The engine reports it, since such a file yields no facts.

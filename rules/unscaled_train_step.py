@@ -1,0 +1,54 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from precision_lint.analysis.facts import Facts
+from precision_lint.findings import Finding
+from precision_lint.keras import (
+    queries,
+)
+from precision_lint.registry import rule
+
+
+@rule("PRC122", "unscaled-train-step", targets=("keras3",))
+def check(facts: Facts) -> Iterator[Finding]:
+    """A `train_step` or loop from Keras 2 never scales its loss, but its optimizer is wrapped.
+
+    On Keras 2 that did no harm. On Keras 3 the wrapper, which `compile` adds unasked under
+    `mixed_float16`, divides every gradient by the scale, so the model hardly moves.
+
+    Bad:
+        tf.keras.mixed_precision.set_global_policy("mixed_float16")
+
+        class Trainer(keras.Model):
+            def train_step(self, data):
+                with tf.GradientTape() as tape:
+                    loss = self.loss_of(data)
+                gradients = tape.gradient(loss, self.weights)
+                self.optimizer.apply_gradients(zip(gradients, self.weights))
+
+    Good:
+        tf.keras.mixed_precision.set_global_policy("mixed_float16")
+
+        class Trainer(keras.Model):
+            def train_step(self, data):
+                with tf.GradientTape() as tape:
+                    loss = self.optimizer.scale_loss(self.loss_of(data))
+                gradients = tape.gradient(loss, self.weights)
+                self.optimizer.apply_gradients(zip(gradients, self.weights))
+
+    Fix: Safe. It multiplies the gradients by the scale that the optimizer will divide by, which
+    keeps every update as it was on Keras 2. Scaling the loss, as above, also prevents underflow.
+    Unsafe if nothing shows that the code was written for Keras 2.
+    """
+    for apply, step in queries.never_scaled(facts):
+        ported = queries.written_for_keras2(apply)
+        if step.flow.taken is not None and (ported or not step.flow.manual):
+            yield Finding(
+                apply.site,
+                "Keras 3 divides these gradients by the loss scale, which they never had",
+                "pass the loss through `optimizer.scale_loss` inside the tape",
+                apply,
+                [(step.flow.taken.site, "the loss is not scaled here"), *queries.wrapped_at(step)],
+                unless=None if ported else "PRC302",
+            )

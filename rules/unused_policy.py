@@ -1,0 +1,62 @@
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from precision_lint.analysis.facts import Facts, by_site
+from precision_lint.analysis.modules import Site
+from precision_lint.findings import Finding
+from precision_lint.keras import (
+    queries,
+    symbols,
+)
+from precision_lint.keras.objects import Policy
+from precision_lint.registry import rule
+
+
+@rule("PRC402", "unused-policy")
+def check(facts: Facts) -> Iterator[Finding]:
+    """A policy is built and never used.
+
+    Constructing a policy changes nothing until it is set globally or given to a layer.
+
+    Bad:
+        policy = keras.mixed_precision.Policy("mixed_float16")
+
+    Good:
+        policy = keras.mixed_precision.Policy("mixed_float16")
+        keras.mixed_precision.set_global_policy(policy)
+
+    Fix: None: setting it changes what the program computes.
+    """
+    for site, calls in by_site(facts.calls(symbols.POLICY)).items():
+        policies = [policy for call in calls if call.live for policy in call.result.of(Policy)]
+        wanted = any(policy.is_half for policy in policies)
+        if wanted and not any(p.used for p in policies) and _goes_nowhere(facts, site):
+            advice = "pass it to `set_global_policy`, or as a layer's `dtype`"
+            yield Finding(site, "this policy is never set or given to a layer", advice)
+
+
+def _goes_nowhere(facts: Facts, site: Site) -> bool:
+    statement = site.parent
+    if isinstance(statement, ast.Expr):
+        return not queries.expects_error(site)
+    targets = statement.targets if isinstance(statement, ast.Assign) else []
+    if (
+        len(targets) != 1
+        or not isinstance(targets[0], ast.Name)
+        or isinstance(site.scope, ast.ClassDef)
+    ):
+        return False
+    name, project = targets[0].id, facts.project
+    if isinstance(site.scope, ast.Module):
+        importers = project.importers[site.module.path]
+        if any(name.encode() in project.code(importer) for importer in importers):
+            return False
+    reads = [site.at(node) for node in site.module.names[name] if isinstance(node.ctx, ast.Load)]
+    return all(_is_printed(read) for read in reads)
+
+
+def _is_printed(read: Site) -> bool:
+    call = getattr(read.statement, "value", None)
+    return isinstance(call, ast.Call) and getattr(call.func, "id", None) == "print"

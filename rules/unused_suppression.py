@@ -1,0 +1,24 @@
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from precision_lint.analysis.facts import Facts
+from precision_lint.findings import Finding
+from precision_lint.registry import rule
+
+
+@rule("PRC002", "unused-suppression", default=False)
+def check(facts: Facts) -> Iterator[Finding]:
+    """A comment suppresses a finding that is not there.
+
+    It would hide a real finding that appears on that line later.
+
+    Bad:
+        keras.mixed_precision.set_global_policy("mixed_float16")  # noqa: PRC102
+
+    Good:
+        keras.mixed_precision.set_global_policy("mixed_float16")
+
+    Fix: None.
+    """
+    return iter(())  # The engine reports it, once every other rule has run.
