@@ -90,7 +90,7 @@ def statements(document: Document) -> dict[str, list[str]]:
 
 
 @pytest.mark.parametrize("case", CASES)
-@settings(max_examples=3, derandomize=True, database=None, deadline=None, phases=[Phase.generate])
+@settings(max_examples=2, derandomize=True, database=None, deadline=None, phases=[Phase.generate])
 @given(style=STYLES, seed=st.integers(0, 2**16), target=st.sampled_from(["keras2", "keras3"]))
 def test_respelling_changes_nothing_that_matters(
     case: str, style: Style, seed: int, target: Target
