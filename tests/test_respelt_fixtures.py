@@ -12,11 +12,11 @@ from random import Random
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
-from precision_lint.engine.run import run
 from respelling import Style, code_tokens, respell
 from scratch import fixture_cases, project
 
 from precision_lint import config
+from precision_lint.engine.run import run
 from precision_lint.settings import Target
 from precision_lint.source.document import Document, SourceError, load
 from precision_lint.source.lexer import tokens
