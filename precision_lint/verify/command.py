@@ -5,10 +5,11 @@ import signal
 import sys
 from enum import Enum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, get_args
 
 import typer
 
+from precision_lint.settings import Target
 from precision_lint.verify.results import VerifyError, exit_status
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -122,7 +123,7 @@ def verify(
             packages=tuple(packages or ()),
             fix_flags=("--unsafe-fixes",) * unsafe_fixes + (("--select", select) if select else ()),
         )
-        targets = tuple(choice.value for choice in dict.fromkeys(target or ()))
+        targets = tuple(name for name in get_args(Target) if name in (target or ()))
         asked = request.Request(script, tuple(args or ()), before, targets, record, against, html)
         results = request.carry_out(asked, options)
         if results:

@@ -52,7 +52,8 @@ _ACCELERATED = {
 }
 
 _PIN_FILES = ("*requirements*.txt", "requirements/*.txt", "setup.py", "setup.cfg", "pyproject.toml")
-_PIN = r"""(?im)^[^#\n]*?(?<![\w-])tensorflow(?:[-_][cg]pu)?["']?\s*(?:=\s*["'])?(?:[<>=~!]+\s*[\d.*]+\s*,\s*)*"""
+_PIN = r"""(?im)^[^#\n]*?(?<![\w-])tensorflow(?:[-_][cg]pu)?["']?\s*"""
+_PIN += r"""(?:=\s*["'])?(?:[<>=~!]+\s*[\d.*]+\s*,\s*)*"""
 _BEFORE_2_4 = r"""(?:(?:==?|~=?|<=)?\s*2\.[0-3](?!\d)|<\s*2\.[1-4](?:\.0)?(?![\d.]))"""
 
 

@@ -114,6 +114,7 @@ def _record(
         if reason := unusable(run.trace):
             failures.append(f"{case.name}: {reason}")
             continue
+        verifier.control(case.original, run, options)
         path = shutil.copyfile(run.path, _trace_path(request, place, case))
         steps, framework = len(run.trace["steps"]), run.trace["runtime"]["framework"]
         print(f"Recorded {steps} steps of {case.name} on {framework} in {path}", file=sys.stderr)

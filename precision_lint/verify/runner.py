@@ -33,6 +33,7 @@ class Run(NamedTuple):
     trace: Trace
     path: Path
     log: str = ""
+    worker: Worker | None = None  # what made it, unless it comes from a file
 
 
 class Runner:
@@ -59,6 +60,7 @@ class Runner:
         options: Options,
         reference: Path | None = None,
         inject_at: Mapping[str, int] | None = None,
+        jitter: float = 0.0,
     ) -> Run:
         worker.runtime()
         folder = Path(tempfile.mkdtemp(dir=self._scratch))
@@ -72,6 +74,7 @@ class Runner:
             "steps": options.steps,
             "inject_at": dict(inject_at or {}),
             "seed": options.seed,
+            "jitter": jitter,
             "device": options.device,
             "tpu": options.tpu,
             "timeout": options.timeout,
@@ -95,7 +98,7 @@ class Runner:
                 "raise --timeout"
             )
         try:
-            return Run(traces.load(output), output, tail)
+            return Run(traces.load(output), output, tail, worker)
         except VerifyError:
             how = f"was killed by signal {-status}" if status < 0 else f"exited with {status}"
             raise VerifyError(f"{program.script.name} {how} and left no trace\n{tail}") from None

@@ -8,15 +8,15 @@ import zlib
 from pathlib import Path
 from typing import cast
 
-from precision_lint.verify.recorder.schema import FORMAT, MANIFEST, VERSION, Trace
+from precision_lint.verify.recorder.schema import CONTROL, FORMAT, MANIFEST, VERSION, Trace
 from precision_lint.verify.results import VerifyError
 
 
-def load(path: Path) -> Trace:
+def load(path: Path, member: str = MANIFEST) -> Trace:
     """The manifest. The arrays are read only by the recorder that replays them."""
     try:
         with zipfile.ZipFile(path) as archive:
-            manifest = json.loads(archive.read(MANIFEST))
+            manifest = json.loads(archive.read(member))
     except OSError as error:
         raise VerifyError(f"{path}: {error.strerror or error}") from None
     except (zipfile.BadZipFile, zlib.error, KeyError, ValueError):
@@ -31,3 +31,13 @@ def load(path: Path) -> Trace:
     if missing := sorted(Trace.__required_keys__ - manifest.keys()):
         raise VerifyError(f"{path}: the trace is damaged: it lacks `{missing[0]}`")
     return cast(Trace, manifest)
+
+
+def load_control(path: Path) -> Trace | None:
+    with zipfile.ZipFile(path) as archive:
+        return load(path, CONTROL) if CONTROL in archive.namelist() else None
+
+
+def add_control(path: Path, control: Trace) -> None:
+    with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr(CONTROL, json.dumps(control))

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import collections
 import os
+import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from precision_lint.settings import Target
-from precision_lint.verify import environments, migration
+from precision_lint.verify import environments, migration, traces
 from precision_lint.verify.cases import Case
-from precision_lint.verify.compare import compare, unusable
+from precision_lint.verify.compare import compare, tolerance, unusable
 from precision_lint.verify.programs import Program
 from precision_lint.verify.recorder.schema import Trace
 from precision_lint.verify.results import Result, VerifyError
@@ -27,6 +28,7 @@ class Verifier:
 
     def __init__(self) -> None:
         self._runner = Runner()
+        self._control_lock = threading.Lock()
         self._recorded: dict[tuple[Program, Options], Run] = {}
 
     def __enter__(self) -> Verifier:
@@ -115,10 +117,31 @@ class Verifier:
             return result
         run.path.unlink()
         result.migrated = run.trace["runtime"]
-        compare(original.trace, run.trace, result)
+        result = compare(
+            original.trace,
+            run.trace,
+            result,
+            lambda: self.control(case.original, original, options),
+        )
         if run.trace["ending"]["how"] == "crashed" and result.verdict != "equivalent":
             result.log = run.log
         return result
+
+    def control(self, program: Program, original: Run, options: Options) -> Trace | None:
+        """The original against itself, with weights off by one rounding. Its trace keeps this."""
+        with self._control_lock:
+            control = traces.load_control(original.path)
+            if control is None and original.worker is not None:
+                jitter, options = tolerance.epsilon(original.trace), options._replace(device="cpu")
+                try:
+                    run = self._runner.run(
+                        original.worker, program, options, original.path, jitter=jitter
+                    )
+                except VerifyError:
+                    return None
+                control = run.trace
+                traces.add_control(original.path, control)
+            return control
 
     def _modern(self, target: Target, options: Options) -> Worker:
         jax = options.backend == "jax"

@@ -38,7 +38,7 @@ def unusable(original: Trace) -> str:
     if not steps and not original["calls"]:
         return "the original never trains or predicts"
     if not steps and "differentiates" in flags:
-        return "the original computes gradients, but applies them without a Keras optimizer"
+        return "the original computes gradients, but no step of a Keras optimizer was seen"
     return ""
 
 

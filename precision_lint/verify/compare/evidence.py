@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 
-from precision_lint.verify.compare import tolerance
+from precision_lint.verify.compare.tolerance import Tolerance
 from precision_lint.verify.recorder.schema import Trace
 from precision_lint.verify.results import Difference, Error, Result
 
@@ -27,9 +27,9 @@ class Stage(enum.IntEnum):
 
 
 class Evidence:
-    def __init__(self, original: Trace, migrated: Trace, result: Result) -> None:
+    def __init__(self, original: Trace, migrated: Trace, result: Result, limits: Tolerance) -> None:
         self.original, self.migrated, self.result = original, migrated, result
-        self.tolerance = tolerance.for_trace(original)
+        self.tolerance = limits
         self.crashed = migrated["ending"]["how"] == "crashed"
         self.foreign_input: int | None = None  # the clock at which a model got unreplayed data
         self._found: list[tuple[int, Stage, Difference]] = []

@@ -24,7 +24,7 @@ def compare_gradients(pairs: Sequence[StepPair]) -> None:
     limits = pairs[0].evidence.tolerance
     errors = [max(_errors(pair).values()) for pair in pairs]
     limit = _limit(errors, limits.gradients)
-    length_limit = _limit([_stretch(pair) for pair in pairs], limits.values)
+    length_limit = _limit([_stretch(pair) for pair in pairs], limits.gradient_norm)
     for pair in pairs:
         _compare_values(pair, limit, length_limit)
 

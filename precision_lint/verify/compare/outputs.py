@@ -52,9 +52,9 @@ def _compare_call(evidence: Evidence, old: Call, new: Call, step: int | None) ->
         mended = widened and measure["finite"]
         if measure["finite"] != measure["reference_finite"] and not mended:
             message = "the output is finite on one side only"
-        elif not evidence.within("outputs", step or 0, error, evidence.tolerance.values):
+        elif not evidence.within("outputs", step or 0, error, evidence.tolerance.outputs):
             message = f"the output is off by {error:.2g}; the tolerance is "
-            message += f"{evidence.tolerance.values:.2g}"
+            message += f"{evidence.tolerance.outputs:.2g}"
         else:
             continue
         values = number(measure["worst"][0]), number(measure["worst"][1])

@@ -1,4 +1,4 @@
-"""Compares the optimizer steps: scaling, loss, skipping, settings and updates."""
+"""Compares the optimizer steps: scaling, loss, skipping and settings."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from precision_lint.verify.compare import tolerance
 from precision_lint.verify.compare.evidence import Evidence, Stage, number
 from precision_lint.verify.compare.gradients import compare_gradients
 from precision_lint.verify.compare.pair import StepPair
+from precision_lint.verify.compare.updates import compare_updates, rewritten
 from precision_lint.verify.recorder.schema import Optimizer
 from precision_lint.verify.results import Difference, StepSummary
 
@@ -37,7 +38,7 @@ def _compare(pair: StepPair) -> None:
     _compare_reaction(pair)
     if pair.applied:
         _compare_settings(pair)
-        _compare_updates(pair)
+        compare_updates(pair)
     scales, skipped = (old["scale"], new["scale"]), (old["skipped"], new["skipped"])
     pair.evidence.result.steps.append(
         StepSummary(pair.label, old["number"], old["injected"], losses, scales, skipped)
@@ -76,7 +77,7 @@ def _compare_loss(pair: StepPair) -> tuple[float | None, float | None]:
     old, new = pair.old["objective"], pair.new["objective"]
     if old is None or new is None:
         return None, None
-    scaled, limit = pair.optimizers[0]["scales_loss"], pair.evidence.tolerance.values
+    scaled, limit = pair.optimizers[0]["scales_loss"], pair.evidence.tolerance.loss
     old_scale = pair.old["scale"] if scaled else 1.0
     loss = old / old_scale
     if not (math.isfinite(old) and math.isfinite(new)):  # what follows from it is compared
@@ -113,7 +114,10 @@ def _compare_reaction(pair: StepPair) -> None:
         states = ["skipped" if step["skipped"] else "applied" for step in (old, new)]
         pair.differs(Stage.SKIPPING, "skipped-step", f"only one side skips {occasion}", *states)
         return
-    if old["finite"] != new["finite"]:
+    if old["finite"] and not new["finite"] and old["injected"] and rewritten(pair) == "Ftrl":
+        message = "Ftrl used to set a weight to zero on a non-finite gradient; now it becomes NaN"
+        pair.evidence.result.note("warning", "ftrl-non-finite", message)
+    elif old["finite"] != new["finite"]:
         states = ["finite" if step["finite"] else "not finite" for step in (old, new)]
         message = f"the weights stay finite after {occasion} on one side only"
         pair.differs(Stage.UPDATES, "non-finite-weights", message, *states)
@@ -154,49 +158,3 @@ def _compare_settings(pair: StepPair) -> None:
             cause = "learning-rate" if name == "learning_rate" else "hyperparameter"
             message = f"the optimizer's {name} differs"
             pair.differs(Stage.SETTINGS, cause, message, old.get(name), new.get(name))
-
-
-def _framework_change(pair: StepPair, key: str) -> tuple[str, str] | None:
-    """The known change in the update rule that covers this weight."""
-    old, new = pair.optimizers
-    momentum = "momentum" in pair.old["settings"]
-    if (old["generation"] == "v2") == (new["generation"] == "v2") or old["kind"] != new["kind"]:
-        return None
-    if old["kind"] == "RMSprop" and not momentum:
-        return "rmsprop-epsilon", "RMSprop now adds epsilon under the square root"
-    if old["kind"] == "Nadam":
-        return "nadam-schedule", "Nadam's momentum schedule changed"
-    if key in pair.old["sparse"] and old["kind"] in (
-        "SGD",
-        "RMSprop",
-        "Adadelta",
-        "Adamax",
-        "Ftrl",
-    ):
-        stateful = momentum or old["kind"] != "SGD"
-        change = f"{old['kind']} now also updates the rows that a sparse gradient leaves out"
-        return ("sparse-update", change) if stateful else None
-    return None
-
-
-def _compare_updates(pair: StepPair) -> None:
-    evidence, step = pair.evidence, pair.old["number"]
-    for key, measure in pair.new["updates"].items():
-        if measure is None:
-            continue
-        weight = evidence.original["weights"][key]
-        limit = tolerance.for_update(weight["dtype"])
-        # An update is the difference of two rounded weights, so a small one is known less well.
-        rounding = tolerance.EPSILON.get(weight["dtype"], 0) * pair.old["weight_norms"][key]
-        error = tolerance.relative(
-            measure["distance"], measure["reference_norm"] + rounding / limit
-        )
-        if error > limit and (change := _framework_change(pair, key)):
-            message = (
-                f"{change[1]}. At step {step} the update of {weight['name']} has length "
-                f"{measure['norm']:.3g}, not {measure['reference_norm']:.3g} (off by {error:.2g})"
-            )
-            evidence.result.note("warning", change[0], message)
-        elif not evidence.within("updates", step, error, limit):
-            message = f"equal gradients give an update that is off by {error:.2g}"
-            pair.differs(Stage.UPDATES, "updates", message, *measure["worst"], layer=weight["name"])

@@ -10,24 +10,31 @@ from precision_lint.verify.recorder.schema import Measure, Trace
 
 EPSILON = {"bfloat16": 2.0**-7, "float16": 2.0**-10, "float32": 2.0**-23, "float64": 2.0**-52}
 SETTING = 1e-5  # a hyperparameter is float32 in one version and a Python float in another
+USEFUL = 0.45  # a wider tolerance would let a wrong factor of two through
 SMALL_LOSS = 0.1  # a loss below this is compared as if it were this large
 
 
 class Tolerance(NamedTuple):
-    values: float  # outputs, the loss, the length of the whole gradient
+    outputs: float
+    loss: float
+    gradient_norm: float
     gradients: float  # one weight's gradient, which jumps when a ReLU or a maximum flips
 
 
-def for_trace(trace: Trace) -> Tolerance:
+def epsilon(trace: Trace) -> float:
     dtypes = {layer["compute_dtype"] for layer in trace["layers"]}
     dtypes.update(dtype for call in trace["calls"].values() for dtype in call["dtypes"])
-    root = math.sqrt(max(EPSILON.get(dtype, 0) for dtype in {*dtypes, "float32"}))
-    return Tolerance(root, 4 * root)
+    return max(EPSILON.get(dtype, 0) for dtype in {*dtypes, "float32"})
+
+
+def for_trace(trace: Trace) -> Tolerance:
+    root = math.sqrt(epsilon(trace))
+    return Tolerance(root, root, root, 4 * root)
 
 
 def for_outlier(usual: float) -> float:
-    """What a single step may reach. It stays below what a wrong factor of two gives."""
-    return max(usual, min(4 * usual, 0.45))
+    """What a single step may reach."""
+    return max(usual, min(4 * usual, USEFUL))
 
 
 def for_update(dtype: str) -> float:

@@ -66,12 +66,17 @@ def seed(session: Session) -> None:
     np.random.seed(number)
     if session.bridge.tf:
         session.bridge.tf.random.set_seed(number)
-    seeds = random.Random(number)
+    seeds, private = random.Random(number), np.random.RandomState(number)
 
     def default_rng(original: Any, /, seed: Any = None) -> Any:
         return original(seeds.getrandbits(32) if seed is None else seed)
 
+    def randint(original: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Keras draws its own seeds here, a different number of them in each version."""
+        return (original if called_by_script() else private.randint)(*args, **kwargs)
+
     wrap(np.random, "default_rng", default_rng)
+    wrap(np.random, "randint", randint)
 
 
 def install(session: Session) -> None:
@@ -104,12 +109,20 @@ def install(session: Session) -> None:
             wrap(cls, "__call__", partial(draw, "random"))
 
 
+def _trace_dataset_function(original: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """The input pipeline is not observed, but a `for` over a dataset in a graph is a scan."""
+    name = str(args[2] if len(args) > 2 else kwargs.get("transformation_name"))
+    if name.endswith(("scan()", "reduce()")):
+        return original(*args, **kwargs)
+    return quietly(original, *args, **kwargs)
+
+
 def _install_datasets(tf: Any, element: Any) -> None:
     # No seed gives the same order in every version, and a large buffer takes long to fill.
     wrap(tf.data.Dataset, "shuffle", lambda _, dataset, *args, **kwargs: dataset)
     modules = ("data.ops.dataset_ops", "data.ops.structured_function")
     for cls in loaded("StructuredFunctionWrapper", *modules):
-        wrap(cls, "__init__", quietly)
+        wrap(cls, "__init__", _trace_dataset_function)
     iterators = loaded("OwnedIterator", "data.ops.iterator_ops")
     for cls in iterators + loaded("DistributedIterator", "distribute.input_lib"):
         wrap(cls, "__next__", element)

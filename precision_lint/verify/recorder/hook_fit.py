@@ -11,6 +11,7 @@ from typing import Any, Iterator
 from .hook_data import replay
 from .patching import context, inside, is_framework, loaded, wrap, wrapped
 from .session import Session
+from .steps import MAX_OVERFLOWS
 
 ENTRIES = ("fit", "evaluate", "predict", "train_on_batch", "test_on_batch", "predict_on_batch")
 STEPS = ("train_step", "test_step", "predict_step")
@@ -47,7 +48,11 @@ def _watch_steps(session: Session, original: Any, model: Any, /, *args: Any, **k
         if not hasattr(step, "replays_batches") and session.bridge.supported():
             vars(model)[name] = wrapped(step, partial(_step, session, name))
             vars(model)[name].replays_batches = True
-    return original(model, *args, **kwargs)
+    session.keras_loops += 1
+    try:
+        return original(model, *args, **kwargs)
+    finally:
+        session.keras_loops -= 1
 
 
 def _step(session: Session, name: str, original: Any, /, *args: Any) -> Any:
@@ -59,11 +64,12 @@ def _step(session: Session, name: str, original: Any, /, *args: Any) -> Any:
 
 
 def _fit(session: Session, original: Any, /, *args: Any, **kwargs: Any) -> Any:
-    overflows, batches = session.overflows, itertools.count(1)
+    start, limit = session.progress.copy(), session.job["steps"]
+    batches = itertools.count(1)
 
     def on_train_batch_end(callback: Any, batch: int, logs: Any = None) -> None:
-        done = next(batches)
-        if done - (session.overflows - overflows) >= session.job["steps"]:
+        done, progress = next(batches), (session.progress - start).values()
+        if min(progress, default=done - MAX_OVERFLOWS) >= limit:
             callback.model.stop_training = True
             if done != (callback.params.get("steps") or 0) * callback.params.get("epochs", 1):
                 session.flag("shortened")

@@ -9,7 +9,17 @@ from typing import Any
 
 from .bridge import dtype_name, is_float
 from .hook_data import replay
-from .patching import context, find, inside, is_framework, loaded, quietly, wrap
+from .patching import (
+    called_by_script,
+    context,
+    find,
+    inside,
+    is_framework,
+    loaded,
+    quietly,
+    wrap,
+    wrapped,
+)
 from .schema import Layer
 from .session import Session
 from .weights import Weights
@@ -61,18 +71,18 @@ class LayerHooks:
     def _call(self, original: Any, layer: Any, /, *args: Any, **kwargs: Any) -> Any:
         bridge = self._bridge
         record = self._note(layer)
-        if _augments(layer):
-            args, kwargs = args[:1], {**kwargs, "training": False}
         if not bridge.supported():
             self._session.flag("graph-mode")
         if context.quiet or not bridge.supported() or bridge.is_symbolic((args, kwargs)):
             return quietly(original, layer, *args, **kwargs)
+        self._weights.synchronise()
         if context.in_layer:
             outputs = original(layer, *args, **kwargs)
             self._nested.calls.append((record, self._tensors(outputs)))
             return outputs
+        if self._session.keras_loops and not context.step and not called_by_script():
+            return quietly(original, layer, *args, **kwargs)  # Keras 2 builds on a peeked batch
         is_model = isinstance(layer, bridge.keras.Model)
-        self._weights.synchronise()
         if is_model and args and not context.step:
             args = (replay(self._session, "input", args[0], differentiable=True), *args[1:])
         self._nested.calls = []
@@ -130,6 +140,8 @@ class LayerHooks:
                 "is_output": False,
             }
             self._records[id(layer)] = (layer, created)  # the layer is kept so that its id is
+            if _augments(layer):
+                vars(layer)["call"] = wrapped(layer.call, _without_training)
             if created["kind"] not in CONTAINERS:
                 self._session.trace["layers"].append(created)
         record = self._records[id(layer)][1]
@@ -147,6 +159,10 @@ def _framework_classes(layer: Any) -> list[str]:
 def _augments(layer: Any) -> bool:
     random = any(name.startswith("Rand") for name in _framework_classes(layer))
     return random and "training" in inspect.signature(layer.call).parameters
+
+
+def _without_training(call: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return call(*args[:1], **{**kwargs, "training": False})
 
 
 def _silence(layer: Any) -> dict[str, float]:

@@ -134,6 +134,7 @@ class OptimizerHooks:
         used = [index for index, gradient in enumerate(gradients) if gradient is not None]
         # Replicas take turns inside a step, so on TensorFlow only wrapped optimizers are marked.
         marked = nested if bridge.tf is None else nested[1:]
+        self._session.flag("differentiates")
         if self._stepping[id(optimizer)] or not used or context.quiet or not bridge.supported():
             yield gradients
             return

@@ -69,7 +69,7 @@ def settings(optimizer: Any) -> dict[str, float]:
     """The hyperparameters that are set, other than the learning rate."""
     inner, found = chain(optimizer)[-1], {}
     for name in SETTINGS:
-        value: Any = getattr(inner, name, None)
+        value: Any = getattr(inner, name, getattr(inner, "_" + name, None))
         with contextlib.suppress(TypeError, ValueError):  # unset, or a schedule
             found[name] = float(value.numpy() if hasattr(value, "numpy") else value)
     return {name: value for name, value in found.items() if value}

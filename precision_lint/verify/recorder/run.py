@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import runpy
 import sys
 import tempfile
@@ -67,7 +68,7 @@ def _run_script(job: Job) -> Ending:
         return ending("unable", str(reason))
     except BaseException as error:
         if not (isinstance(error, SystemExit) and error.code in (None, 0)):
-            traceback.print_exc()
+            _print_traceback(error, mirror)
             return _crash(error, mirror, root)
     return ending("finished")
 
@@ -79,12 +80,19 @@ def _is_project_code(entry: str, root: str) -> bool:
     return within(root) and not (within(sys.prefix) or within(sys.base_prefix))
 
 
+def _print_traceback(error: BaseException, mirror: str) -> None:
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename.startswith(mirror)]
+    summary = traceback.format_exception_only(type(error), error)[-1].splitlines()[0]
+    print("Traceback, in the project's files:\n", *traceback.format_list(frames), summary, sep="")
+
+
 def _crash(error: BaseException, mirror: str, root: str) -> Ending:
     frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename.startswith(mirror)]
     where = ""
     if frames:
         where = f"{os.path.relpath(frames[-1].filename, mirror + root)}:{frames[-1].lineno}"
-    lines = [line.strip() for line in str(error).replace(mirror, "").splitlines() if line.strip()]
+    message = re.sub(r"\x1b\[\d+m", "", str(error)).replace(mirror, "")
+    lines = [line.strip() for line in message.splitlines() if line.strip()]
     if lines and "in user code" in lines[0]:  # AutoGraph puts a traceback before the message
         start = [i for i, line in enumerate(lines) if line.startswith(type(error).__name__ + ":")]
         lines = lines[start[0] :] if start else lines[-1:]

@@ -7,6 +7,7 @@ from typing import Literal, TypedDict
 FORMAT = "precision-lint-trace"
 VERSION = 1
 MANIFEST = "trace.json"
+CONTROL = "control.json"  # optional: the manifest of the original, replayed with jittered weights
 
 
 class Job(TypedDict):
@@ -20,6 +21,7 @@ class Job(TypedDict):
     steps: int
     inject_at: dict[str, int]  # optimizer index -> step, where the usual step is never reached
     seed: int
+    jitter: float  # the relative error that a control run gives each weight
     device: str
     tpu: str | None
     timeout: float

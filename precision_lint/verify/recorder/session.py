@@ -58,8 +58,11 @@ class Session:
         self.archive = Archive(job["output"], job["reference"])
         self.replaying = job["reference"] is not None
         self.clocks: collections.Counter[int] = collections.Counter()  # steps run, by replica
-        self.overflows = 0  # steps skipped without the verifier's doing
+        # By optimizer: its steps, without those that overflowed by themselves.
+        self.progress: collections.Counter[int] = collections.Counter()
+        self.keras_loops = 0  # calls of fit, evaluate and the like that are under way
         self._counts: collections.Counter[str] = collections.Counter()
+        self._noise = np.random.RandomState(0)
         self._preloaded = set(sys.modules)
         self.trace: Trace = {
             "format": FORMAT,
@@ -88,6 +91,12 @@ class Session:
         device = self.bridge.device(tensor)
         if device not in self.trace["devices"]:
             self.trace["devices"].append(device)
+
+    def jitter(self, weight: Array) -> Array:
+        """In a control run, the weight as if it had been rounded differently."""
+        if not self.job["jitter"]:
+            return weight
+        return weight * (1 + self.job["jitter"] * self._noise.uniform(-1, 1, weight.shape))
 
     def _count(self, channel: str) -> int:
         self._counts[channel] += 1

@@ -145,17 +145,21 @@ class StepLog:
         before = self._before.pop(replica)
         self.session.clocks[replica] += 1
         step = self._steps.get(self._numbers[replica])
+        if replica == 0:
+            if step is not None:
+                self._close(step, float(scale), int(iterations), zip(keys, before, after))
+            self.session.progress[self._index] = self._numbers[0] - self._overflows
         if step is None:
             return [scale, iterations, *before]
-        if replica == 0:
-            self._close(step, float(scale), int(iterations), zip(keys, before, after))
         if step["number"] in self._reference:
             iterations = np.array(self._reference[step["number"]]["iterations"])
         if step["injected"]:
             return [scale, iterations, *before]
         if replica == 0 or self.session.replaying:
             stored = [self._share("weight", step, key, new) for key, new in zip(keys, after)]
-            after = [old if new is None else new for old, new in zip(after, stored)]
+            after = [
+                old if new is None else self.session.jitter(new) for old, new in zip(after, stored)
+            ]
         return [scale, iterations, *after]
 
     def _close(self, step: Step, scale: float, iterations: int, weights: Any) -> None:
@@ -169,7 +173,6 @@ class StepLog:
                 step["weight_norms"][key] = norm(sample(before))
         if step["skipped"] and not step["injected"] and self._overflows < MAX_OVERFLOWS:
             self._overflows += 1
-            self.session.overflows += 1
         self.session.trace["steps"].append(step)
 
     def _share(self, what: str, step: Step, key: str, array: Array) -> Array | None:

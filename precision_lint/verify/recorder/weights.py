@@ -79,4 +79,4 @@ class Weights:
 
     def _initial(self, key: str, arrays: list[Array]) -> list[Array]:
         stored = self.session.archive.share(f"initial/{key}", arrays[0])
-        return arrays if stored is None else [stored]
+        return arrays if stored is None else [self.session.jitter(stored)]
