@@ -93,7 +93,7 @@ def _cases(request: Request) -> list[Case]:
     if request.before:
         original = programs.earlier(program, request.before)
         return [Case(name, original, dict.fromkeys(targets, program))]
-    return [Case(name, program, dict.fromkeys(targets, program if request.against else None))]
+    return [Case(name, program, dict.fromkeys(targets, None))]
 
 
 def _trace_path(request: Request, place: Path, case: Case) -> Path:
@@ -128,6 +128,9 @@ def _replay(
     paths = [_trace_path(request, place, case) for case in found]
     originals = [Run(traces.load(path), path) for path in paths]
     for case, original in zip(found, originals, strict=True):
+        if not traces.records(original.trace, case.original):  # so it has been migrated since
+            migrated = {t: program or case.original for t, program in case.migrated.items()}
+            case = case._replace(migrated=migrated)
         for target in case.migrated:
             result = verifier.replay(case, target, original, options)
             if original.trace["args"] != list(case.original.args):

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import zipfile
 import zlib
 from pathlib import Path
 from typing import cast
 
+from precision_lint.verify.programs import Program
 from precision_lint.verify.recorder.schema import CONTROL, FORMAT, MANIFEST, VERSION, Trace
 from precision_lint.verify.results import VerifyError
 
@@ -31,6 +33,15 @@ def load(path: Path, member: str = MANIFEST) -> Trace:
     if missing := sorted(Trace.__required_keys__ - manifest.keys()):
         raise VerifyError(f"{path}: the trace is damaged: it lacks `{missing[0]}`")
     return cast(Trace, manifest)
+
+
+def records(trace: Trace, program: Program) -> bool:
+    """Whether the program is still the code that the trace was recorded from."""
+    files = {program.root / name: digest for name, digest in trace["sources"].items()}
+    return all(
+        path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == digest
+        for path, digest in {**files, program.script: trace["script"]}.items()
+    )
 
 
 def load_control(path: Path) -> Trace | None:

@@ -109,8 +109,9 @@ class Verifier:
                 program, result.findings = migration.migrate(
                     case.original, target, options.fix_flags
                 )
-                if not program.changes:
-                    result.note("note", "unchanged", "the migration changed no file")
+                count = len(program.changes)
+                message = f"`--fix` changed {count} file{'s' * (count != 1)} in a temporary copy"
+                result.note("note", "migrated", message)
             run = self._runner.run(self._modern(target, options), program, options, original.path)
         except VerifyError as error:
             result.reason = str(error)

@@ -73,6 +73,12 @@ def test_a_trace_that_cannot_be_read_says_why(tmp_path, change, message):
         traces.load(tmp_path / "other.trace")
 
 
+def test_a_trace_knows_whether_the_script_has_changed_since():
+    before, after = (programs.in_folder(STORED.with_name(f)) for f in ("before.py", "keras3.py"))
+    assert traces.records(traces.load(STORED), before)
+    assert not traces.records(traces.load(STORED), after)
+
+
 def test_a_folder_holds_fixtures_projects_and_plain_scripts(tmp_path):
     empty = ["rule/file/before.py", "rule/file/keras2.py", "rule/file/keras3.py", "helper.py"]
     empty += ["rule/tree/before/main.py", "rule/tree/keras3/main.py", "app/main.py", "app/util.py"]

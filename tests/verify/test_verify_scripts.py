@@ -89,6 +89,58 @@ def test_failures_have_their_status_and_reason(tmp_path, before, after, status, 
     assert words in (result.reason or result.differences[0].migrated)
 
 
+@pytest.mark.parametrize(
+    ("ending", "verdict"), [('history["loss"][50]', "equivalent"), ("history()", "inconclusive")]
+)
+def test_only_an_error_that_the_early_stop_explains_is_excused(tmp_path, ending, verdict):
+    source = f"""
+        model.compile("sgd", "mse")
+        history = model.fit(x, x[:, :1], epochs=10**6, verbose=0).history
+        {ending}
+    """
+    result = verify(tmp_path, source)
+    assert result.verdict == verdict
+    assert ("stopped-by-error" in [note.name for note in result.notes]) == (verdict == "equivalent")
+
+
+def test_a_loop_inside_a_graph_is_observed_and_stopped(tmp_path):
+    source = """
+        import tensorflow as tf
+        lazy = keras.Sequential([keras.layers.Dense(3), keras.layers.Dense(1)])
+        lazy(x)
+        optimizer = keras.optimizers.Adagrad(0.01)
+
+        @tf.function
+        def train():
+            for batch in tf.data.Dataset.from_tensors(x).repeat():
+                with tf.GradientTape() as tape:
+                    loss = tf.reduce_mean(lazy(batch + tf.random.normal((4, 2))) ** 2)
+                optimizer.apply_gradients(zip(tape.gradient(loss, lazy.weights), lazy.weights))
+
+        train()
+    """
+    result = verify(tmp_path, source)
+    assert_equivalent([result])
+    assert len(result.steps) == 5
+    assert [note.name for note in result.notes if note.name != "xla"] == ["stopped"]
+
+
+def test_a_model_that_amplifies_rounding_is_not_called_different(tmp_path):
+    source = """
+        import tensorflow as tf
+        keras.mixed_precision.set_global_policy("mixed_float16")
+        wide = keras.initializers.RandomNormal(stddev=1.0)
+        layers = [keras.layers.Dense(32, "tanh", kernel_initializer=wide) for _ in range(16)]
+        deep = keras.Sequential(layers)
+        deep(np.random.rand(16, 32).astype("float32"))
+    """
+    result = verify(
+        tmp_path, source, source.replace('"tanh"', "lambda h: 2 * tf.sigmoid(2 * h) - 1")
+    )
+    assert result.verdict == "inconclusive"
+    assert "the values cannot be compared" in result.reason
+
+
 def test_reads_resolve_and_writes_stay_in_scratch(tmp_path):
     project = tmp_path / "project"
     large = b"0" * (SMALL_FILE + 1)
@@ -207,3 +259,17 @@ def test_jax_cannot_judge_a_script_that_needs_tensorflow(tmp_path):
     result = replay_stored(tmp_path / "loop.py", backend="jax")
     assert result.verdict == "inconclusive"
     assert "uses `tf.GradientTape`" in result.reason
+
+
+def test_a_temporary_copy_is_migrated_and_what_remains_is_shown(tmp_path):
+    source = (FIXTURES / "stored/before.py").read_text()
+    stuck = "import tensorflow as tf\nfrom somewhere import scale, optimizer\n"
+    stuck += "scale = tf.mixed_precision.experimental.DynamicLossScale(multiplier=4)\n"
+    stuck += "tf.keras.mixed_precision.experimental.LossScaleOptimizer(optimizer, scale)\n"
+    (tmp_path / "main.py").write_text(source)
+    (tmp_path / "unused.py").write_text(stuck)
+    case = Case("case", programs.in_folder(tmp_path / "main.py"), {"keras3": None})
+    (result,) = shared_verifier().verify(case, Options())
+    assert_equivalent([result])
+    assert any(finding.startswith("unused.py:4: PRC1") for finding in result.findings)
+    assert (tmp_path / "main.py").read_text() == source

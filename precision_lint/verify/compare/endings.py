@@ -7,8 +7,15 @@ from precision_lint.verify.recorder.schema import Ending, Trace
 from precision_lint.verify.results import Difference
 
 _FRAMEWORKS = ("", "tensorflow", "keras", "tf_keras")
+_NO_CHECKPOINT = ("FileNotFoundError", "NotFoundError", "OSError")
+_PROVOKED = {
+    "shortened": ("AssertionError", "IndexError", "KeyError", "ValueError", *_NO_CHECKPOINT),
+    "undone": ("AssertionError",),
+}
 _FLAGS = {
     "aliased": "`tf.keras` was aliased to `keras`; the script used nothing else of TensorFlow",
+    "bare-keras": "the script imports `keras`, which beside tf-keras is Keras 3 and is not "
+    "observed; use `tf.keras`, or give --python with TensorFlow 2.15",
     "xla": "XLA compilation was turned off, since a compiled step cannot be observed",
     "graph-rewrite": "the mixed-precision graph rewrite does nothing on a CPU; it is not compared",
 }
@@ -17,6 +24,12 @@ _FLAGS = {
 def _crash(ending: Ending) -> str:
     where = f" at {ending['where']}" if ending["where"] else ""
     return f"{ending['error']}{where}: {ending['message']}"
+
+
+def _provoked(original: Trace) -> bool:
+    """Whether the original's error is one that less training than it expects would cause."""
+    error, flags = original["ending"]["error"], original["flags"]
+    return any(flag in flags and error in errors for flag, errors in _PROVOKED.items())
 
 
 def _install_hint(ending: Ending) -> str:
@@ -30,7 +43,7 @@ def unusable(original: Trace) -> str:
     ending, flags, steps = original["ending"], original["flags"], original["steps"]
     if ending["how"] == "unable":
         return ending["message"]
-    if ending["how"] == "crashed" and "shortened" not in flags:
+    if ending["how"] == "crashed" and not _provoked(original):
         framework = original["runtime"]["framework"]
         return f"the original crashes on {framework}: {_crash(ending)}{_install_hint(ending)}"
     if "graph-mode" in flags:
@@ -80,6 +93,6 @@ def note_limits(evidence: Evidence) -> None:
     if steps and not any(step["injected"] for step in steps):
         result.note("note", "no-injection", "too few steps ran to inject a non-finite gradient")
     for flag in sorted(_FLAGS.keys() & {*original["flags"], *evidence.migrated["flags"]}):
-        result.note("warning" if flag == "graph-rewrite" else "note", flag, _FLAGS[flag])
+        result.note("note" if flag in ("aliased", "xla") else "warning", flag, _FLAGS[flag])
     if steps and all(step["skipped"] for step in steps) and result.verdict == "equivalent":
         result.reason = "every step overflowed on both sides, so no update could be compared"

@@ -1,4 +1,4 @@
-"""Lets a script that uses nothing of TensorFlow but `tf.keras` run on Keras 3 alone."""
+"""What `tensorflow` means on JAX, and what `keras` means beside tf-keras."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from .session import Session
 
 
 def install(session: Session) -> None:
-    """Answer the script's imports of `tensorflow`; Keras itself goes on finding none."""
+    """Give the script a `tensorflow` that holds only `keras`. Keras goes on finding none."""
     keras = session.bridge.keras
 
     def missing(name: str) -> Any:
@@ -43,5 +43,17 @@ def install(session: Session) -> None:
             return stand_in
         original(".".join(parts[1:]), globals, locals, fromlist, level)
         return sys.modules[".".join(parts[1:])]
+
+    wrap(builtins, "__import__", on_import)
+
+
+def watch_for_keras_3(session: Session) -> None:
+    """Beside tf-keras, a bare `keras` is Keras 3, whose layers are not observed."""
+
+    def on_import(original: Any, /, name: str, *args: Any, **kwargs: Any) -> Any:
+        relative = args[3] if len(args) > 3 else kwargs.get("level")
+        if name.partition(".")[0] == "keras" and not relative and called_by_script():
+            session.flag("bare-keras")
+        return original(name, *args, **kwargs)
 
     wrap(builtins, "__import__", on_import)

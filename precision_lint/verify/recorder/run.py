@@ -29,12 +29,7 @@ def run(job: Job, bridge: Bridge) -> NoReturn:
     except Exception as error:
         traceback.print_exc()
         session.finish(ending("unable", f"cannot observe {bridge.framework}: {error!r}"))
-    how = _run_script(job)
-    if bridge.tf and bridge.tf.config.optimizer.get_experimental_options().get(
-        "auto_mixed_precision"
-    ):
-        session.flag("graph-rewrite")
-    session.finish(how)
+    session.finish(_run_script(job))
 
 
 def _install(session: Session) -> None:
@@ -47,6 +42,8 @@ def _install(session: Session) -> None:
     hook_files.install(session.job["mirror"], session.bridge.tf)
     if session.bridge.tf is None:
         alias.install(session)
+    elif session.bridge.keras.layers.Layer.__module__.startswith("tf_keras"):
+        alias.watch_for_keras_3(session)
 
 
 def _run_script(job: Job) -> Ending:
@@ -97,6 +94,9 @@ def _crash(error: BaseException, mirror: str, root: str) -> Ending:
         start = [i for i, line in enumerate(lines) if line.startswith(type(error).__name__ + ":")]
         lines = lines[start[0] :] if start else lines[-1:]
         lines[0] = lines[0].replace(type(error).__name__ + ": ", "", 1)
+    if lines and "Graph execution error" in lines[0]:  # as does a graph
+        start = [i for i, line in enumerate(lines) if line.startswith(("Node:", "File "))]
+        lines = lines[start[-1] + 1 :] if start else lines
     how = ending("crashed", " ".join(lines)[:500], type(error).__name__, where)
     if isinstance(error, ModuleNotFoundError):
         how["missing_module"] = error.name or ""

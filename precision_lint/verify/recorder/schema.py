@@ -133,6 +133,8 @@ class Trace(TypedDict):
     args: list[str]
     devices: list[str]
     modules: list[str]
+    script: str  # its SHA-256
+    sources: dict[str, str]  # the same for each module of the project that it imported
     flags: list[str]
     layers: list[Layer]
     weights: dict[str, Weight]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import hashlib
 import os
 import platform
 import sys
@@ -73,6 +74,8 @@ class Session:
             "args": job["args"],
             "devices": [],
             "modules": [],
+            "script": _digest(job["mirror"] + job["script"]),
+            "sources": {},
             "flags": [],
             "layers": [],
             "weights": {},
@@ -163,8 +166,21 @@ class Session:
             self.trace["ending"] = how
             imported = set(sys.modules) - self._preloaded
             self.trace["modules"] = sorted({name.partition(".")[0] for name in imported})
+            root = self.job["mirror"] + self.job["root"] + os.sep
+            for name in sorted(imported):
+                path = getattr(sys.modules.get(name), "__dict__", {}).get("__file__") or ""
+                if path.startswith(root) and os.path.isfile(path):
+                    self.trace["sources"][path[len(root) :]] = _digest(path)
+            tf = self.bridge.tf
+            if tf and tf.config.optimizer.get_experimental_options().get("auto_mixed_precision"):
+                self.flag("graph-rewrite")
             self.archive.close(self.trace)
             os._exit(0)
+
+
+def _digest(path: str) -> str:
+    with open(path, "rb") as file:
+        return hashlib.sha256(file.read()).hexdigest()
 
 
 def _same(array: Array, stored: Array) -> bool:

@@ -111,7 +111,7 @@ class StepLog:
         objectives = [self._backward.objectives.pop((replica, key), None) for key in keys]
         step = self._steps.get(number)
         if step is None:
-            self.session.flag("shortened")
+            self.session.flag("undone")
             return [np.zeros(())]
         step["replicas"] += 1
         objective = next((value for value in objectives if value is not None), None)
