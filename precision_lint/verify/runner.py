@@ -43,11 +43,11 @@ class Runner:
         self._scratch = Path(tempfile.mkdtemp(prefix="precision-lint-")).resolve()
         self._workers: dict[tuple[Path, str, str], Worker] = {}
         self._lock = threading.Lock()
-        self._stopped = False
+        self.stopped = threading.Event()
 
     def worker(self, python: Path, flavour: str, device: str = "cpu") -> Worker:
         with self._lock:
-            if self._stopped:
+            if self.stopped.is_set():
                 raise VerifyError("interrupted")
             if (python, flavour, device) not in self._workers:
                 self._workers[python, flavour, device] = Worker(python, flavour, device)
@@ -105,7 +105,7 @@ class Runner:
 
     def stop(self) -> None:
         with self._lock:
-            self._stopped = True
+            self.stopped.set()
         for worker in self._workers.values():
             worker.stop()
 

@@ -107,7 +107,7 @@ class Verifier:
             program = case.migrated[target]
             if program is None:
                 program, result.findings = migration.migrate(
-                    case.original, target, options.fix_flags
+                    case.original, target, options, self._runner.stopped
                 )
                 count = len(program.changes)
                 message = f"`--fix` changed {count} file{'s' * (count != 1)} in a temporary copy"

@@ -34,7 +34,7 @@ def chart(title: str, series: Sequence[Series], marked: Sequence[int], base: int
     points = [point for line in lines for point in line]
     if not points:
         return ""
-    steps = sorted({x for s in series for x, _ in s.points})
+    steps = sorted({x for s in series for x, _ in s.points}.union(marked))
     ticks = _ticks(min(y for _, y in points), max(y for _, y in points), whole=bool(base))
     across = _scale(steps[0] - 0.5, steps[-1] + 0.5, LEFT, WIDTH - RIGHT)
     up = _scale(ticks[0], ticks[-1], HEIGHT - BOTTOM, TOP)
@@ -42,14 +42,13 @@ def chart(title: str, series: Sequence[Series], marked: Sequence[int], base: int
         f'<rect class="marked" x="{across(x - 0.5)}" width="{across(1) - across(0):.1f}"'
         f' y="{TOP}" height="{HEIGHT - TOP - BOTTOM}"/>'
         for x in marked
-        if x in steps
     ]
     for tick in ticks:
         label = {0: f"{tick:.4g}", 10: f"1e{tick:.0f}"}.get(base) or f"{base**tick:.6g}"
         parts.append(f'<path class="grid" d="M{LEFT} {up(tick)}H{WIDTH - RIGHT}"/>')
         parts.append(f'<text x="{LEFT - 6}" y="{up(tick) + 4}" text-anchor="end">{label}</text>')
     for x in steps[:: math.ceil(len(steps) / 10)]:
-        parts.append(f'<text x="{across(x)}" y="{HEIGHT - BOTTOM + 15}">{x or "predict"}</text>')
+        parts.append(f'<text x="{across(x)}" y="{HEIGHT - BOTTOM + 15}">{x or "other"}</text>')
     parts.append(f'<text x="{(LEFT + WIDTH - RIGHT) / 2}" y="{HEIGHT - 3}">step</text>')
     for one, line in zip(series, lines, strict=True):
         path = " ".join(f"{across(x)},{up(y)}" for x, y in line)
