@@ -57,7 +57,7 @@ def test_a_stored_trace_opens_and_holds_only_json_and_plain_arrays():
     trace = traces.load(STORED)
     assert [step["scale"] for step in trace["steps"]] == [32768, 32768, 32768, 16384, 16384]
     with zipfile.ZipFile(STORED) as archive:
-        for name in set(archive.namelist()) - {"trace.json"}:
+        for name in set(archive.namelist()) - {"trace.json", "control.json"}:
             assert archive.read(name)[10:].startswith(b"{'descr': '<f"), name
 
 
