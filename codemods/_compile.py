@@ -71,9 +71,13 @@ def widen_check(draft: Draft, site: Site) -> None:
     extra = f"or {factor} is not None"
     if plain and line.end - line.start + len(extra) <= style.line_length(site.module.text):
         draft.wrap(site, "", f" {extra}")
+    elif plain and "\n" in site.text:
+        column = site.span.start - site.module.lines(site.span).start + 1
+        draft.wrap(site, "(", f"\n{' ' * column}{extra})")
     elif plain:
         indent = style.indent_at(site.module.text, site.module.span(site.statement).start)
-        draft.wrap(site, "(", f"\n{indent}{' ' * 8}{extra})")
+        inner = indent + style.continuation(site.module.text)
+        draft.wrap(site, f"(\n{inner}", f"\n{inner}{extra}\n{indent})")
     else:
         draft.wrap(site, "(", f" {extra})")
 

@@ -54,7 +54,8 @@ def removed_attribute(finding: Finding, draft: Draft) -> None:
         if member == "loss_scale" and site.module.target == "keras3":
             _current_scale(draft, whole, site)
         else:
-            draft.add(site.module, Span(site.span.end - len("loss_scale"), whole.span.end), member)
+            span = Span(site.span.end - len("loss_scale"), whole.span.end)
+            draft.replace(whole, member, span=span)
     elif style.is_simple(receiver.node):
         text = f"{receiver.text}.compute_dtype != {receiver.text}.variable_dtype"
         plain = isinstance(site.parent, ast.If | ast.Assign | ast.Return | ast.BoolOp | ast.keyword)
@@ -69,7 +70,7 @@ def _current_scale(draft: Draft, whole: Site, attribute: Site) -> None:
     if isinstance(whole.parent, ast.Attribute):
         one = f"{spelling.tensorflow(draft, whole, 'constant')}(1.0)"
     span = Span(attribute.span.end - len("loss_scale"), whole.span.end)
-    draft.add(whole.module, span, f"scale_loss({one})")
+    draft.replace(whole, f"scale_loss({one})", span=span)
 
 
 def _policy_scale(draft: Draft, site: Site, receiver: Site) -> None:

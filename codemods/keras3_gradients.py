@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from precision_lint.analysis.facts import Call, Facts, by_site
 from precision_lint.analysis.modules import Site, Span
 from precision_lint.analysis.objects import Function
+from precision_lint.analysis.values import possible
 from precision_lint.editing import helpers, spelling, style
 from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
@@ -98,7 +99,7 @@ def _unscale(draft: Draft, site: Site, calls: Sequence[Call]) -> None:
         for s in queries.steps(apply, dormant=True)
     ]
     others = {step.flow.unscaled.site for step in steps if step.flow.unscaled} - {site}
-    mixed = any(step.scales and step.untouched_by_scale for step in steps)
+    mixed = any(s.scales and s.untouched_by_scale and possible(s.condition) for s in steps)
     if direct == set(applications) and not others and not mixed:
         _gradients.remove_call(draft, site)
         return

@@ -131,15 +131,19 @@ def _reach(draft: Draft, site: Site, calls: Sequence[Call]) -> Reach:
         on_layers = [
             layer for episode in facts.episodes for layer in episode.layers if holds(layer.policy)
         ]
-        if not on_layers and not _is_local(site):
+        lost = any(not call.receiver.of(Layer) for visits in compiles.values() for call in visits)
+        if not on_layers and not _is_local(site, layers_too=not lost):
             raise NoFix("the policy is set out of sight; give its scale to the optimizer there")
         return Reach(governed, [], is_read)
     episodes = {call.episode for call in calls if not facts.is_guess(call)}
     near = facts.project.imported_from({episode.module.path for episode in episodes})
+    unseen = facts.project.imported_from({path for e in episodes for path in e.unfollowed})
     possibly = [
         place
         for place, visits in compiles.items()
-        if place not in governed and place.module.path in near and any(map(_is_unsettled, visits))
+        if place not in governed
+        and place.module.path in near
+        and any(_is_unsettled(call, place.module.path in unseen and call.episode not in episodes) for call in visits)
     ]
     trained = facts.calls("compile", gradients.APPLY, "minimize", "run model")
     in_sight = any(holds(call.policy) or holds(call.policies) for call in trained)
@@ -171,12 +175,12 @@ def _takes(call: Call, site: Site) -> bool:
     )
 
 
-def _is_unsettled(call: Call) -> bool:
+def _is_unsettled(call: Call, unseen: bool) -> bool:
     wrapped = all(isinstance(item, Optimizer) and item.is_wrapper for item in call.scalers.items)
     unknown = any(
         policy.name is None and policy.site is None for policy in call.policies.of(Policy)
     )
-    return not wrapped and (unknown or not call.receiver.of(Layer))
+    return not wrapped and (unseen or unknown or not call.receiver.of(Layer))
 
 
 def _may_compile(call: Call) -> bool:
@@ -195,17 +199,20 @@ def _may_compile(call: Call) -> bool:
     return model is not None and not later and not looped
 
 
-def _is_local(site: Site) -> bool:
-    """Whether a policy that is never set cannot leave its statement or function either."""
-    statement = site.statement
-    if isinstance(statement, ast.Assign) and statement.value is site.node:
-        target = statement.targets[0]
-        reads = site.module.names.get(getattr(target, "id", ""), [])
-        plain = all(
-            isinstance(site.module.parents[n], ast.Attribute) for n in reads if n is not target
-        )
-        return isinstance(target, ast.Name) and plain and len(reads) > 1
-    return isinstance(statement, ast.Expr) and statement.value is site.node
+def _is_local(site: Site, *, layers_too: bool) -> bool:
+    """Whether a policy that is never set is only inspected, or given to layers as `dtype`."""
+
+    def is_harmless(use: ast.AST) -> bool:
+        parent = site.module.parents[use]
+        as_dtype = isinstance(parent, ast.keyword) and parent.arg == "dtype"
+        return isinstance(parent, ast.Attribute | ast.Expr) or (layers_too and as_dtype)
+
+    statement = site.parent
+    target = statement.targets[0] if isinstance(statement, ast.Assign) else None
+    if not isinstance(target, ast.Name):
+        return is_harmless(site.node)
+    reads = [node for node in site.module.names[target.id] if node is not target]
+    return bool(reads) and all(map(is_harmless, reads))
 
 
 def _is_settled(site: Site, scale: Scale, reach: Reach) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from typing import TYPE_CHECKING
 
-from precision_lint.analysis import containers, stdlib
+from precision_lint.analysis import budget, containers, stdlib
 from precision_lint.analysis.modules import Site
 from precision_lint.analysis.objects import (
     Api,
@@ -26,13 +26,6 @@ from precision_lint.analysis.values import NEVER, NONE, Const, Value, either, on
 
 if TYPE_CHECKING:
     from precision_lint.analysis.run import Run
-
-MAX_DEPTH = 24
-MAX_STEPS = 30_000
-"""Statements in one episode, after which only calls that concern precision are followed."""
-MAX_VISITS = 24
-"""How often one episode follows one call site, unless the callee concerns precision."""
-
 
 def call(run: Run, callee: object, args: Args, site: Site) -> Value:
     result = None
@@ -72,15 +65,9 @@ def out_of_sight(run: Run, callee: object, args: Args, site: Site) -> Value:
 
 def follow(run: Run, function: Function, args: Args, site: Site) -> Value | None:
     node = function.node
-    if run.stack.count(node) > 1:
+    if not budget.allows(run, function, args, site):
+        run.episode.unfollowed.add(function.closure.module.path)
         return None
-    run.visits[site.node] += 1
-    visits = run.visits[site.node]
-    if run.steps > MAX_STEPS or visits > MAX_VISITS or len(run.stack) > MAX_DEPTH:
-        hopeless = run.steps > 2 * MAX_STEPS or len(run.stack) > 2 * MAX_DEPTH
-        if hopeless or not run.project.is_warm(function.closure.module, node):
-            run.episode.truncated |= visits <= MAX_VISITS
-            return None
     if NEVER not in run.state.path and run.trial is None and not run.rehearsing:
         run.facts.called.add(node)
     return enter(run, function, args)

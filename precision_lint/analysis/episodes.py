@@ -61,7 +61,6 @@ def _begin(run: Run, script: Episode, node: ast.AST) -> None:
     run.episode = Episode(run.module, node, script)
     run.facts.episodes.append(run.episode)
     run.steps = 0
-    run.visits.clear()
 
 
 def _rehearse(run: Run, script: Episode, function: Function) -> None:

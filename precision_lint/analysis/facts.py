@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar
 
 from precision_lint.analysis.modules import Module, Site
@@ -30,7 +31,8 @@ class Episode:
         self.script = script
         self.events: list[Event] = []
         self.layers: list[Layer] = []
-        self.truncated = False
+        self.unfollowed: set[Path] = set()
+        """The modules into which some call was not followed."""
         self.final_policy = EMPTY
 
     def calls(self, *names: str) -> list[Call]:

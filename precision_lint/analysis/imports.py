@@ -102,10 +102,11 @@ def globals_of(run: Run, path: Path) -> Frame | None:
     frame.cells["__name__"] = const(path.stem)
     current = run.keras.policy
     start = run.imported_under.get(path, current)
+    steps = run.steps
     trial, stack, run.trial, run.stack = run.trial, run.stack, None, []
     with run.state.apart(), run.keras.top_level(start) as after:
         run.execute(module.tree.body, frame)
-    run.trial, run.stack = trial, stack
+    run.trial, run.stack, run.steps = trial, stack, steps
     if after[0].options != start.options and run.project.acts_on_import(path):
         run.keras.policy = after[0]
     return frame

@@ -142,7 +142,7 @@ class Project:
         for code that sets up precision may reach anywhere.
         """
         roots = self.warmth.roots(group)
-        if any(self.is_legacy(path) or self.mentions_precision(path) for path in selected):
+        if any(path in self.warmth.compiling or self.mentions_precision(path) for path in selected):
             return roots
         above = _closure(selected, self.importers)
         return [path for path in roots if path in above]
@@ -165,7 +165,7 @@ class Project:
         return self.summary(path).precision or path in self.warmth.names
 
     def is_legacy(self, path: Path) -> bool:
-        return self.summary(path).legacy or path in self.warmth.legacy
+        return self.summary(path).legacy
 
     def acts_on_import(self, path: Path) -> bool:
         return path in self.warmth.acting

@@ -37,7 +37,7 @@ class Run:
         self.steps = 0
         self.rehearsing = False
         """Whether the next function entered has no real caller."""
-        self.visits: Counter[ast.AST] = Counter()
+        self.visits: Counter[object] = Counter()
         self.defined: dict[ast.AST, Function] = {}
         self.entered: set[ast.AST] = set()
         self.dead: list[ast.AST] = []
@@ -72,6 +72,10 @@ class Run:
     def each(self, value: Value, action: Callable[[object], Value]) -> Value:
         """Apply something that has side effects to each possibility, on a branch of its own."""
         path = self.state.path
+        if len(value.options) == 1 and not value.options[0][1]:
+            only = action(value.options[0][0])
+            self.state.path = path
+            return only if only.options else unknown()
         guards_by_item: dict[object, list[frozenset[tuple[Unknown, bool]]]] = {}
         for item, condition in value.given(path):
             guards_by_item.setdefault(item, []).append(condition)

@@ -18,7 +18,8 @@ class Summary(NamedTuple):
     precision: bool
     legacy: bool
     framework: bool
-    trains: bool
+    scaled_policy: bool
+    compiles: bool
     dynamic: bool
 
 
@@ -29,7 +30,8 @@ def summarize(data: bytes) -> Summary:
         precision,
         precision and re.search(words.LEGACY, data) is not None,
         any(word in data for word in words.FRAMEWORK),
-        any(word in data for word in words.TRAINING),
+        precision and re.search(words.SCALED_POLICY, data) is not None,
+        data.count(words.COMPILE) > data.count(b"re" + words.COMPILE),
         b"import_module" in data,
     )
 

@@ -29,7 +29,7 @@ def new_home(facts: Facts, module: Module, root: str) -> str:
     """The Keras to move a symbol to, which is the one it is in if that is public."""
     if root in (TF_KERAS, symbols.V1_ROOT):
         return TF_KERAS
-    if root == "keras" and module.target == "keras3":
+    if root == "keras" and module.target == "keras3" and TF_KERAS not in facts.layer_roots[module]:
         return root
     return "tf_keras" if root.startswith("tf_keras") else keras_root(facts, module)
 
@@ -46,7 +46,7 @@ def tensorflow(draft: Draft, site: Site, member: str) -> str:
 
 def spell(draft: Draft, site: Site, paths: Sequence[str]) -> str:
     visible = visible_imports(draft.facts, site)
-    found = through(site.module, visible, paths)
+    found = _through_retargeted(draft, site, visible, paths) or through(site.module, visible, paths)
     if found is not None:
         return found
     statement, name = new_import(draft, site, paths[0])
@@ -60,6 +60,22 @@ def spell(draft: Draft, site: Site, paths: Sequence[str]) -> str:
     else:
         draft.insert(module, start, f"{statement}; ", IMPORTS_FIRST)
     return name
+
+
+def _through_retargeted(
+    draft: Draft, site: Site, imports: Sequence[Import], paths: Sequence[str]
+) -> str | None:
+    """Use an alias of the legacy module, if this round points it at the stable one."""
+    _, in_module, member = paths[0].partition("keras.mixed_precision.")
+    for found in imports if in_module else ():
+        symbol, origin = found.api.symbol, found.api.origin
+        if symbol is None or origin is None or origin in draft.kept or not symbol.root:
+            continue
+        aliased = getattr(origin.node, "asname", None) == found.name
+        if aliased and symbol.kind == symbols.MODULE and symbol.is_stale(site.module.target):
+            draft.ties.add(origin)
+            return f"{found.name}.{member}"
+    return None
 
 
 def new_import(draft: Draft, site: Site, path: str) -> tuple[str, str]:

@@ -17,6 +17,12 @@ def indent_unit(text: str) -> str:
     return steps.most_common(1)[0][0] if steps else "    "
 
 
+def continuation(text: str) -> str:
+    """The indent of a wrapped line, which two-space styles double."""
+    unit = indent_unit(text)
+    return unit * 2 if unit == "  " else unit
+
+
 def indent_at(text: str, offset: int) -> str:
     line = text[text.rfind("\n", 0, offset) + 1 : offset]
     return line[: len(line) - len(line.lstrip())]

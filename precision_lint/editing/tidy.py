@@ -83,8 +83,7 @@ def _without(
 
 def _wraps(module: Module, old_lines: set[str], limit: int) -> list[Edit]:
     lines = module.text.split("\n")
-    unit = style.indent_unit(module.text)
-    unit = unit * 2 if unit == "  " else unit
+    unit = style.continuation(module.text)
     widest: dict[int, ast.Call] = {}
     for node in module.parents:
         if isinstance(node, ast.Call) and node.lineno == node.end_lineno:

@@ -16,7 +16,6 @@ from precision_lint.findings import Finding
 from precision_lint.selection import Selection
 from precision_lint.suppression import Suppressions
 
-RECURSION_LIMIT = 6000
 
 
 class Checker:
@@ -40,7 +39,6 @@ class Checker:
 
     def analyse(self, roots: Sequence[Path]) -> Facts:
         facts = Facts(self.project)
-        sys.setrecursionlimit(max(sys.getrecursionlimit(), RECURSION_LIMIT))
         for path in roots:
             module = self.project.module(path)
             if module is not None:
@@ -48,7 +46,7 @@ class Checker:
                     explore(facts, module)
                 except Exception:
                     self.crashed("the analysis", path)
-                    facts.episodes[-1].truncated = True
+                    facts.episodes[-1].unfollowed.add(path)
         return facts
 
     def check(self, facts: Facts) -> list[Item]:

@@ -17,6 +17,7 @@ from precision_lint.selection import Selection
 from precision_lint.settings import Settings
 from precision_lint.source.discovery import project_files
 
+RECURSION_LIMIT = 6000
 FILES_FOR_A_POOL = 120
 """With fewer files than this to parse, starting processes costs more than it saves."""
 
@@ -128,9 +129,12 @@ def _perform(project: Project, task: Task, fix: bool) -> Outcome:
         return Outcome(found, [], [], {})
     from precision_lint.engine import group
 
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(limit, RECURSION_LIMIT))
     try:
         return group.lint(project, task.group, frozenset(task.selected), fix=fix)
     finally:
+        sys.setrecursionlimit(limit)
         project.release()
 
 

@@ -70,6 +70,21 @@ class Keras:
     def is_half(self) -> bool:
         return any(policy.is_half for policy in self.policy.of(Policy))
 
+    def active_policies(self) -> tuple[object, ...]:
+        """Stands for the policies in force under which there is something to find."""
+        found = self.policy.of(Policy)
+        return tuple((p.name, p.site) for p in found if p.is_half or p.scale or p.cells)
+
+    def concerns(self, args: Args) -> bool:
+        """Whether a call is handed something whose path must not be lost."""
+        for value in args.values():
+            for item, _ in value.options:
+                if isinstance(item, Optimizer | Policy | LossScale | Tape) or traits_of(item).flow:
+                    return True
+                if isinstance(item, Api) and item.symbol is not None:
+                    return True
+        return False
+
     def forget_default(self) -> None:
         """A function with no known caller may run under any policy, unless its module set one."""
         if all(policy.default for policy in self.policy.of(Policy)):

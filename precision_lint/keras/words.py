@@ -9,7 +9,7 @@ PRECISION = (
     *(b"DTypePolicy", b"set_floatx", b"get_scaled_loss", b"get_unscaled_gradients", b"scale_loss"),
     *(b"float32_vars", b"experimental_aggregate_gradients", b"experimental_autocast"),
     *(b"should_cast_variables", b"._compute_dtype", b"loss_scaling_gradient_tape"),
-    *(b"olicy.loss_scale", b'"infer"', b"'infer'", b'"_infer"', b"'_infer'"),
+    *(b"olicy.loss_scale", b".Policy(", b"get_layer_policy", b"policy_scope", b'"infer"', b"'infer'", b'"_infer"', b"'_infer'"),
 )
 """A file with one of these is run on its own account."""
 
@@ -18,17 +18,17 @@ LEGACY = (
     rb"|PolicyV1|LossScaleOptimizerV1|set_policy|LossScale\(|Policy\([^)]*loss_scale"
 )
 
+SCALED_POLICY = rb"Policy(?:V1)?\((?:[^,()]|\([^()]*\))*(?:,\s*[^\s)]|\*)"
+"""A policy with a second argument, whose scale may be needed at any `compile`."""
+
 WARM = (
-    r"set_(?:global_|dtype_)?policy|set_floatx|LossScale|Policy(?:V1)?\(|policy_scope"
-    r"|_graph_rewrite\(|loss_scale_factor|mixed_precision\.experimental"
+    r"set_(?:global_|dtype_)?policy|set_floatx|LossScale\w*(?![\w)])|\b(?:DType)?Policy(?:V1)?\b(?![\w)])"
+    r"|policy_scope|_graph_rewrite\(|loss_scale_factor"
 )
 """Code that changes the policy or makes a wrapper, so that its callers matter too."""
 
-HANDS_ON = r"\bmixed_precision\b(?!\.global_policy)"
-"""An import or assignment that may hand the API on to other modules."""
-
 FRAMEWORK = (b"keras", b"tensorflow", b"def call(")
-TRAINING = (b".compile(", b"apply_gradients(")
+COMPILE = b".compile("
 
 ANYTHING = (
     rb"keras|tensorflow|[pP]olicy|[oO]ptimizer|[lL]oss|gradient|softmax|sigmoid|dtype|float16"

@@ -67,7 +67,7 @@ def write(changes: Sequence[Change], root: Path) -> None:
         try:
             for before, after in changes:
                 path = before.path
-                if not (os.stat(path).st_mode & 0o222 and os.access(path, os.W_OK)):
+                if os.path.exists(path) and not os.access(path, os.W_OK):
                     raise WriteError(f"{path}: not fixed, because the file is read-only")
                 _stage(path, after.data)
             if len(changes) > 1:

@@ -1,0 +1,43 @@
+"""Decides which calls are worth following. One that is not gives an unknown value.
+
+The limits count statements, never time, and belong to one module's run, so that the findings do
+not depend on the machine or on which other files are linted.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from precision_lint.analysis.modules import Site
+from precision_lint.analysis.objects import Args, Function
+from precision_lint.analysis.values import NEVER
+
+if TYPE_CHECKING:
+    from precision_lint.analysis.run import Run
+
+MAX_DEPTH = 20
+STEPS_UNDER_A_POLICY = 6000
+"""How many statements an episode runs before it follows only calls that concern precision."""
+STEPS_WITHOUT_A_POLICY = 400
+"""The same while no policy is in force, when there is far less to find."""
+MAX_VISITS = 4
+"""How often a call site is followed under one policy."""
+
+
+def allows(run: Run, function: Function, args: Args, site: Site) -> bool:
+    node, module = function.node, function.closure.module
+    if run.stack.count(node) > 1 or len(run.stack) > 2 * MAX_DEPTH:
+        return False
+    policies = run.keras.active_policies()
+    visit = site.node, policies
+    run.visits[visit] += 1
+    visits = run.visits[visit]
+    steps = run.steps
+    if run.keras.concerns(args) or run.project.is_warm(module, node):
+        return visits <= 10 * MAX_VISITS and steps < 3 * STEPS_UNDER_A_POLICY
+    near = module is run.module and len(run.stack) < 3
+    if len(run.stack) > MAX_DEPTH or visits > (4 * MAX_VISITS if near else MAX_VISITS):
+        return False
+    if policies and (NEVER not in run.state.path or near):
+        return steps < STEPS_UNDER_A_POLICY
+    return steps < (STEPS_UNDER_A_POLICY if near else STEPS_WITHOUT_A_POLICY)
