@@ -1,0 +1,54 @@
+# Needs only Python 3.10+ and make. Everything is installed into $(VENV).
+#
+#   make demo    install the tool, and show the migration of examples/legacy
+#   make check   run the linters, the type checker and every test
+#   make quick   the same, without the tests that run TensorFlow
+#   make docs    regenerate docs/rules.md
+#   make bench   measure the tool beside its peers [BENCH_FLAGS="--help"]
+
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
+PYTEST := $(BIN)/pytest -n 2 --dist loadgroup
+
+.PHONY: demo install install-dev lint check quick docs bench
+
+# --diff exits with 1 when there is something to change, which is what the demo expects.
+demo: install
+	@$(BIN)/precision-lint --diff examples/legacy; test $$? -eq 1
+
+install: $(VENV)/.installed
+install-dev: $(VENV)/.installed-dev
+
+$(BIN)/uv:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/uv
+	$(INSTALL) --compile-bytecode --editable .
+	@touch $@
+
+$(VENV)/.installed-dev: pyproject.toml | $(BIN)/uv
+	$(INSTALL) --compile-bytecode --editable ".[dev]"
+	@touch $@ $(VENV)/.installed
+
+lint: install-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy --strict precision_lint rules codemods
+
+# The tests build their TensorFlow and JAX environments on first use, in the user's cache.
+check: lint
+	$(PYTEST) $(PYTEST_FLAGS)
+
+quick: lint
+	$(PYTEST) -m "not tensorflow" $(PYTEST_FLAGS)
+
+docs: install
+	$(BIN)/python docs/generate_rules.py
+
+bench: install
+	$(BIN)/python benchmarks/run.py $(BENCH_FLAGS)
+
+include verify.mk
