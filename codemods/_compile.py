@@ -37,10 +37,15 @@ def optimizer_argument(arguments: Arguments) -> Argument | None:
 def scale_by_policy(draft: Draft, site: Site) -> None:
     """Have a helper apply whatever scale the model's policy holds when the program runs."""
     arguments = Arguments(draft, site)
-    given = optimizer_argument(arguments)
-    if given is not None and (
-        given.value.text == "None" or "with_policy_loss_scale" in given.value.text
-    ):
+    starred = [argument for argument in arguments.all if argument.starred]
+    options = None
+    if arguments.find(0, "optimizer") is None and len(starred) == 1:
+        keywords = site.module.text.startswith("**", starred[0].span.start)
+        options = starred[0].value if keywords and style.is_simple(starred[0].value.node) else None
+    if "with_policy_loss_scale" in site.text:
+        return
+    given = None if options else optimizer_argument(arguments)
+    if given is not None and given.value.text == "None":
         return
     model = getattr(arguments.node.func, "value", None)
     name = site.module.source(model) if model is not None else ""
@@ -50,7 +55,10 @@ def scale_by_policy(draft: Draft, site: Site) -> None:
         reason = f"assign the model that is compiled at {site} to a variable, and run again"
         raise NoFix(reason, (site, "the model is compiled here"))
     helper = helpers.use(draft, site, compiling_helper(draft.facts, site.module))
-    if given is None:
+    if options is not None:
+        chosen = style.quoted(site.module, f'{options.text}.get("optimizer", "rmsprop")')
+        draft.wrap(options, "dict(", f", optimizer={helper}({name}, {chosen}))")
+    elif given is None:
         arguments.append(style.quoted(site.module, f'optimizer={helper}({name}, "rmsprop")'))
     else:
         draft.wrap(given.value, f"{helper}({name}, ", ")")

@@ -143,7 +143,10 @@ def _reach(draft: Draft, site: Site, calls: Sequence[Call]) -> Reach:
         for place, visits in compiles.items()
         if place not in governed
         and place.module.path in near
-        and any(_is_unsettled(call, place.module.path in unseen and call.episode not in episodes) for call in visits)
+        and any(
+            _is_unsettled(call, place.module.path in unseen and call.episode not in episodes)
+            for call in visits
+        )
     ]
     trained = facts.calls("compile", gradients.APPLY, "minimize", "run model")
     in_sight = any(holds(call.policy) or holds(call.policies) for call in trained)
@@ -219,6 +222,8 @@ def _is_settled(site: Site, scale: Scale, reach: Reach) -> bool:
     """Whether each `compile` always got this one scale, which can be written there."""
     for place, visits in reach.governed.items():
         literal = place.module is not site.module
+        if any(keyword.arg is None for keyword in getattr(place.node, "keywords", ())):
+            return False
         if not all(_scales.is_constant(part, literal=literal) for part in scale.parts):
             return False
         for call in visits:

@@ -37,7 +37,8 @@ def check(facts: Facts) -> Iterator[Finding]:
         keras3 = apply.site.module.target == "keras3"
         policies = [p for p, _ in queries.live_policies(apply.policy, step.condition)]
         needless = all(p.compute_dtype == "bfloat16" for p in policies) and not keras3
-        if step.flow.taken is not None and not step.flow.manual and not needless:
+        assumed = step.optimizer is not None and step.optimizer.assumed
+        if step.flow.taken is not None and not assumed and not step.flow.manual and not needless:
             effect = "divides them by the scale all the same" if keras3 else "cannot protect them"
             method = "scale_loss" if keras3 else "get_scaled_loss"
             yield Finding(

@@ -43,7 +43,8 @@ def check(facts: Facts) -> Iterator[Finding]:
     """
     for apply, step in queries.never_scaled(facts):
         ported = queries.written_for_keras2(apply)
-        if step.flow.taken is not None and (ported or not step.flow.manual):
+        assumed = step.optimizer is not None and step.optimizer.assumed
+        if step.flow.taken is not None and (ported or not (step.flow.manual or assumed)):
             yield Finding(
                 apply.site,
                 "Keras 3 divides these gradients by the loss scale, which they never had",

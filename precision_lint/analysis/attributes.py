@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
 def read(run: Run, receiver: Value, name: str, site: Site) -> Value:
     run.keras.note_access(receiver, name, site, stored=False)
+    if len(receiver.options) == 1 and not receiver.options[0][1]:
+        return _read(run, receiver.options[0][0], name, site).given(run.state.path)
     return receiver.map(lambda item: _read(run, item, name, site)).given(run.state.path)
 
 

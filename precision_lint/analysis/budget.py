@@ -16,9 +16,9 @@ if TYPE_CHECKING:
     from precision_lint.analysis.run import Run
 
 MAX_DEPTH = 20
-STEPS_UNDER_A_POLICY = 6000
+STEPS_UNDER_A_POLICY = 4000
 """How many statements an episode runs before it follows only calls that concern precision."""
-STEPS_WITHOUT_A_POLICY = 400
+STEPS_WITHOUT_A_POLICY = 300
 """The same while no policy is in force, when there is far less to find."""
 MAX_VISITS = 4
 """How often a call site is followed under one policy."""
@@ -38,6 +38,8 @@ def allows(run: Run, function: Function, args: Args, site: Site) -> bool:
     near = module is run.module and len(run.stack) < 3
     if len(run.stack) > MAX_DEPTH or visits > (4 * MAX_VISITS if near else MAX_VISITS):
         return False
-    if policies and (NEVER not in run.state.path or near):
+    if near:
         return steps < STEPS_UNDER_A_POLICY
-    return steps < (STEPS_UNDER_A_POLICY if near else STEPS_WITHOUT_A_POLICY)
+    if policies and NEVER not in run.state.path:
+        return steps < STEPS_UNDER_A_POLICY
+    return steps < STEPS_WITHOUT_A_POLICY and (len(run.stack) < 8 or module is run.module)

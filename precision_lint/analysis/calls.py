@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from typing import TYPE_CHECKING
 
-from precision_lint.analysis import budget, containers, stdlib
+from precision_lint.analysis import budget, containers, definitions, stdlib
 from precision_lint.analysis.modules import Site
 from precision_lint.analysis.objects import (
     Api,
@@ -26,6 +26,7 @@ from precision_lint.analysis.values import NEVER, NONE, Const, Value, either, on
 
 if TYPE_CHECKING:
     from precision_lint.analysis.run import Run
+
 
 def call(run: Run, callee: object, args: Args, site: Site) -> Value:
     result = None
@@ -100,9 +101,10 @@ def _bind(run: Run, function: Function, args: Args, frame: Frame) -> None:
     spec = function.node.args
     named = [*spec.posonlyargs, *spec.args]
     keywords = dict(args.keywords)
+    defaults = definitions.evaluate_defaults(run, function, function.closure)
     for index, parameter in enumerate([*named, *spec.kwonlyargs]):
         name = parameter.arg
-        default = function.defaults.get(name)
+        default = defaults.get(name)
         if index < min(len(named), len(args.positional)):
             value = args.positional[index]
         elif name in keywords:

@@ -6,7 +6,7 @@ import ast
 from typing import TYPE_CHECKING
 
 from precision_lint.analysis import scopes
-from precision_lint.analysis.objects import Api, Args, Class, Frame, Function, FunctionNode
+from precision_lint.analysis.objects import Api, Args, Bound, Class, Frame, Function, FunctionNode
 from precision_lint.analysis.values import Value, one
 
 if TYPE_CHECKING:
@@ -27,20 +27,36 @@ def annotation(run: Run, node: ast.expr | None, frame: Frame) -> None:
 
 
 def closure(run: Run, node: FunctionNode, frame: Frame) -> Function:
-    spec = node.args
-    defaults = {}
-    if spec.defaults or spec.kw_defaults:
-        positional = [*spec.posonlyargs, *spec.args]
-        named = [*positional[len(positional) - len(spec.defaults) :], *spec.kwonlyargs]
-        for parameter, default in zip(named, [*spec.defaults, *spec.kw_defaults], strict=True):
-            if default is not None:
-                defaults[parameter.arg] = run.evaluate(default, frame)
     scope = frame.parent if frame.is_class and frame.parent else frame
     scope.captured = True
-    made = Function(node, scope, defaults)
+    made = Function(node, scope)
+    if (
+        frame.module is run.module
+        or frame.function is not None
+        or (frame.is_class and _names_a_default(node))
+    ):
+        evaluate_defaults(run, made, frame)
     if frame.module is run.module and run.trial is None:
         run.defined.setdefault(node, made)
     return made
+
+
+def _names_a_default(node: FunctionNode) -> bool:
+    return any(isinstance(default, ast.Name) for default in node.args.defaults)
+
+
+def evaluate_defaults(run: Run, function: Function, frame: Frame) -> dict[str, Value]:
+    """In a module that is only imported, this waits until the function is called."""
+    if function.defaults is None:
+        spec = function.node.args
+        positional = [*spec.posonlyargs, *spec.args]
+        named = [*positional[len(positional) - len(spec.defaults) :], *spec.kwonlyargs]
+        pairs = zip(named, [*spec.defaults, *spec.kw_defaults], strict=True)
+        function.defaults = {}
+        for parameter, default in pairs:
+            if default is not None:
+                function.defaults[parameter.arg] = run.evaluate(default, frame)
+    return function.defaults
 
 
 def function(run: Run, node: ast.FunctionDef | ast.AsyncFunctionDef, frame: Frame) -> bool:
@@ -89,16 +105,18 @@ def klass(run: Run, node: ast.ClassDef, frame: Frame) -> bool:
 def _decorate(
     run: Run, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef, made: Value, frame: Frame
 ) -> list[str]:
-    """Name the outside decorators, and run the project's own for what they register.
+    """Name the outside decorators, and run those of the project's own that fill a registry.
 
     The decorated name keeps the plain definition, since a wrapper is expected to call it.
     """
     names = []
     for decorator in node.decorator_list:
-        value = run.evaluate(decorator, frame)
-        if value.of(Function):
-            run.call(value, Args([made]), frame.site(decorator))
-        elif isinstance(decorator, ast.Call):
-            value = run.evaluate(decorator.func, frame)
+        called = decorator.func if isinstance(decorator, ast.Call) else decorator
+        value = run.evaluate(called, frame)
         names += [api.name.rpartition(".")[2] for api in value.of(Api)]
+        registers = value.has(Function, Bound) and "regist" in ast.unparse(called).lower()
+        if called is not decorator and (registers or frame.module is run.module):
+            value = run.evaluate(decorator, frame)
+        if registers:
+            run.call(value, Args([made]), frame.site(decorator))
     return names

@@ -8,6 +8,7 @@ from precision_lint.analysis import calls
 from precision_lint.analysis.facts import Episode, Facts
 from precision_lint.analysis.modules import Module, Site
 from precision_lint.analysis.objects import Args, Class, Frame, Function, Instance
+from precision_lint.analysis.project import Project
 from precision_lint.analysis.run import Run
 from precision_lint.analysis.values import ALWAYS, NONE, Unknown, Value, const, one, unknown
 
@@ -32,6 +33,18 @@ def explore(facts: Facts, module: Module) -> None:
                 run.entered.add(function.node)
 
 
+def sets_policy_on_import(project: Project, module: Module) -> bool:
+    run = Run(Facts(project), module)
+    before = run.keras.policy.items
+    frame = run.frames[module.path] = Frame(module, run.state.cells())
+    frame.cells["__name__"] = const(module.path.stem)
+    try:
+        run.execute(module.tree.body, frame)
+    except Exception:  # The module's own run reports this.
+        return True
+    return run.keras.policy.items != before
+
+
 def _pending(run: Run, everything: bool) -> list[Function]:
     """The functions still to run, those that nothing in the module mentions first."""
     module = run.module
@@ -41,9 +54,16 @@ def _pending(run: Run, everything: bool) -> list[Function]:
         if node not in run.entered
         and (everything or run.project.is_warm(module, node, loosely=True))
     ]
+    if not everything:
+        warmth = run.project.warmth
+        waiting = [f for f in waiting if not warmth.is_only_a_link(module, _outer_name(f))]
     if run.dead and everything:
         waiting = [function for function in waiting if not _only_for_old_versions(run, function)]
     return sorted(waiting, key=lambda f: module.text.count(getattr(f.node, "name", "lambda")) > 1)
+
+
+def _outer_name(function: Function) -> str:
+    return getattr(function.owner.site.node if function.owner else function.node, "name", "")
 
 
 def _only_for_old_versions(run: Run, function: Function) -> bool:

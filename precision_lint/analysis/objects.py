@@ -92,10 +92,10 @@ class Frame:
 class Function:
     __slots__ = ("closure", "defaults", "kind", "node", "owner")
 
-    def __init__(self, node: FunctionNode, closure: Frame, defaults: dict[str, Value]) -> None:
+    def __init__(self, node: FunctionNode, closure: Frame) -> None:
         self.node = node
         self.closure = closure
-        self.defaults = defaults
+        self.defaults: dict[str, Value] | None = None
         self.owner: Class | None = None
         self.kind = "function"  # or staticmethod, classmethod, property
 

@@ -171,7 +171,10 @@ class Project:
         return path in self.warmth.acting
 
     def is_warm(self, module: Module, node: ast.AST, *, loosely: bool = False) -> bool:
-        return self.warmth.covers(module, node, loosely=loosely)
+        known = self.warmth.settled
+        if (node, loosely) not in known:
+            known[node, loosely] = self.warmth.covers(module, node, loosely=loosely)
+        return known[node, loosely]
 
     def may_rebind(self, package: Path, name: str) -> bool:
         """Whether a package's `__init__` may bind the name of one of its modules."""

@@ -169,6 +169,10 @@ class State:
             return None
         live = [ending for ending in endings if NEVER not in ending.path] or endings
         self.path = frozenset.intersection(*(ending.path for ending in live))
+        if len(endings) == 1:
+            for cells, key, value in endings[0].changes.values():
+                self.write(cells, key, value)
+            return endings[0].result
         if len(live) == 1:
             endings = [e._replace(guard=[ALWAYS]) if e is live[0] else e for e in endings]
         touched: Changes = {}

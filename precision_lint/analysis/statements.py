@@ -109,7 +109,8 @@ def _loop(run: Run, node: ast.For | ast.AsyncFor | ast.While, frame: Frame) -> b
             state.leave(turn, NONE)
         return state.close(turn)
 
-    if elements and len(elements) <= MAX_UNROLLED and outer is None:
+    near = guards.visits_dormant(run, frame)
+    if elements and len(elements) <= (MAX_UNROLLED if near else 1) and outer is None:
         finished = all(iterate(value) is not None for value in elements)
     else:
         _forget_counters(run, node, frame)

@@ -7,7 +7,7 @@ the opposite flag.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import TypeVar
 
 _Item = TypeVar("_Item")
@@ -19,12 +19,15 @@ MAX_CONDITIONS = 3
 class Unknown:
     """Something that only running the program would tell. It equals itself and nothing else."""
 
-    __slots__ = ("_derived", "label", "parent")
+    __slots__ = ("_derived", "_equalities", "label", "parent", "rivals")
 
     def __init__(self, parent: Unknown | None = None, label: Hashable = None) -> None:
         self.parent = parent
         self.label = label
+        self.rivals: Sequence[Unknown] = ()
+        """For the question `x == 1`, all such questions about `x`, of which only one can hold."""
         self._derived: dict[Hashable, Unknown] | None = None
+        self._equalities: list[Unknown] | None = None
 
     def derive(self, label: Hashable) -> Unknown:
         """The result of a repeatable operation on this value, such as reading an attribute."""
@@ -33,14 +36,10 @@ class Unknown:
         found = self._derived.get(label)
         if found is None:
             found = self._derived[label] = Unknown(self, label)
+            if isinstance(label, Const):
+                found.rivals = self._equalities = self._equalities or []
+                self._equalities.append(found)
         return found
-
-    def rivals(self) -> Iterable[Unknown]:
-        """For the question `x == 1`, the questions that exclude it, such as `x == 2`."""
-        if not isinstance(self.label, Const) or self.parent is None:
-            return ()
-        asked = self.parent._derived or {}
-        return [q for label, q in asked.items() if isinstance(label, Const) and q is not self]
 
 
 class Const:
@@ -74,13 +73,17 @@ DORMANT: Condition = frozenset({NEVER})
 
 def compatible(first: Condition, second: Condition) -> bool:
     """Whether both conditions can hold in one run."""
+    if not first or not second:
+        return True
     if len(second) < len(first):
         first, second = second, first
     for question, answer in first:
         if (question, not answer) in second:
             return False
-        if answer and any((rival, True) in second for rival in question.rivals()):
-            return False
+        if answer:
+            for rival in question.rivals:
+                if rival is not question and (rival, True) in second:
+                    return False
     return True
 
 
@@ -150,9 +153,10 @@ class Value:
         """This value, holding only under the condition."""
         if not condition:
             return self
-        return Value(
-            tuple((item, c | condition) for item, c in self.options if compatible(c, condition))
-        )
+        kept = [
+            (item, c | condition) for item, c in self.options if not c or compatible(c, condition)
+        ]
+        return Value(tuple(kept))
 
     def given(self, path: Condition) -> Value:
         """The possibilities that are left once `path` is known to hold."""
@@ -164,7 +168,8 @@ class Value:
     def map(self, function: Callable[[object], Value]) -> Value:
         """Apply a function without side effects to each possibility."""
         if len(self.options) == 1:
-            return function(self.options[0][0]).when(self.options[0][1])
+            item, condition = self.options[0]
+            return function(item).when(condition) if condition else function(item)
         return join([function(item).when(condition) for item, condition in self.options])
 
 

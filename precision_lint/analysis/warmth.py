@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,8 +20,10 @@ if TYPE_CHECKING:
 
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _WARM = re.compile(words.WARM)
-_WARM_BYTES = re.compile(words.WARM.encode())
 _PROSE = re.compile(r'(?s)""".*?"""|(?<!\S)# [^\n]*')
+_CHAIN = re.compile(r"\b\w+(?:\.\w+)+")
+_IMPORT_AS = re.compile(r"import (?:\([^)]*|[^\n]*)")
+_ALIAS = re.compile(r"\b(\w+) as (\w+)")
 _WORD = re.compile(r"\w+")
 _PRECISION = tuple(word.decode() for word in words.PRECISION)
 
@@ -35,8 +37,14 @@ class Warmth:
         """The modules that may set a policy by being imported."""
         self.compiling: set[Path] = set()
         """The modules whose calls of `compile` a policy's loss scale may have to reach."""
+        self.settled: dict[tuple[ast.AST, bool], bool] = {}
+        """The answers of `covers`, once the names have stopped spreading."""
         self._methods: dict[Path, set[str]] = {}
         self._exports: dict[Path, set[str]] = {}
+        self._taken: dict[Path, set[str]] = {}
+        self._offered: dict[Path, set[str]] = {}
+        self._chains: dict[Path, dict[str, set[str]]] = {}
+        self._direct: dict[ast.AST, bool] = {}
         self._words: dict[ast.AST, frozenset[str]] = {}
 
     def roots(self, group: Sequence[Path]) -> list[Path]:
@@ -49,6 +57,7 @@ class Warmth:
             pending += self._spread(pending.pop())
         if any(project.summary(path).scaled_policy for path in group):
             self.compiling.update(path for path in group if project.summary(path).compiles)
+        self.settled.clear()
         warm = self.names.keys() | self.compiling
         return [path for path in group if path in warm or project.is_worth_running(path)]
 
@@ -60,26 +69,42 @@ class Warmth:
             return False
         if self._is_warm(module, node):
             return True
-        if not self._methods.get(module.path, set()).isdisjoint(self._words[node]):
+        source = module.source(node)
+        if self._mentions(node, source, self._methods.get(module.path, ())):
             return True
-        source = module.source(node) if loosely else ""
-        return any(word in source for word in _PRECISION)
+        return loosely and any(word in source for word in _PRECISION)
+
+    def is_only_a_link(self, module: Module, name: str) -> bool:
+        """Whether a definition merely leads to warm code, and will be run from its own callers."""
+        return (
+            name in self._taken.get(module.path, ())
+            and not self._project.summary(module.path).precision
+        )
 
     def _is_warm(self, module: Module, node: ast.AST) -> bool:
+        source = module.source(node)
+        if any(hint in source for hint in words.WARM_HINTS):
+            if node not in self._direct:
+                self._direct[node] = _WARM.search(_PROSE.sub("", source)) is not None
+            if self._direct[node]:
+                return True
+        return self._mentions(node, source, self.names[module.path])
+
+    def _mentions(self, node: ast.AST, source: str, names: Collection[str]) -> bool:
         if node not in self._words:
-            code = _PROSE.sub("", module.source(node))
-            self._words[node] = frozenset(["" if _WARM.search(code) else "-", *_WORD.findall(code)])
-        return "" in self._words[node] or not self.names[module.path].isdisjoint(self._words[node])
+            if not any(name in source for name in names):
+                return False
+            self._words[node] = frozenset(_WORD.findall(_PROSE.sub("", source)))
+        return not self._words[node].isdisjoint(names)
 
     def _spread(self, path: Path) -> Iterator[Path]:
         """Work out a module's warm names, and yield the importers that gain one."""
         project = self._project
-        if not self.names[path] and path not in self.acting and not _WARM_BYTES.search(project.code(path)):
-            return
         module = project.module(path)
         if module is None:
             return
         names, exports = self.names[path], self._exports.setdefault(path, set())
+        suspect = False
         cold = list(_top_level(module.tree.body))
         while warm := [node for node in cold if self._is_warm(module, node)]:
             cold = [node for node in cold if node not in warm]
@@ -90,11 +115,13 @@ class Warmth:
                 if isinstance(node, ast.ClassDef):
                     self._note_methods(module, node)
                 elif not isinstance(node, _DEFINITIONS) and _calls(node):
-                    self.acting.add(path)
-        if path.name == "__init__.py" or any("*" in i[2] for i in project.summary(path).imports):
-            exports |= names
-        for importer in project.importers[path]:
-            if self._hand_on(path, importer):
+                    suspect = True
+        if suspect and path not in self.acting and _sets_policy(module, project):
+            self.acting.add(path)
+        fresh = exports - self._offered.setdefault(path, set())
+        self._offered[path] |= fresh
+        for importer in project.importers[path] if fresh or path in self.acting else ():
+            if self._hand_on(path, importer, fresh):
                 yield importer
 
     def _note_methods(self, module: Module, cls: ast.ClassDef) -> None:
@@ -105,23 +132,63 @@ class Warmth:
             known.update(m.name for m in methods if self.covers(module, m, loosely=False))
             known.discard("__init__")
 
-    def _hand_on(self, path: Path, importer: Path) -> bool:
-        project = self._project
-        code = project.code(importer)
-        passes_all = importer.name == "__init__.py" or b"import *" in code
-        used = {name for name in self._exports[path] if passes_all or name.encode() in code}
+    def _hand_on(self, path: Path, importer: Path, offered: set[str]) -> bool:
+        """Whether an importer gains a warm name, or starts to act on being imported."""
+        imports = self._project.summary(importer).imports
+        stem = path.parent.name if path.stem == "__init__" else path.stem
+        taken = {
+            n for module, _, names in imports if module.endswith(stem) or not module for n in names
+        }
+        passes_all = "*" in taken or (
+            importer.stem == "__init__" and importer.parent in path.parents
+        )
+        used = (
+            offered if passes_all else (offered & taken) | self._attributes(importer, stem, offered)
+        )
         acts = path in self.acting and importer not in self.acting
-        if used and not passes_all:
-            used &= set(_WORD.findall(code.decode(errors="replace")))
         if not used and not acts:
             return False
         self._methods.setdefault(importer, set()).update(self._methods.get(path, ()))
         known = self.names.setdefault(importer, set())
         fresh = acts or not used <= known
         known |= used
+        if not passes_all:
+            self._taken.setdefault(path, set()).update(used)
+        else:
+            self._exports.setdefault(importer, set()).update(used)
         if acts:
             self.acting.add(importer)
         return fresh
+
+    def _attributes(self, importer: Path, stem: str, offered: set[str]) -> set[str]:
+        """The offered names that a file reads from the module, under its own name or an alias."""
+        if importer not in self._chains:
+            code = self._project.code(importer)
+            if stem.encode() not in code or not any(
+                f".{name}".encode() in code for name in offered
+            ):
+                return set()
+            self._chains[importer] = _chains(code.decode(errors="replace"))
+        chains = self._chains[importer]
+        return offered & chains.get(stem, set())
+
+
+def _sets_policy(module: Module, project: Project) -> bool:
+    from precision_lint.analysis.episodes import sets_policy_on_import
+
+    return sets_policy_on_import(project, module)
+
+
+def _chains(code: str) -> dict[str, set[str]]:
+    """For each name, those that follow it in some dotted chain."""
+    found: dict[str, set[str]] = {}
+    for chain in set(_CHAIN.findall(code)):
+        parts = chain.split(".")
+        for index, part in enumerate(parts[:-1]):
+            found.setdefault(part, set()).update(parts[index + 1 :])
+    for name, alias in (pair for line in _IMPORT_AS.findall(code) for pair in _ALIAS.findall(line)):
+        found.setdefault(name, set()).update(found.get(alias, ()))
+    return found
 
 
 def _top_level(block: Sequence[ast.stmt]) -> Iterator[ast.stmt]:

@@ -18,6 +18,7 @@ def tidied(before: Module, after: Module, is_exported: Callable[[str], bool]) ->
     after = _applied(after, _orphans(before, after, is_exported))
     old_lines = set(before.text.split("\n"))
     limit = style.line_length(before.text)
+    after = _applied(after, _joins(after, old_lines, limit))
     for _ in range(MAX_WRAPPING_PASSES):
         edits = _wraps(after, old_lines, limit)
         if not edits:
@@ -79,6 +80,36 @@ def _without(
         return []
     comments = style.comments_in(module, lines)
     return [Edit(*lines, "".join(f"{indent}{comment}\n" for _, comment in comments))]
+
+
+def _joins(module: Module, old_lines: set[str], limit: int) -> list[Edit]:
+    """Put on one line a changed call that has become short enough for it."""
+    lines = module.text.split("\n")
+    edits: dict[int, Edit] = {}
+    for node in module.parents:
+        if not isinstance(node, ast.Call) or node.end_lineno not in (
+            node.lineno + 1,
+            node.lineno + 2,
+        ):
+            continue
+        span = module.span(node)
+        if lines[node.lineno - 1] in old_lines or not lines[node.lineno - 1].endswith("("):
+            continue
+        if style.comments_in(module, span) or not _can_wrap(Site(module, node)):
+            continue
+        opening, arguments = measure(module.source(node))
+        joined = ", ".join(module.text[span.start + a : span.start + b] for a, b, _ in arguments)
+        edit = Edit(span.start + opening + 1, span.end - 1, joined)
+        whole = module.lines(span)
+        line = (
+            module.text[whole.start : edit.start] + joined + module.text[edit.end : whole.end - 1]
+        )
+        overlaps = any(
+            other.start < edit.end and edit.start < other.end for other in edits.values()
+        )
+        if "\n" not in line and len(line) <= limit and arguments[-1][2] is None and not overlaps:
+            edits[node.lineno] = edit
+    return list(edits.values())
 
 
 def _wraps(module: Module, old_lines: set[str], limit: int) -> list[Edit]:

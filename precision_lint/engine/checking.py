@@ -17,7 +17,6 @@ from precision_lint.selection import Selection
 from precision_lint.suppression import Suppressions
 
 
-
 class Checker:
     def __init__(self, project: Project, selected: Collection[Path]) -> None:
         self.project = project

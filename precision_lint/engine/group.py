@@ -15,7 +15,7 @@ from precision_lint.editing.tidy import tidied
 from precision_lint.engine import files
 from precision_lint.engine.checking import Checker
 from precision_lint.engine.outcome import Batch, Change, Outcome
-from precision_lint.engine.planning import Answer, Item, Planner, choose
+from precision_lint.engine.planning import Answer, Item, Planner, Postponed, choose
 from precision_lint.findings import NoFix
 from precision_lint.source.document import Document, SourceError
 
@@ -133,8 +133,13 @@ def _place(site: Site) -> tuple[Path, Location, Location]:
 def _diagnostic(item: Item, answer: Answer) -> Diagnostic:
     finding = item.finding
     advice, because, suggestion = finding.help, list(finding.because), None
+    message = finding.message
     if isinstance(answer, NoFix):
-        advice = f"{advice}. Not fixed: {answer.reason}"
+        # What a person must decide belongs in the message, which every format shows.
+        if isinstance(answer, Postponed):
+            advice = f"{advice}. Not fixed: {answer.reason}"
+        else:
+            message = f"{message}. Not fixed: {answer.reason}"
         because += answer.because
     elif answer is not None:
         edits = tuple(
@@ -142,13 +147,13 @@ def _diagnostic(item: Item, answer: Answer) -> Diagnostic:
             for m, rewrites in answer.rewrites.items()
             for e in flatten(m.text, rewrites)
         )
-        message = "; ".join(answer.risks) or answer.summary or finding.help
-        suggestion = Suggestion("unsafe" if answer.risks else "safe", message, edits)
+        summary = "; ".join(answer.risks) or answer.summary or finding.help
+        suggestion = Suggestion("unsafe" if answer.risks else "safe", summary, edits)
     related = tuple(Related(*_place(site), why) for site, why in dict(because).items())
     return Diagnostic(
         item.rule.code,
         item.rule.name,
-        finding.message,
+        message,
         *_place(finding.site),
         advice,
         suggestion,

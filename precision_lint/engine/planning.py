@@ -16,6 +16,15 @@ from precision_lint.findings import Finding, NoFix
 Answer = Draft | NoFix | None
 
 
+MIGRATION = "PRC1"
+
+
+class Postponed(NoFix):
+    """The fix is possible, but not in this run."""
+
+    needs_file = False
+
+
 class Item(NamedTuple):
     """A finding. It is `wanted` unless it is switched off, and `shown` if its file is linted."""
 
@@ -71,14 +80,28 @@ class Planner:
                 answers[index] = self._blocked(self._items[blocker])
             elif isinstance(answers[index], Draft):
                 answers[index] = self._drafts(frozenset())[index]
-        return answers
+        return self._holding_back(answers)
+
+    def _holding_back(self, answers: list[Answer]) -> list[Answer]:
+        """A file is not half migrated when naming one more file would let it be done whole."""
+        waiting = {
+            item.finding.site.module: answer
+            for item, answer in zip(self._items, answers, strict=True)
+            if isinstance(answer, Postponed) and answer.needs_file and item.shown
+        }
+        return [
+            waiting.get(item.finding.site.module, answer)
+            if isinstance(answer, Draft) and item.rule.code.startswith(MIGRATION)
+            else answer
+            for item, answer in zip(self._items, answers, strict=True)
+        ]
 
     def _blocked(self, blocker: Item) -> NoFix:
         site = blocker.finding.site
-        reason = f"it stays until its use at {site} is migrated"
         if site.module.path not in self._editable:
-            reason = self._outside(site.module)
-        return NoFix(reason, (site, blocker.finding.message))
+            return self._outside(site.module)
+        reason = f"it stays until its use at {site} is migrated"
+        return Postponed(reason, (site, blocker.finding.message))
 
     def _goes_ahead(self, item: Item, answer: Answer, unsafe: bool) -> bool:
         if not item.wanted or not isinstance(answer, Draft):
@@ -105,17 +128,19 @@ class Planner:
             return None
         for module in draft.rewrites:
             if module.path not in self._editable:
-                return NoFix(self._outside(module))
+                return self._outside(module)
         draft.ties.update(
             site for site in (finding.site, *finding.holders) if site in self._holders
         )
         draft.ties -= kept
         return draft
 
-    def _outside(self, module: Module) -> str:
+    def _outside(self, module: Module) -> Postponed:
         root = self._facts.project.settings.root
         name = module.path.relative_to(root) if module.path.is_relative_to(root) else module.path
-        return f"the fix also has to edit {name}, which is not among the paths given; add it"
+        refusal = Postponed(f"the fix must also edit {name}, which is not among the paths given")
+        refusal.needs_file = True
+        return refusal
 
 
 def choose(drafts: Sequence[Draft], frozen: Collection[Path]) -> list[list[Draft]]:

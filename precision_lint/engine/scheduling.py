@@ -142,8 +142,16 @@ _worker_project: list[Project] = []
 
 
 def _start_worker(inputs: _Inputs) -> None:
+    import multiprocessing
     import signal
+    import threading
 
+    def leave_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=leave_with_parent, daemon=True).start()
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     if not _worker_project:
         _worker_project.append(Project(*inputs))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from precision_lint.analysis.facts import Call
 from precision_lint.analysis.modules import Site
 from precision_lint.analysis.objects import Args, Bound, Function, Instance, Method
-from precision_lint.analysis.values import NONE, Const, Unknown, Value, const, one, unknown
+from precision_lint.analysis.values import NONE, Const, Unknown, Value, const, either, one, unknown
 from precision_lint.keras import layers, optimizers, policies
 from precision_lint.keras.gradients import tensors_in
 from precision_lint.keras.objects import Layer, Optimizer, Policy, Tensor
@@ -86,13 +86,20 @@ def _auto_wrapped(run: Run, optimizer: Value, policy: Value, call: Call | None) 
             return one(item)
         if isinstance(item, Optimizer) and item.is_wrapper:
             return one(item)
-        made = optimizers.wrap(run, one(item), scaling, call)
-        made.automatic = True
-        return one(made)
+        return one(optimizers.wrap(run, one(item), scaling, call))
+
+    def perhaps(item: object) -> Value:
+        if isinstance(item, Const) or (isinstance(item, Optimizer) and item.is_wrapper):
+            return one(item)
+        made = optimizers.wrap(run, one(item), "dynamic", call)
+        made.assumed = True
+        return either([one(made), unknown()])
 
     def governed(item: object) -> Value:
-        if not isinstance(item, Policy) or (item.name is None and item.scale is None):
+        if not isinstance(item, Policy):
             return unknown()
+        if item.name is None and item.scale is None and "loss_scale" not in item.cells:
+            return optimizer.map(perhaps) if item.set_by else unknown()
         return policies.loss_scale(item).map(lambda s: optimizer.map(lambda o: under(o, s)))
 
     found = policy.map(governed)

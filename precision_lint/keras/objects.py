@@ -80,8 +80,8 @@ class Optimizer(Instance):
         self.made = made
         self.source: object = self
         self.inner = EMPTY
-        self.automatic = False
-        """Whether `compile` made this wrapper."""
+        self.assumed = False
+        """Whether `compile` makes this wrapper only if a policy of unknown name calls for it."""
 
     @property
     def is_wrapper(self) -> bool:

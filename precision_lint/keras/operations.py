@@ -94,6 +94,8 @@ SQUARE_SUMS = frozenset(
     {"reduce_variance", "reduce_std", "var", "std", "norm", "reduce_euclidean_norm"}
     | {"l2_normalize"}
 )
+UPCASTING = frozenset({"keras.ops.var", "keras.ops.numpy.var"})
+"""These accumulate in float32 by themselves, as `tf.nn.moments` does."""
 AXIS_POSITIONS = {"norm": 2}
 L2_EPSILON = 1e-12
 RANGE_SENSITIVE = SUMS | SQUARE_SUMS

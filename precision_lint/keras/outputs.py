@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from precision_lint.analysis.facts import Call, Facts, Output
 from precision_lint.analysis.modules import Site
-from precision_lint.analysis.objects import Api
+from precision_lint.analysis.objects import Api, Mapping, Seq
 from precision_lint.analysis.values import Const, Value, possible
 from precision_lint.keras import layers, vocabulary
 from precision_lint.keras.objects import Head, Layer, Policy, RegressionLoss, Tensor, Traits
@@ -32,6 +32,10 @@ def heads(facts: Facts) -> dict[Site, list[Head]]:
 
 def is_regression_loss(loss: Value) -> bool:
     def names_one(item: object) -> bool:
+        if isinstance(item, Mapping):
+            return bool(item.cells) and all(map(is_regression_loss, item.cells.values()))
+        if isinstance(item, Seq):
+            return is_regression_loss(item.element())
         name = item.name if isinstance(item, Api) else item.value if isinstance(item, Const) else ""
         return isinstance(item, RegressionLoss) or vocabulary.is_regression_loss(str(name))
 

@@ -200,11 +200,21 @@ def float16_policy(apply: Call, step: Step) -> Policy | None:
 
 
 def policies_with(call: Call, condition: Condition = ALWAYS) -> Iterator[Policy]:
-    """The policies that layers get in a run that makes this call."""
+    """The policies that layers get in a run that makes this call.
+
+    Where each hangs on its own conditions in its own function, those may be linked in ways that
+    cannot be seen, so the pair does not count.
+    """
     later = [layer for layer in call.episode.layers if layer.order >= call.order]
     built = [layer.policy.when(layer.condition) for layer in later]
+    ours = call.condition | condition
     for value in built or [call.episode.final_policy]:
-        yield from (policy for policy, _ in live_policies(value, call.condition, condition))
+        for policy, _ in live_policies(value, ours):
+            setter = policy.set_by
+            theirs = setter.condition if setter else ALWAYS
+            linked = theirs <= ours or ours <= theirs
+            if linked or (setter is not None and setter.site.scope is call.site.scope):
+                yield policy
 
 
 def policy_names(facts: Facts) -> Iterator[tuple[Call, Site, object]]:
@@ -264,7 +274,8 @@ def is_wrapper(visits: Sequence[Access]) -> bool:
     unknown = all(type(item) is Unknown for visit in visits for item in visit.receiver.items)
     scales = re.search("LossScaleOptimizer|get_scaled_loss", site.module.text)
     named = re.search(r"\bopt$|optimizer$", site.module.source(site.node.value))
-    return bool(unknown and scales and named)
+    plainly = site.call or site.text.endswith("model.optimizer.loss_scale")
+    return bool(unknown and named and (scales or plainly))
 
 
 def carries_scales(facts: Facts) -> bool:

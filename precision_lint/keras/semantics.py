@@ -120,6 +120,8 @@ class Keras:
     def constant(self, api: Api, site: Site) -> Value | None:
         if api.name in ("tf.__version__", "tf.version.VERSION", "tf.VERSION", "keras.__version__"):
             return const(symbols.VERSIONS[site.module.target][api.name.partition(".")[0]], True)
+        if api.name in vocabulary.FLOAT32_LIMITS:
+            return const(vocabulary.FLOAT32_LIMITS[api.name])
         return None
 
     def has(self, item: object, name: str, site: Site) -> Value | None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from precision_lint.analysis.constants import combine
 from precision_lint.analysis.facts import Operation
 from precision_lint.analysis.modules import Site
-from precision_lint.analysis.objects import Api, Args, Method, Seq, sequence
+from precision_lint.analysis.objects import Api, Args, Instance, Method, Seq, sequence
 from precision_lint.analysis.values import NONE, Const, Value, const, one, unknown
 from precision_lint.keras import gradients, operations, vocabulary
 from precision_lint.keras.objects import (
@@ -58,6 +58,11 @@ def method(run: Run, method: Method, args: Args, site: Site) -> Value | None:
 
 def foreign(run: Run, api: Api, args: Args, site: Site) -> Value | None:
     """NumPy's results are converted to the dtype of whatever tensor they meet."""
+    if api.name == "numpy.finfo" and dtype_name(args.first().only(object)) == "float32":
+        limits = Instance(run.state.cells())
+        limits.cells["max"] = const(vocabulary.FLOAT32_MAX)
+        limits.cells["min"] = const(-vocabulary.FLOAT32_MAX)
+        return one(limits)
     if api.name == "numpy.arange":
         return one(Tensor(Traits(counts_to=_limit(args, site))))
     return None
@@ -237,7 +242,11 @@ def _map(run: Run, api: Api, name: str, args: Args, site: Site) -> Value:
     operands = _operands(args, site, [(0, operations.FIRST_NAMES)])
     if not operands:
         return unknown()
-    if name in operations.RANGE_SENSITIVE and _has_half(operands):
+    if (
+        name in operations.RANGE_SENSITIVE
+        and api.name not in operations.UPCASTING
+        and _has_half(operands)
+    ):
         _record(run, name, operands, site, args).promotes = api.name.startswith("keras.ops")
 
     def apply(item: object) -> Value:

@@ -17,6 +17,8 @@ FLOAT16_MAX = 65504.0
 FLOAT16_OVERFLOW = 65520.0
 FLOAT16_UNDERFLOW = 2.0**-25
 """Anything this small rounds to zero."""
+FLOAT32_MAX = 3.4028235e38
+FLOAT32_LIMITS = {"tf.float32.max": FLOAT32_MAX, "tf.float32.min": -FLOAT32_MAX}
 EXACT_INTEGERS = {"float16": 2048, "bfloat16": 256}
 
 OPTIMIZERS = {

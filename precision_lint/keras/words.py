@@ -9,7 +9,17 @@ PRECISION = (
     *(b"DTypePolicy", b"set_floatx", b"get_scaled_loss", b"get_unscaled_gradients", b"scale_loss"),
     *(b"float32_vars", b"experimental_aggregate_gradients", b"experimental_autocast"),
     *(b"should_cast_variables", b"._compute_dtype", b"loss_scaling_gradient_tape"),
-    *(b"olicy.loss_scale", b".Policy(", b"get_layer_policy", b"policy_scope", b'"infer"', b"'infer'", b'"_infer"', b"'_infer'"),
+    *(
+        b"olicy.loss_scale",
+        b"optimizer.loss_scale",
+        b".Policy(",
+        b"get_layer_policy",
+        b"policy_scope",
+        b'"infer"',
+        b"'infer'",
+        b'"_infer"',
+        b"'_infer'",
+    ),
 )
 """A file with one of these is run on its own account."""
 
@@ -26,6 +36,8 @@ WARM = (
     r"|policy_scope|_graph_rewrite\(|loss_scale_factor"
 )
 """Code that changes the policy or makes a wrapper, so that its callers matter too."""
+
+WARM_HINTS = ("olicy", "set_floatx", "LossScale", "_graph_rewrite", "loss_scale_factor")
 
 FRAMEWORK = (b"keras", b"tensorflow", b"def call(")
 COMPILE = b".compile("
