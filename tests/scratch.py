@@ -12,6 +12,13 @@ from typing import Any
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 
+# Prefix for a command that must obey file permissions, which root overrides by a capability.
+WITHOUT_OVERRIDE = (
+    ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"]
+    if os.geteuid() == 0
+    else []
+)
+
 LEGACY = """\
 import tensorflow as tf
 

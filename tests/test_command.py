@@ -18,6 +18,7 @@ from scratch import (
     LEGACY,
     MIGRATED,
     SPLIT,
+    WITHOUT_OVERRIDE,
     environment,
     execute,
     findings,
@@ -85,7 +86,8 @@ def test_bad_files_are_named_and_the_run_goes_on(tmp_path: Path) -> None:
     }
     project(tmp_path, {**bad, "good.py": LEGACY, "locked.py": LEGACY})
     (tmp_path / "locked.py").chmod(0o444)
-    result = lint(tmp_path, ".", "missing.py", "--fix", "--output-format=concise")
+    command = [*WITHOUT_OVERRIDE, sys.executable, "-m", "precision_lint"]
+    result = execute([*command, ".", "missing.py", "--fix", "--output-format=concise"], tmp_path)
     assert result.returncode == 2
     assert "error: missing.py: No such file" in result.stderr
     assert "error: locked.py: not fixed, because the file is read-only" in result.stderr

@@ -6,10 +6,11 @@ import errno
 import os
 import signal
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import pytest
-from scratch import execute, project
+from scratch import WITHOUT_OVERRIDE, execute, project
 
 from precision_lint.engine.outcome import Change
 from precision_lint.source import journal, writing
@@ -43,9 +44,9 @@ def contents(root: Path) -> dict[str, bytes]:
     return {path.name: path.read_bytes() for path in root.iterdir() if path.suffix != ".toml"}
 
 
-def in_child(root: Path, setup: str) -> tuple[int, str]:
+def in_child(root: Path, setup: str, prefix: Sequence[str] = ()) -> tuple[int, str]:
     script = CHILD.format(tests=str(Path(__file__).parent), setup=setup)
-    result = execute([sys.executable, "-B", "-c", script], root)
+    result = execute([*prefix, sys.executable, "-B", "-c", script], root)
     return result.returncode, result.stderr
 
 
@@ -63,8 +64,8 @@ def test_writing_keeps_modes_and_leaves_nothing_behind(root: Path) -> None:
 
 def test_one_read_only_file_stops_its_whole_batch(root: Path) -> None:
     (root / "a.py").chmod(0o444)
-    with pytest.raises(writing.WriteError, match=r"a\.py.*read-only"):
-        writing.write(changes(root), root)
+    status, errors = in_child(root, "", WITHOUT_OVERRIDE)
+    assert status == 1 and "a.py: not fixed, because the file is read-only" in errors
     assert contents(root) == BEFORE
 
 
