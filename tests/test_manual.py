@@ -1,4 +1,4 @@
-"""Runs the pages on the ways in, each from top to bottom in a scratch project.
+"""Runs the pages of the manual, each from top to bottom in a scratch project.
 
 A block with `title="NAME"` writes that file. A `console` block runs its commands and compares
 their output, where `...` stands for any text.
@@ -16,7 +16,14 @@ from scratch import LEGACY, REPOSITORY, execute, lint, project
 
 from precision_lint.config import Config
 
-PAGES = ("command-line.md", "configuration.md", "pylint.md", "ci.md", "files.md")
+PAGES = (
+    "command-line.md",
+    "configuration.md",
+    "pylint.md",
+    "ci.md",
+    "files.md",
+    "migration-guide.md",
+)
 
 
 def page(name: str) -> str:
@@ -58,3 +65,19 @@ def test_every_option_and_key_is_documented(tmp_path: Path) -> None:
     assert {option for option in options if f"`{option}" not in page("command-line.md")} == set()
     keys = {field.replace("_", "-") for field in Config._fields} - {"path"}
     assert set(re.findall(r"(?m)^\| `([a-z-]+)` \|", page("configuration.md"))) == keys
+
+
+def test_the_readme_shows_the_changes_of_the_demo() -> None:
+    def changes(patch: str) -> list[str]:
+        return sorted(re.findall(r"(?m)^[-+](?![-+]{2} ).*", patch))
+
+    [shown] = [body for language, _, body in blocks("../README.md") if language == "diff"]
+    demo = lint(REPOSITORY, "--diff", "examples/legacy")
+    assert demo.returncode == 1 and changes(demo.stdout) == changes(shown)
+
+
+def test_the_guide_lists_every_helper_that_a_fix_may_write() -> None:
+    source = "".join(path.read_text("utf-8") for path in (REPOSITORY / "codemods").glob("*.py"))
+    section = page("migration-guide.md").split("## Helpers")[1].split("\n## ")[0]
+    cells = " ".join(re.findall(r"(?m)^\| (.*?) \|", section))
+    assert set(re.findall(r"`(\w+)`", cells)) == set(re.findall(r'Helper\(\s*"(\w+)"', source))
