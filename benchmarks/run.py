@@ -1,0 +1,248 @@
+"""Measures precision-lint beside its peers, and prints the results as Markdown tables."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import platform
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import measuring
+import preparing
+from measuring import Cost, Job
+
+PEERS = ("tf_upgrade_v2", "fixit", "django-upgrade", "pylint", "ruff")
+MODEL_FILE = "official/vision/modeling/backbones/resnet.py"
+PARSE_ALL = """
+import ast, pathlib
+for path in pathlib.Path().rglob("*.py"):
+    ast.parse(path.read_bytes())
+"""
+# Pylint's status is a mask of the kinds of message. 1 is a fatal one, and 32 a usage error.
+PYLINT_STATUSES = range(0, 32, 2)
+
+
+class Row(NamedTuple):
+    work: str
+    measured: str
+    target: str = "none"
+    met: bool | None = None
+
+
+class Bench:
+    """The scratch projects, and the cost of each job that has been measured in them."""
+
+    def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
+        self.options, self.scratch = options, scratch
+        self.bin = preparing.tools()
+        self.costs: dict[str, tuple[int, Cost]] = {}
+        self.sizes: list[str] = []
+
+    def project(self, name: str, requirement: str, copies: int = 1) -> Path:
+        source, root = self.options.corpus or preparing.release(requirement), self.scratch / name
+        for number in range(copies):
+            shutil.copytree(source, root if copies == 1 else root / f"copy{number}")
+        (root / "pyproject.toml").touch()
+        lines = [path.read_bytes().count(b"\n") for path in root.rglob("*.py")]
+        origin = self.options.corpus or requirement
+        self.sizes.append(f"{name}: {copies} x {origin}, {len(lines)} files, {sum(lines):,} lines")
+        return root
+
+    @cached_property
+    def small(self) -> Path:
+        return self.project("small", preparing.SMALL)
+
+    @cached_property
+    def large(self) -> Path:
+        return self.project("large", preparing.LARGE)
+
+    @cached_property
+    def cached(self) -> Path:
+        """The large project, after a run that filled the cache."""
+        measuring.once(Job("filling the cache", [self.bin / "precision-lint"], self.large))
+        return self.large
+
+    def cost(self, job: Job, *, slow: bool = False) -> Cost:
+        if job.label not in self.costs:
+            runs = (slow and self.options.slow_runs) or self.options.runs
+            self.costs[job.label] = runs, measuring.median(job, runs)
+            print(f"{job.label}: {self.costs[job.label][1].wall:.2f} s", file=sys.stderr)
+        return self.costs[job.label][1]
+
+    def failed(self) -> list[str]:
+        return [label for label, (_, cost) in self.costs.items() if cost.failed]
+
+    def small_files(self) -> list[str]:
+        return sorted(str(path.relative_to(self.small)) for path in self.small.rglob("*.py"))
+
+    def ours(
+        self, label: str, folder: Path, *arguments: str, before: Callable[[], object] = lambda: None
+    ) -> Cost:
+        command = [self.bin / "precision-lint", *arguments]
+        return self.cost(Job(f"precision-lint, {label}", command, folder, before=before))
+
+    def edited(self, label: str, path: Path) -> Cost:
+        """Lint one file of the cached project, which changes before each run."""
+
+        def edit() -> None:
+            with path.open("a") as file:
+                file.write(f"\nREVISION = {file.tell()}\n")
+
+        return self.ours(label, self.cached, str(path.relative_to(self.large)), before=edit)
+
+    def uncached(self) -> Cost:
+        return self.ours("large, no cache", self.large, "--no-cache")
+
+    def parsing(self) -> Cost:
+        command = [self.bin / "python", "-I", "-c", PARSE_ALL]
+        return self.cost(Job("`ast.parse`, large", command, self.large, (0,)))
+
+    def pylint(self, label: str, *arguments: str) -> Cost:
+        def forget() -> None:
+            shutil.rmtree(os.environ["PRECISION_LINT_CACHE_DIR"], ignore_errors=True)
+            vars(self).pop("cached", None)
+
+        command = [self.bin / "pylint", "--persistent=n", *arguments, *self.small_files()]
+        return self.cost(Job(label, command, self.small, PYLINT_STATUSES, forget), slow=True)
+
+    def peer(self, name: str) -> Cost:
+        label, copy = f"{name}, small", self.scratch / "rewritten"
+        if name == "pylint":
+            return self.pylint(label)
+
+        def restore() -> None:
+            shutil.rmtree(copy, ignore_errors=True)
+            shutil.copytree(self.small, copy)
+
+        arguments = {
+            "tf_upgrade_v2": ["--intree", ".", "--inplace", "--reportfile", "../report.txt"],
+            "fixit": ["--rules", "fixit.rules.no_redundant_fstring", "lint", "."],
+            "django-upgrade": self.small_files(),
+            "ruff": ["check", "--no-cache", "--isolated", "."],
+        }[name]
+        script = preparing.tf_upgrade() if name == "tf_upgrade_v2" else self.bin / name
+        job = Job(label, [script, *arguments], copy, before=restore)
+        return self.cost(job, slow=name in ("tf_upgrade_v2", "fixit"))
+
+
+def at_most(work: str, ours: Cost, base: Cost, limit: float, of: str) -> Row:
+    ratio = ours.wall / base.wall
+    return Row(work, f"{ratio:.2f} times {of}", f"at most {limit:g}", ratio <= limit)
+
+
+def peers(bench: Bench) -> Iterator[Row]:
+    ours = bench.ours("small, no cache", bench.small, "--no-cache")
+    for name in bench.options.peers:
+        ratio = bench.peer(name).wall / ours.wall
+        row = Row("Small, no cache", f"{ratio:.2f} times as fast as {name}")
+        has_target = name in ("tf_upgrade_v2", "fixit")
+        yield row._replace(target="at least 10", met=ratio >= 10) if has_target else row
+
+
+def cold(bench: Bench) -> Iterator[Row]:
+    yield at_most("Large, no cache", bench.uncached(), bench.parsing(), 4, "`ast.parse`")
+
+
+def warm(bench: Bench) -> Iterator[Row]:
+    ours = bench.ours("large, nothing changed", bench.cached)
+    yield at_most("Large, nothing changed", ours, bench.parsing(), 0.3, "`ast.parse`")
+
+
+def changed(bench: Bench) -> Iterator[Row]:
+    path = bench.large / MODEL_FILE
+    if bench.options.corpus:
+        path = max(bench.large.rglob("*.py"), key=lambda file: file.read_bytes().count(b"layers."))
+    ours = bench.edited("large, one changed model file", path)
+    yield at_most("Large, one changed model file", ours, bench.parsing(), 0.7, "`ast.parse`")
+
+
+def unrelated(bench: Bench) -> Iterator[Row]:
+    path = bench.cached / "unrelated.py"
+    ours = bench.edited("large, one file without Keras", path)
+    path.unlink()
+    command = [bench.bin / "python", "-c", "import typer"]
+    base = bench.cost(Job("`import typer`", command, bench.scratch, (0,)))
+    yield at_most("Large, one file without Keras", ours, base, 2, "`import typer`")
+
+
+def tenfold(bench: Bench) -> Iterator[Row]:
+    root = bench.project("tenfold", preparing.LARGE, copies=10)
+    command = [bench.bin / "precision-lint", "--no-cache"]
+    ours = bench.cost(Job("precision-lint, tenfold, no cache", command, root), slow=True)
+    yield at_most("Ten copies of large", ours, bench.uncached(), 11, "one copy")
+    yield Row("Ten copies of large", f"{ours.memory / 1e6:.0f} MB", "under 1 GB", ours.memory < 1e9)
+
+
+def plugin(bench: Bench) -> Iterator[Row]:
+    base = bench.peer("pylint")
+    ours = bench.pylint("pylint and plugin, small", "--load-plugins=precision_lint.pylint_plugin")
+    yield at_most("Small, the pylint plugin", ours, base, 1.1, "pylint alone")
+
+
+ROWS = {row.__name__: row for row in (peers, cold, warm, changed, unrelated, tenfold, plugin)}
+
+
+def table(*lines: Sequence[object]) -> str:
+    rows = [lines[0], ["---"] * len(lines[0]), *lines[1:]]
+    return "".join(f"| {' | '.join(map(str, row))} |\n" for row in rows)
+
+
+def report(bench: Bench, rows: Sequence[Row]) -> str:
+    verdicts = {True: "yes", False: "**no**", None: ""}
+    targets = [(*row[:3], verdicts[row.met]) for row in rows]
+    costs = [
+        (label, runs, f"{cost.wall:.2f}", f"{cost.cpu:.2f}", f"{cost.memory / 1e6:.0f}")
+        for label, (runs, cost) in bench.costs.items()
+    ]
+    machine = (
+        f"{len(os.sched_getaffinity(0))} cores, {platform.machine()}, "
+        f"Python {platform.python_version()}"
+    )
+    return "\n".join(
+        [
+            table(("Work", "Measured", "Target", "Met"), *targets),
+            table(("Median of", "Runs", "Wall (s)", "CPU (s)", "Peak memory (MB)"), *costs),
+            *(f"- {line}" for line in (*bench.sizes, machine)),
+            *(f"- **Failed, so its figures prove nothing:** {label}" for label in bench.failed()),
+        ]
+    )
+
+
+def count(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--rows", nargs="+", choices=ROWS, default=list(ROWS), help="default: all")
+    add("--peers", nargs="*", choices=PEERS, default=PEERS, help="of the row `peers`; default: all")
+    add("--runs", type=count, default=3, help="runs of each command; default: 3")
+    add("--slow-runs", type=count, help="runs of tf_upgrade_v2, Fixit, pylint and the ten copies")
+    add("--corpus", type=Path, help="a folder to use in place of both releases")
+    options = parser.parse_args()
+    if sys.platform != "linux":
+        parser.error("the benchmark reads /proc, so it needs Linux")
+    if options.corpus and not any(options.corpus.rglob("*.py")):
+        parser.error(f"{options.corpus} holds no Python file")
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["PRECISION_LINT_CACHE_DIR"] = os.path.join(scratch, "cache")
+        bench, rows = Bench(options, Path(scratch)), []
+        try:
+            for name in options.rows:
+                rows += ROWS[name](bench)
+        finally:  # a failure or Ctrl-C keeps what was measured
+            print(report(bench, rows))
+    sys.exit(1 if bench.failed() else 0)
+
+
+if __name__ == "__main__":
+    main()
