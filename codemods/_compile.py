@@ -29,7 +29,7 @@ def keep_compile_from_wrapping(draft: Draft, site: Site) -> None:
 def optimizer_argument(arguments: Arguments) -> Argument | None:
     found = arguments.find(0, "optimizer")
     if found is None and arguments.unpacks:
-        reason = f"the optimizer reaches the `compile` at {arguments.site} through `*` or `**`; pass it by name"
+        reason = f"pass the optimizer by name to the `compile` at {arguments.site}, and run again"
         raise NoFix(reason, (arguments.site, "the model is compiled here"))
     return found
 
@@ -79,10 +79,10 @@ def widen_check(draft: Draft, site: Site) -> None:
     extra = f"or {factor} is not None"
     if plain and line.end - line.start + len(extra) <= style.line_length(site.module.text):
         draft.wrap(site, "", f" {extra}")
-    elif plain and "\n" in site.text:
+    elif "\n" in site.text:
         column = site.span.start - site.module.lines(site.span).start + 1
         draft.wrap(site, "(", f"\n{' ' * column}{extra})")
-    elif plain:
+    elif line.end - line.start + len(extra) + 2 > style.line_length(site.module.text):
         indent = style.indent_at(site.module.text, site.module.span(site.statement).start)
         inner = indent + style.continuation(site.module.text)
         draft.wrap(site, f"(\n{inner}", f"\n{inner}{extra}\n{indent})")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 
-from precision_lint.analysis.modules import Site
+from precision_lint.analysis.modules import Site, Span
 from precision_lint.editing import helpers, style
 from precision_lint.editing.arguments import Argument, Arguments
 from precision_lint.editing.draft import Draft
@@ -48,9 +48,20 @@ def receiver(site: Site) -> Site:
 
 def rescale(draft: Draft, apply: Site) -> None:
     """Have a call of `apply_gradients` scale the true gradients that it is given."""
-    if getattr(vars(apply.node).get("func"), "attr", None) != gradients.APPLY:
+    function = vars(apply.node)["func"]
+    arguments = Arguments(draft, apply)
+    if getattr(function, "attr", None) == "apply" and len(arguments.all) == 2:
+        grads, variables = (given.value.span for given in arguments.all)
+        opening = f"{helpers.use(draft, apply, RESCALE)}({receiver(apply).text}, zip("
+        draft.rename_attribute(apply.at(function), gradients.APPLY)
+        span = Span(arguments.all[0].span.start, arguments.all[1].span.end)
+        draft.replace(apply, opening, grads, ", ", variables, "))", span=span)
+        return
+    if getattr(function, "attr", None) != gradients.APPLY:
         raise NoFix(f"call `apply_gradients` at {apply} directly, and run again")
-    pairs = Arguments(draft, apply).require(0, "grads_and_vars")
+    pairs = arguments.require(0, "grads_and_vars")
+    if pairs.value.text.startswith(RESCALE.name):
+        return
     helper = helpers.use(draft, apply, RESCALE)
     _wrap_argument(draft, pairs, f"{helper}({receiver(apply).text}, ")
 

@@ -42,7 +42,7 @@ class Scale(NamedTuple):
         return [part for part in (self.initial, self.period) if part is not None]
 
     def arguments(self, text: Callable[[Site], Piece]) -> list[list[Piece]]:
-        """The arguments for the stable wrapper of Keras 2, which a dynamic one of Keras 3 shares."""
+        """The arguments for the wrapper of Keras 2, which a dynamic one of Keras 3 shares."""
         found: list[list[Piece]] = [] if self.kind == "dynamic" else [["dynamic=False"]]
         if self.kind == "none":
             found.append(["initial_scale=1"])
@@ -78,7 +78,7 @@ def _require_plain(draft: Draft, scale: LossScale) -> None:
     multiplier = scale.args.get(2, "multiplier") or (unknown() if scale.args.more else const(2))
     for factor in multiplier.live if scale.kind == "DynamicLossScale" else ():
         if isinstance(factor, Const) and factor.value != 2:
-            reason = f"the scale now always grows by 2, not {factor.value}; accept that and drop `multiplier`"
+            reason = f"nothing is equivalent to `multiplier={factor.value}`; drop it to accept 2"
             raise NoFix(reason, made)
         if not isinstance(factor, Const):
             draft.unsafe("it assumes that `multiplier` is 2, the only one that is still supported")

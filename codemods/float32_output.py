@@ -25,6 +25,8 @@ def _pin(draft: Draft, layer: Layer) -> None:
         raise NoFix("a dtype may already arrive through `**`; set it to float32 there")
     if dtype is None:
         arguments.append(f"dtype={text}")
+    elif len(site.module.names.get(dtype.value.text, ())) == 2:
+        raise NoFix(f"`{dtype.value.text}` exists only for this layer; make that float32")
     else:
         draft.replace(dtype.value, text)
         draft.unsafe("it overrides the dtype that the layer is given")

@@ -85,12 +85,20 @@ def _applications(facts: Facts, calls: Sequence[Call]) -> dict[Site, list[Call]]
 
 
 def _unscale(draft: Draft, site: Site, calls: Sequence[Call]) -> None:
+    taken = {flow.taken for call in calls for flow in gradients.flows_of(call.tensors)}
+    for apply in draft.facts.calls(gradients.APPLY):
+        for flow in (step.flow for step in queries.steps(apply)):
+            if flow.taken in taken and flow.scaled and flow.power < 0:
+                raise NoFix("these gradients are unscaled twice; mend that first")
     applications = _applications(draft.facts, calls)
     if not applications:
         raise NoFix(
             "the gradients are applied out of sight; hand `apply_gradients` the scaled ones, or "
             "multiply these by `optimizer.scale_loss(1.0)` there"
         )
+    given = [flow for call in calls for flow in gradients.flows_of(call.tensors)]
+    if given and not any(flow.power > 0 or flow.manual for flow in given):
+        draft.unsafe("the gradients were not scaled here, so the updates may change")
     direct = _direct_applications(site)
     steps = [
         s

@@ -71,6 +71,7 @@ def move_scale(finding: Finding, draft: Draft) -> None:
     given = arguments.find(1, "loss_scale")
     scale = _scales.read(draft, given.value, values) if given else None
     if given is not None and _is_default(arguments, given, scale):
+        _scales.require_expressible(draft, values)
         _drop(draft, arguments, given, scale)
         return
     reach = _reach(draft, site, calls)

@@ -14,8 +14,13 @@ from precision_lint.keras import (
 )
 from precision_lint.registry import mends
 
+from ._scales import only_assignment
+
 
 def _write(draft: Draft, site: Site, name: str) -> None:
+    assignment = only_assignment(site)
+    if assignment is not None and len(site.module.names[site.text]) == 2:
+        site = site.at(vars(assignment.node)["value"])
     if not isinstance(site.node, ast.Constant):
         raise NoFix("change the name where it is written")
     mark = site.text[-1] if isinstance(site.node.value, str) else style.quote(site.module)

@@ -122,7 +122,7 @@ def scale_loss(finding: Finding, draft: Draft) -> None:
 def unscale(finding: Finding, draft: Draft) -> None:
     flow = finding.subject.flow
     if flow.native or finding.site.module.target == "keras3":
-        raise NoFix("use one optimizer for both, and on Keras 3 its `scale_loss`")
+        raise NoFix("on Keras 3, scale with the `scale_loss` of the optimizer that applies them")
     steps = [
         s
         for visit in draft.facts.at(finding.site, Call)
@@ -140,7 +140,7 @@ def unscale_once(finding: Finding, draft: Draft) -> None:
     draft.unsafe("the updates grow by the loss scale")
     if step.flow.scaled is None:
         raise NoFix("pass the loss through `get_scaled_loss` inside the tape")
-    if step.flow.unscaled is None:
+    if finding.site == apply.site:
         _gradients.rescale(draft, apply.site)
     else:
         _gradients.remove_call(draft, finding.site)

@@ -40,7 +40,8 @@ def check(facts: Facts) -> Iterator[Finding]:
             infinity = "-inf" if use.number < 0 else "inf"
             yield Finding(
                 use.site,
-                f"{numerics.shown(use.number)} is {infinity} in float16, under {queries.under(use.policy)}",
+                f"{numerics.shown(use.number)} is {infinity} in float16, "
+                f"under {queries.under(use.policy)}",
                 "compute this in float32, or stay within ±65504, as a mask of -1e4 does",
                 because=queries.set_at([use.policy]),
             )

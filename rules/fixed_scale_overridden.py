@@ -38,7 +38,7 @@ def check(facts: Facts) -> Iterator[Finding]:
                 if optimizer.scaling == "factor" and policy.name == "mixed_float16":
                     yield Finding(
                         call.site,
-                        "`compile` replaces this optimizer's `loss_scale_factor` by a dynamic scale",
+                        "`compile` replaces the `loss_scale_factor` by a dynamic scale",
                         "pass `auto_scale_loss=False`",
                         because=queries.set_at([policy]),
                     )

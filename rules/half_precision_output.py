@@ -38,7 +38,8 @@ def check(facts: Facts) -> Iterator[Finding]:
             advice = "pass `classifier_activation=None`, and add a float32 `Activation`"
         yield Finding(
             site,
-            f"this output's {head.activation} runs in half precision under {queries.under(head.policy)}",
+            f"this output's {head.activation} runs in half precision "
+            f"under {queries.under(head.policy)}",
             advice,
             heads,
             queries.set_at(head.policy for head in heads),

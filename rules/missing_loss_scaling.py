@@ -38,16 +38,26 @@ def check(facts: Facts) -> Iterator[Finding]:
     for apply in facts.calls(gradients.APPLY):
         steps = queries.steps(apply)
         plain = all(s.optimizer and not s.scales and not s.flow.manual for s in steps)
-        for step in steps if plain else ():
+        scaling = facts.calls(*gradients.SCALE_METHODS)
+        provides = any(
+            call.site.scope is apply.site.scope and _same(call, apply) for call in scaling
+        )
+        for step in steps if plain and not provides else ():
             policy = queries.float16_policy(apply, step)
             if policy and step.flow.taken and step.untouched_by_scale and not _turned_off(apply):
                 yield Finding(
                     step.flow.taken.site,
-                    f"these gradients are taken without loss scaling under {queries.under(policy)}",
+                    f"these gradients have no loss scaling under {queries.under(policy)}",
                     "wrap the optimizer in `LossScaleOptimizer`, and scale the loss inside the tape",
                     (apply, step),
                     [(apply.site, "they are applied here"), *queries.set_at([policy])],
                 )
+
+
+def _same(scale: Call, apply: Call) -> bool:
+    """Whether a step scales its loss on some other path, as under an `isinstance` test."""
+    optimizer = apply.site.text.partition(".apply")[0]
+    return scale.name == "get_scaled_loss" and scale.site.text.startswith(f"{optimizer}.")
 
 
 def _turned_off(apply: Call) -> bool:

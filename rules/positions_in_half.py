@@ -49,7 +49,8 @@ def check(facts: Facts) -> Iterator[Finding]:
                 ):
                     yield Finding(
                         operation.site,
-                        f"{traits.dtype} counts only to {limit}, under {queries.under(traits.policy)}",
+                        f"{traits.dtype} counts only to {limit}, "
+                        f"under {queries.under(traits.policy)}",
                         "keep positions in float32, and cast what is computed from them",
                         because=queries.set_at([traits.policy]),
                     )

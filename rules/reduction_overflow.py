@@ -50,7 +50,8 @@ def check(facts: Facts) -> Iterator[Finding]:
             if traits.policy is not None and not traits.bounded:
                 yield Finding(
                     operation.site,
-                    f"`{operation.name}` over {'several axes' if many else 'a whole tensor'} can pass "
+                    f"`{operation.name}` over "
+                    f"{'several axes' if many else 'everything'} can pass "
                     f"65504, the end of float16, under {queries.under(traits.policy)}",
                     'cast its input to float32, or give the layer `dtype="float32"`',
                     because=queries.set_at([traits.policy]),

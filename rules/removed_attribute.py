@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from precision_lint.analysis.facts import Access, Facts, by_site
+from precision_lint.analysis.values import Unknown
 from precision_lint.findings import Finding
 from precision_lint.keras import (
     queries,
@@ -61,6 +62,10 @@ def _policy_attributes(facts: Facts) -> Iterator[Finding]:
         if not isinstance(site.node, ast.Attribute):
             continue
         if site.node.attr == "should_cast_variables":
+            if not policies and any(
+                type(i) is not Unknown for v in visits for i in v.receiver.items
+            ):
+                continue
             advice = "compare `compute_dtype` with `variable_dtype`"
             yield Finding(site, "a policy has no `should_cast_variables`", advice, "casts")
         elif any(policy.legacy or not (carried or policy.cls) for policy in policies):

@@ -17,6 +17,7 @@ from precision_lint.analysis.objects import (
     Instance,
     Mapping,
     Method,
+    Options,
     ProjectModule,
     Seq,
     Super,
@@ -39,6 +40,8 @@ def _read(run: Run, item: object, name: str, site: Site) -> Value:
     if isinstance(item, Api):
         return _outside(run, item, name, site)
     if isinstance(item, Seq | Mapping) and name in containers.METHODS:
+        return one(Method(item, name))
+    if isinstance(item, Options) and name.startswith(Options.METHODS) and name not in item.cells:
         return one(Method(item, name))
     if isinstance(item, Unknown):
         return own(run, item, name, site) or run.keras.attribute(item, name, site)

@@ -22,10 +22,14 @@ from precision_lint.analysis.objects import (
     present_or,
     sequence,
 )
-from precision_lint.analysis.values import NEVER, NONE, Const, Value, either, one, unknown
+from precision_lint.analysis.values import NEVER, NONE, Const, Unknown, Value, either, one, unknown
 
 if TYPE_CHECKING:
     from precision_lint.analysis.run import Run
+
+
+_REPEATABLE = frozenset({"get", "lower", "upper", "strip", "startswith", "endswith"})
+"""Methods of an unknown object that give the same answer each time."""
 
 
 def call(run: Run, callee: object, args: Args, site: Site) -> Value:
@@ -55,6 +59,10 @@ def call(run: Run, callee: object, args: Args, site: Site) -> Value:
 
 def out_of_sight(run: Run, callee: object, args: Args, site: Site) -> Value:
     """Code that cannot be seen may call the functions that it is given."""
+    if isinstance(callee, Unknown) and callee.label in _REPEATABLE:
+        given = tuple(value.only(Const) for value in args.values())
+        if None not in given:
+            return run.derived(callee, ("called with", given))
     for value in args.values():
         for item in value.items:
             if isinstance(item, Api) and item.origin is not None:

@@ -163,7 +163,10 @@ def store_item(run: Run, receiver: Value, key: Value, value: Value) -> None:
             name: Hashable = run.keras.comparable(only)
             if not isinstance(name, Const | Api):
                 name = Mapping.REST
-                value = join([target.cells.get(name) or unknown(), value])
+                # A loop that replaces every entry looks the same as one that adds entries.
+                old = target.cells.get(name)
+                replaced = old is None or any(map(run.keras.is_tensor, value.items))
+                value = join([unknown() if replaced or old is None else old, value])
             run.state.write(target.cells, name, value)
         elif isinstance(target, Seq):
             elements, position = target.exactly(), key.literal()

@@ -6,8 +6,19 @@ import ast
 from typing import TYPE_CHECKING
 
 from precision_lint.analysis import scopes
-from precision_lint.analysis.objects import Api, Args, Bound, Class, Frame, Function, FunctionNode
-from precision_lint.analysis.values import Value, one
+from precision_lint.analysis.objects import (
+    Api,
+    Args,
+    Bound,
+    Class,
+    Deferred,
+    Frame,
+    Function,
+    FunctionNode,
+    ProjectModule,
+    Unrun,
+)
+from precision_lint.analysis.values import Value, one, unknown
 
 if TYPE_CHECKING:
     from precision_lint.analysis.run import Run
@@ -75,6 +86,38 @@ def function(run: Run, node: ast.FunctionDef | ast.AsyncFunctionDef, frame: Fram
 
 
 def klass(run: Run, node: ast.ClassDef, frame: Frame) -> bool:
+    imported = frame.module is not run.module and frame.parent is None
+    if imported and not any(_registers(run, d, frame) for d in node.decorator_list):
+        scopes.bind(run, node.name, one(Unrun(node, frame)), frame)
+    else:
+        scopes.bind(run, node.name, _class(run, node, frame), frame)
+    return True
+
+
+def run_class(run: Run, unrun: Unrun) -> Value:
+    if unrun.node not in run.classes:
+        run.classes[unrun.node] = unknown()
+        steps = run.steps
+        with run.state.apart():
+            run.classes[unrun.node] = _class(run, *unrun)
+        run.steps = steps
+    return run.classes[unrun.node]
+
+
+def _registers(run: Run, decorator: ast.expr, frame: Frame) -> bool:
+    """Whether a decorator fills a registry that will be read in this run."""
+    called = decorator.func if isinstance(decorator, ast.Call) else decorator
+    name = f"{getattr(called, 'id', '')}{getattr(called, 'attr', '')}".lower()
+    local = frame.cells.get(
+        getattr(called, "id", None) or getattr(getattr(called, "value", None), "id", None)
+    )
+    at_hand = frame.module is run.module or (
+        local is not None and not local.has(Deferred, ProjectModule, Api)
+    )
+    return "regist" in name and at_hand
+
+
+def _class(run: Run, node: ast.ClassDef, frame: Frame) -> Value:
     bases = []
     for base in node.bases:
         value = run.evaluate(base, frame)
@@ -98,8 +141,8 @@ def klass(run: Run, node: ast.ClassDef, frame: Frame) -> bool:
         made.fields = list(dict.fromkeys([*inherited, *own]))
     else:
         made.fields = inherited or None
-    scopes.bind(run, node.name, one(made), frame)
-    return True
+    body.cells.born = -1
+    return one(made)
 
 
 def _decorate(
@@ -112,9 +155,16 @@ def _decorate(
     names = []
     for decorator in node.decorator_list:
         called = decorator.func if isinstance(decorator, ast.Call) else decorator
+        plain = isinstance(called, ast.Name) or frame.module is run.module or frame.is_class
+        if (
+            not plain
+            and not isinstance(node, ast.ClassDef)
+            and not _registers(run, decorator, frame)
+        ):
+            continue
         value = run.evaluate(called, frame)
         names += [api.name.rpartition(".")[2] for api in value.of(Api)]
-        registers = value.has(Function, Bound) and "regist" in ast.unparse(called).lower()
+        registers = _registers(run, decorator, frame) and value.has(Function, Bound)
         if called is not decorator and (registers or frame.module is run.module):
             value = run.evaluate(decorator, frame)
         if registers:

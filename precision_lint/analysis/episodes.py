@@ -80,6 +80,7 @@ def _only_for_old_versions(run: Run, function: Function) -> bool:
 def _begin(run: Run, script: Episode, node: ast.AST) -> None:
     run.episode = Episode(run.module, node, script)
     run.facts.episodes.append(run.episode)
+    run.earlier_steps += run.steps
     run.steps = 0
 
 

@@ -6,9 +6,10 @@ import ast
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from precision_lint.analysis import definitions
 from precision_lint.analysis.facts import Import, Reference
 from precision_lint.analysis.modules import Site
-from precision_lint.analysis.objects import Api, Deferred, Frame, ProjectModule
+from precision_lint.analysis.objects import Api, Deferred, Frame, ProjectModule, Unrun
 from precision_lint.analysis.values import NEVER, Value, const, one
 from precision_lint.keras import vocabulary
 
@@ -130,12 +131,14 @@ def member(run: Run, module: ProjectModule, name: str, site: Site) -> Value | No
 def resolved(run: Run, value: Value, site: Site) -> Value:
     """Look up the imported names among a value's possibilities."""
     for item, _ in value.options:
-        if type(item) is Deferred:
+        if type(item) is Deferred or type(item) is Unrun:
             return value.map(lambda item: _force(run, item, site))
     return value
 
 
 def _force(run: Run, item: object, site: Site) -> Value:
+    if isinstance(item, Unrun):
+        return definitions.run_class(run, item)
     if not isinstance(item, Deferred):
         return one(item)
     if item in run.resolving:

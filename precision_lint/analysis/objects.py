@@ -55,6 +55,13 @@ class Deferred(NamedTuple):
     name: str
 
 
+class Unrun(NamedTuple):
+    """A class of an imported module, whose body is run when the class is first used."""
+
+    node: ast.ClassDef
+    frame: Frame
+
+
 class Frame:
     """A scope that is being run."""
 
@@ -129,6 +136,14 @@ class Instance(Unknown):
         super().__init__()
         self.cells = cells
         self.cls = cls
+
+
+class Options(Instance):
+    """An argument parser, and the namespace that it returns."""
+
+    __slots__ = ()
+
+    METHODS = ("add_", "parse_", "set_defaults")
 
 
 class Bound(NamedTuple):

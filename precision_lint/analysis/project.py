@@ -164,6 +164,9 @@ class Project:
     def mentions_precision(self, path: Path) -> bool:
         return self.summary(path).precision or path in self.warmth.names
 
+    def is_test(self, path: Path) -> bool:
+        return path.stem.startswith("test_") or path.stem.endswith(("_test", "conftest"))
+
     def is_legacy(self, path: Path) -> bool:
         return self.summary(path).legacy
 

@@ -37,8 +37,7 @@ class Resolver:
         return self._found[key]
 
     def submodule(self, package: Path, name: str) -> Path | None:
-        text = str(package)
-        folder = text.removesuffix(_INIT)
+        folder = str(package).removesuffix(_INIT)
         return self._entry(folder + os.sep + name) if folder in self._folders else None
 
     def modules_in(self, importer: Path, package: str) -> list[str]:

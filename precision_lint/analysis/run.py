@@ -32,9 +32,13 @@ class Run:
         self.frames: dict[Path, Frame] = {}
         """The globals of each module that has been run."""
         self.imported_under: dict[Path, Value] = {}
+        self.classes: dict[ast.ClassDef, Value] = {}
         self.resolving: set[Deferred] = set()
         self.stack: list[ast.AST] = []
         self.steps = 0
+        """The work of this episode: how many possibilities it has evaluated."""
+        self.earlier_steps = 0
+        self.is_test = facts.project.is_test(module.path)
         self.rehearsing = False
         """Whether the next function entered has no real caller."""
         self.visits: Counter[object] = Counter()
@@ -50,13 +54,13 @@ class Run:
 
     def evaluate(self, node: ast.expr, frame: Frame) -> Value:
         value = expressions.HANDLERS.get(type(node), expressions.other)(self, node, frame)
+        self.steps += len(value.options)
         return value if value.options else unknown()
 
     def execute(self, block: Sequence[ast.stmt], frame: Frame) -> bool:
         """Run statements, and return whether control reaches their end."""
         handlers = statements.HANDLERS
         for node in block:
-            self.steps += 1
             if not handlers.get(type(node), statements.other)(self, node, frame):
                 if frame.module is self.module:
                     self.dead.extend(block[block.index(node) + 1 :])

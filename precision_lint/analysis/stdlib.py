@@ -16,6 +16,7 @@ from precision_lint.analysis.objects import (
     Instance,
     Mapping,
     Method,
+    Options,
     Partial,
     ProjectModule,
     Seq,
@@ -46,12 +47,6 @@ _STRING_METHODS = frozenset(
     {"split", "rsplit", "partition", "startswith", "endswith", "lower", "upper", "strip"}
     | {"lstrip", "rstrip", "replace", "isdigit", "join", "removeprefix"}
 )
-
-
-class Options(Instance):
-    """An argument parser, and the namespace that it returns."""
-
-    __slots__ = ()
 
 
 def function(run: Run, api: Api, args: Args, site: Site) -> Value | None:

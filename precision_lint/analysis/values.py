@@ -13,6 +13,7 @@ from typing import TypeVar
 _Item = TypeVar("_Item")
 
 MAX_POSSIBILITIES = 16
+MAX_UNKNOWNS = 2
 MAX_CONDITIONS = 3
 
 
@@ -206,6 +207,8 @@ def join(values: Sequence[Value]) -> Value:
                 grouped[item] = [condition]
             else:
                 add_condition(known, condition)
+    if len(grouped) > MAX_UNKNOWNS:
+        _merge_unknowns(grouped)
     options = [(item, condition) for item, known in grouped.items() for condition in known]
     if len(options) > MAX_POSSIBILITIES:
         options = [(item, frozenset.intersection(*known)) for item, known in grouped.items()]
@@ -213,6 +216,16 @@ def join(values: Sequence[Value]) -> Value:
         options.sort(key=lambda option: (NEVER in option[1], type(option[0]) is Unknown))
         options[MAX_POSSIBILITIES - 1 :] = [(Unknown(), ALWAYS)]
     return Value(tuple(options))
+
+
+def _merge_unknowns(grouped: dict[object, list[Condition]]) -> None:
+    """Several unknowns say no more than one does, and each would be followed on its own."""
+    plain = [item for item in grouped if type(item) is Unknown]
+    if len(plain) > MAX_UNKNOWNS:
+        merged, *others = (grouped.pop(item) for item in plain)
+        for condition in (condition for known in others for condition in known):
+            add_condition(merged, condition)
+        grouped[Unknown()] = [frozenset.intersection(*merged)]
 
 
 def either(values: Sequence[Value], choice: Unknown | None = None) -> Value:

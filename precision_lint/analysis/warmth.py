@@ -134,7 +134,10 @@ class Warmth:
 
     def _hand_on(self, path: Path, importer: Path, offered: set[str]) -> bool:
         """Whether an importer gains a warm name, or starts to act on being imported."""
-        imports = self._project.summary(importer).imports
+        summary = self._project.summary(importer)
+        if self._project.is_test(importer) and not summary.precision and not summary.compiles:
+            return False
+        imports = summary.imports
         stem = path.parent.name if path.stem == "__init__" else path.stem
         taken = {
             n for module, _, names in imports if module.endswith(stem) or not module for n in names

@@ -12,8 +12,8 @@ from typing import Literal
 from precision_lint.cli import terminal
 from precision_lint.config import ConfigError
 from precision_lint.diagnostics import Diagnostic
-from precision_lint.engine import run as engine
 from precision_lint.engine.outcome import Batch, Change, Outcome
+from precision_lint.engine.run import run as run_engine
 from precision_lint.projects import Project
 from precision_lint.settings import Target
 from precision_lint.source import journal
@@ -131,6 +131,6 @@ class Session:
 
     def _engine(self, project: Project, fix: bool) -> Outcome:
         with terminal.progress() as progress:
-            return engine.run(
+            return run_engine(
                 project.files, project.settings, fix=fix, contents=self.stdin, progress=progress
             )

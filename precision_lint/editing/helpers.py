@@ -46,8 +46,8 @@ def use(draft: Draft, site: Site, helper: Helper) -> str:
         draft.insert(module, offset, f"{text}\n\n\n", HELPERS_NEXT)
     else:
         blank = len(module.text[offset:]) - len(module.text[offset:].lstrip("\n"))
-        draft.insert(module, offset - 1, f"\n\n\n{text}", HELPERS_NEXT)
-        draft.insert(module, offset - 1, "\n" * max(2 - blank, 0), SPACING_NEXT)
+        draft.insert(module, offset, f"\n\n{text}\n", HELPERS_NEXT)
+        draft.insert(module, offset, "\n" * max(2 - blank, 0), SPACING_NEXT)
     return name
 
 

@@ -1,4 +1,4 @@
-"""Finishes a fixed file: removes the imports that it orphaned and wraps lines that grew too long."""
+"""Finishes a fixed file: removes orphaned imports, and rewraps the lines that changed length."""
 
 from __future__ import annotations
 

@@ -164,6 +164,8 @@ def _scale(run: Run, method: Method, args: Args, site: Site) -> Value:
     def scale(item: object) -> Value:
         traits = traits_of(item)
         flow = traits.flow or Flow("loss")
+        if flow.kind == "gradient" and run.keras.tapes:  # a loss with a gradient penalty in it
+            flow = Flow("loss")
         flow = flow._replace(power=flow.power + 1, native=native or flow.native)
         flow = flow if flow.kind == "gradient" else flow._replace(kind="loss", scaled=made)
         return one(Tensor(Traits(traits.dtype, traits.policy, flow=flow)))

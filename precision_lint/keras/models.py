@@ -106,13 +106,16 @@ def _auto_wrapped(run: Run, optimizer: Value, policy: Value, call: Call | None) 
     return found if found.options else unknown()
 
 
-def _may_be_half(layer: Layer) -> bool:
-    return any(policy.is_half for policy in layer.policy.of(Policy))
+def _may_be_half(run: Run, layer: Layer) -> bool:
+    """A model also counts if some layer was given a half policy of its own."""
+    parts = [part for part in run.episode.layers if "dtype" in part.args.keywords]
+    candidates = [layer, *parts] if layer.is_model else [layer]
+    return any(policy.is_half for part in candidates for policy in part.policy.of(Policy))
 
 
 def _call_loss(run: Run, model: Layer, loss: Value, site: Site) -> None:
     """Keras 2 hands a loss its arguments in the output's dtype, and Keras 3 in float32."""
-    if loss.has(Function, Bound) and _may_be_half(model):
+    if loss.has(Function, Bound) and _may_be_half(run, model):
         predicted = tensors_in(layers.apply(run, model, Args([unknown()], more=True), None))
         if site.module.target == "keras2" and predicted.of(Tensor):
             run.call(loss, Args([unknown(), predicted]), site)
@@ -148,7 +151,7 @@ def finish(run: Run, rehearsed: Instance | None) -> None:
                     part.nested = part.nested or part is not layer
         for layer in sorted(waiting, key=lambda layer: (layer.nested, not layer.is_model)):
             ours = layer.cls is not None or layer.is_model
-            if ours and not layer.called and _may_be_half(layer) and layer.outputs is None:
+            if ours and not layer.called and _may_be_half(run, layer) and layer.outputs is None:
                 with run.state.undone(layer.condition):
                     layers.apply(run, layer, Args([unknown()], more=True), None)
                     layer.built = False

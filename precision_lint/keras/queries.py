@@ -100,10 +100,12 @@ def _role(site: Site) -> str:
 
 
 def enclosing_check(site: Site) -> Site | None:
-    """The `isinstance` call in which this expression names a class."""
+    """The `isinstance` call, or the like, in which this expression names a class."""
     outer = site.at(site.parent) if isinstance(site.parent, ast.Tuple) else site
     call = outer.parent
-    named = isinstance(call, ast.Call) and getattr(call.func, "id", None) == "isinstance"
+    function = getattr(call, "func", None)
+    name = getattr(function, "id", None) or getattr(function, "attr", None)
+    named = name in ("isinstance", "issubclass", "assertIsInstance", "assertNotIsInstance")
     return site.at(call) if named and outer.node in vars(call)["args"][1:] else None
 
 
@@ -176,12 +178,13 @@ def _scale_is_one(optimizer: Optimizer | None) -> bool:
 
 
 def written_for_keras2(call: Call) -> bool:
-    """Whether the code that set up precision for a call reaches Keras through TensorFlow."""
+    """Whether precision was set up for a call by the legacy API, or by `tf.keras` in code that
+    uses nothing of Keras 3.
+    """
     made = call.episode.calls(symbols.SETTER, symbols.WRAPPER)
-    return any(
-        c.api and c.api.symbol and (c.api.symbol.root != "keras" or not c.api.symbol.targets)
-        for c in made
-    )
+    used = [c.api.symbol for c in made if c.api and c.api.symbol]
+    native = "scale_loss(" in call.site.module.text or ".apply(" in call.site.text
+    return any(not symbol.targets or (symbol.root != "keras" and not native) for symbol in used)
 
 
 def wrapped_at(step: Step) -> list[Because]:
@@ -212,6 +215,11 @@ def policies_with(call: Call, condition: Condition = ALWAYS) -> Iterator[Policy]
         for policy, _ in live_policies(value, ours):
             setter = policy.set_by
             theirs = setter.condition if setter else ALWAYS
+            replaced = (
+                setter is not None and setter.order < call.order and policy not in call.policy.items
+            )
+            if replaced:
+                continue
             linked = theirs <= ours or ours <= theirs
             if linked or (setter is not None and setter.site.scope is call.site.scope):
                 yield policy

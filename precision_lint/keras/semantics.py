@@ -79,7 +79,10 @@ class Keras:
         """Whether a call is handed something whose path must not be lost."""
         for value in args.values():
             for item, _ in value.options:
-                if isinstance(item, Optimizer | Policy | LossScale | Tape) or traits_of(item).flow:
+                flow = traits_of(item).flow
+                if isinstance(item, Optimizer | Policy | LossScale | Tape) or (
+                    flow and (flow.power or flow.taken)
+                ):
                     return True
                 if isinstance(item, Api) and item.symbol is not None:
                     return True
@@ -109,6 +112,9 @@ class Keras:
 
     def knows(self, item: object) -> bool:
         return isinstance(item, Instance | Tensor)
+
+    def is_tensor(self, item: object) -> bool:
+        return isinstance(item, Tensor)
 
     def comparable(self, item: object) -> object:
         """Dtypes compare equal to their names."""

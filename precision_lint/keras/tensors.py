@@ -84,6 +84,10 @@ def _operands(args: Args, site: Site, wanted: Sequence[operations.Parameter]) ->
 
 
 def call(run: Run, api: Api, args: Args, site: Site) -> Value | None:
+    home, _, last = api.name.rpartition(".")
+    if home == "keras.losses" and last.islower() and last != "get":
+        predicted = args.get(1, "y_pred") or unknown()
+        return predicted.map(lambda item: one(Tensor(Traits(*traits_of(item)[:2]))))
     name = operations.short_name(api.name)
     if name is None:
         return None
