@@ -47,7 +47,7 @@ def check(facts: Facts) -> Iterator[Finding]:
             if policy and step.flow.taken and step.untouched_by_scale and not _turned_off(apply):
                 yield Finding(
                     step.flow.taken.site,
-                    f"these gradients have no loss scaling under {queries.under(policy)}",
+                    f"there is no loss scaling under {queries.under(policy)}",
                     "wrap the optimizer in `LossScaleOptimizer`, and scale the loss inside the tape",
                     (apply, step),
                     [(apply.site, "they are applied here"), *queries.set_at([policy])],
