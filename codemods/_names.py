@@ -13,10 +13,10 @@ from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
 from precision_lint.findings import NoFix
 from precision_lint.keras import (
-    queries,
+    legacy,
     symbols,
 )
-from precision_lint.keras.queries import Use
+from precision_lint.keras.legacy import Use
 
 
 def new_path(facts: Facts, reference: Reference) -> str | None:
@@ -125,7 +125,7 @@ def replace_name(draft: Draft, site: Site, text: str) -> None:
 
 def restate_callee(draft: Draft, call: Site) -> None:
     """Respell what is being called, if it is stale."""
-    use = queries.use_at(draft.facts, call.at(vars(call.node)["func"]))
+    use = legacy.use_at(draft.facts, call.at(vars(call.node)["func"]))
     if use is not None:
         respell(draft, use)
 

@@ -10,7 +10,7 @@ from precision_lint.keras import (
     queries,
     symbols,
 )
-from precision_lint.keras.queries import Use
+from precision_lint.keras.legacy import Use
 from precision_lint.registry import mends
 
 from ._names import respell

@@ -13,7 +13,7 @@ from precision_lint.findings import Finding, NoFix
 from precision_lint.keras import (
     symbols,
 )
-from precision_lint.keras.queries import Use
+from precision_lint.keras.legacy import Use
 from precision_lint.registry import mends
 
 from ._names import new_binding, new_path, require_in_sight, respell

@@ -16,7 +16,7 @@ from precision_lint.editing.helpers import Helper
 from precision_lint.findings import Finding, NoFix
 from precision_lint.keras import (
     gradients,
-    queries,
+    training,
     vocabulary,
 )
 from precision_lint.keras.objects import Optimizer
@@ -54,7 +54,7 @@ def scaling_method(finding: Finding, draft: Draft) -> None:
     else:
         draft.rename_attribute(site.at(function), "scale_loss")
         for apply in draft.facts.calls(gradients.APPLY):
-            flows = [step.flow for step in queries.steps(apply)]
+            flows = [step.flow for step in training.steps(apply)]
             ours = [flow for flow in flows if flow.scaled is not None and flow.scaled.site == site]
             if ours and all(flow.power > 0 and not flow.manual for flow in ours):
                 draft.unsafe("the gradients were applied without unscaling, and Keras 3 unscales")
@@ -87,7 +87,7 @@ def _applications(facts: Facts, calls: Sequence[Call]) -> dict[Site, list[Call]]
 def _unscale(draft: Draft, site: Site, calls: Sequence[Call]) -> None:
     taken = {flow.taken for call in calls for flow in gradients.flows_of(call.tensors)}
     for apply in draft.facts.calls(gradients.APPLY):
-        for flow in (step.flow for step in queries.steps(apply)):
+        for flow in (step.flow for step in training.steps(apply)):
             if flow.taken in taken and flow.scaled and flow.power < 0:
                 raise NoFix("these gradients are unscaled twice; mend that first")
     applications = _applications(draft.facts, calls)
@@ -104,7 +104,7 @@ def _unscale(draft: Draft, site: Site, calls: Sequence[Call]) -> None:
         s
         for visits in applications.values()
         for apply in visits
-        for s in queries.steps(apply, dormant=True)
+        for s in training.steps(apply, dormant=True)
     ]
     others = {step.flow.unscaled.site for step in steps if step.flow.unscaled} - {site}
     mixed = any(s.scales and s.untouched_by_scale and possible(s.condition) for s in steps)
@@ -165,7 +165,7 @@ def _direct_applications(site: Site) -> set[Site] | None:
 
 @mends("PRC122")
 def keep_updates(finding: Finding, draft: Draft) -> None:
-    if not queries.written_for_keras2(finding.subject):
+    if not training.written_for_keras2(finding.subject):
         draft.unsafe("the updates grow by the loss scale, to what they are on Keras 2")
     _gradients.rescale(draft, finding.site)
 

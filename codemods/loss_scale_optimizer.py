@@ -16,10 +16,11 @@ from precision_lint.editing.rewrites import Piece
 from precision_lint.findings import Finding, NoFix
 from precision_lint.keras import (
     gradients,
+    legacy,
     queries,
 )
+from precision_lint.keras.legacy import Use
 from precision_lint.keras.objects import Optimizer
-from precision_lint.keras.queries import Use
 from precision_lint.registry import mends
 
 from . import _scales
@@ -53,16 +54,16 @@ def legacy_wrapper(finding: Finding, draft: Draft) -> None:
         if use.role == "other":
             require_in_sight(draft, use)
         respell(draft, use)
-        check = queries.enclosing_check(use.site)
+        check = legacy.enclosing_check(use.site)
         if check is not None and check.module.target == "keras3":
             _check(draft, check)
         return
     site = finding.site if use is None else use.site.at(use.site.parent)
     calls = draft.facts.at(site, Call)
-    legacy = {"legacy arguments" in call.notes for call in calls}
-    if legacy == {True}:
+    old_style = {"legacy arguments" in call.notes for call in calls}
+    if old_style == {True}:
         convert(draft, site, calls)
-    elif legacy == {False}:
+    elif old_style == {False}:
         restate_callee(draft, site)
     else:
         raise NoFix("this call reaches both the legacy and the stable class; keep only the stable")

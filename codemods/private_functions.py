@@ -8,10 +8,10 @@ from precision_lint.editing.draft import Draft
 from precision_lint.editing.helpers import Helper
 from precision_lint.findings import Finding
 from precision_lint.keras import (
-    queries,
+    legacy,
     symbols,
 )
-from precision_lint.keras.queries import Use
+from precision_lint.keras.legacy import Use
 from precision_lint.registry import mends
 
 from ._names import replace_name
@@ -85,6 +85,6 @@ def policy_scope(finding: Finding, draft: Draft) -> None:
 @mends("PRC109")
 def serialization(finding: Finding, draft: Draft) -> None:
     use: Use = finding.subject
-    if any(map(queries.has_scale, draft.facts.calls(symbols.POLICY))):
+    if any(map(legacy.has_scale, draft.facts.calls(symbols.POLICY))):
         draft.unsafe("a policy's loss scale is no longer stored or restored with it")
     replace_name(draft, use.site, helpers.use(draft, use.site, SERIALIZERS[use.symbol.kind]))

@@ -7,8 +7,8 @@ from precision_lint.findings import Finding, NoFix
 from precision_lint.keras import (
     symbols,
 )
+from precision_lint.keras.legacy import Use
 from precision_lint.keras.objects import Policy
-from precision_lint.keras.queries import Use
 from precision_lint.registry import mends
 
 from ._names import require_in_sight, respell

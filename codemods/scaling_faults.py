@@ -14,9 +14,10 @@ from precision_lint.findings import Finding, NoFix
 from precision_lint.keras import (
     gradients,
     queries,
+    training,
 )
 from precision_lint.keras.objects import Optimizer, Tensor
-from precision_lint.keras.queries import Step
+from precision_lint.keras.training import Step
 from precision_lint.registry import mends
 
 from . import _gradients
@@ -59,7 +60,7 @@ def _is_only_applied(taken: Site) -> bool:
     statement = taken.parent
     target = statement.targets[0] if isinstance(statement, ast.Assign) else None
     if not isinstance(target, ast.Name):
-        return f".{gradients.APPLY}(" in taken.at(taken.statement).text
+        return ".apply" in taken.at(taken.statement).text
     reads = [taken.at(n) for n in taken.module.names[target.id] if isinstance(n.ctx, ast.Load)]
     return sum(taken.scope in read.ancestors() for read in reads) == 1
 
@@ -109,7 +110,7 @@ def add_loss_scaling(finding: Finding, draft: Draft) -> None:
 def scale_loss(finding: Finding, draft: Draft) -> None:
     apply, step = finding.subject
     steps = [
-        s for visit in draft.facts.at(apply.site, Call) for s in queries.steps(visit, dormant=True)
+        s for visit in draft.facts.at(apply.site, Call) for s in training.steps(visit, dormant=True)
     ]
     if finding.site.module.target == "keras2" and not all(s.scales for s in steps):
         raise NoFix("the optimizer is not always wrapped; scale under an `isinstance` test")
@@ -126,7 +127,7 @@ def unscale(finding: Finding, draft: Draft) -> None:
     steps = [
         s
         for visit in draft.facts.at(finding.site, Call)
-        for s in queries.steps(visit, dormant=True)
+        for s in training.steps(visit, dormant=True)
     ]
     if not all(step.flow.scaled for step in steps):
         raise NoFix("the loss is not always scaled; unscale under the same condition")

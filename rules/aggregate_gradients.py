@@ -7,6 +7,7 @@ from precision_lint.findings import Finding
 from precision_lint.keras import (
     gradients,
     queries,
+    training,
     vocabulary,
 )
 from precision_lint.registry import rule
@@ -33,7 +34,7 @@ def check(facts: Facts) -> Iterator[Finding]:
     for site, calls in by_site(facts.calls(gradients.APPLY)).items():
         name = next((n for n in vocabulary.AGGREGATION if n in calls[0].args.keywords), None)
         scaled = any(
-            s.scales or s.flow.scaled for c in calls for s in queries.steps(c, dormant=True)
+            s.scales or s.flow.scaled for c in calls for s in training.steps(c, dormant=True)
         )
         if name and (scaled or queries.sets_up_precision(facts, calls[0])):
             advice = "pass per-replica gradients, or divide summed ones by the number of replicas"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from precision_lint.analysis.facts import Facts
 from precision_lint.findings import Finding
 from precision_lint.keras import (
-    queries,
+    legacy,
     symbols,
 )
 from precision_lint.registry import rule
@@ -29,7 +29,7 @@ def check(facts: Facts) -> Iterator[Finding]:
     Fix: Safe. None if the project also takes layers from that copy.
     """
     roots = set().union(*facts.layer_roots.values())
-    for use in queries.uses(facts) if roots != {symbols.DETACHED_ROOT} else ():
+    for use in legacy.uses(facts) if roots != {symbols.DETACHED_ROOT} else ():
         other = use.symbol.kind == symbols.OTHER and use.symbol.detached
-        if queries.is_merely_detached(facts, use) and not (other and use.holders):
+        if legacy.is_merely_detached(facts, use) and not (other and use.holders):
             yield use.finding("use the public `tf.keras.mixed_precision`")

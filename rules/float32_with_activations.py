@@ -39,13 +39,12 @@ def check(facts: Facts) -> Iterator[Finding]:
     """
     grouped: dict[Site, list[numerics.Clash]] = {}
     for clash in numerics.clashes(facts):
-        source, here = clash.source.site, clash.operation.site
-        nearby = source.module is here.module and source.scope is here.scope
-        grouped.setdefault(source if nearby and clash.source.how != "upcast" else here, []).append(
-            clash
-        )
-    for site, clashes in grouped.items():
+        grouped.setdefault(clash.source.site, []).append(clash)
+    for source, clashes in grouped.items():
         first = clashes[0]
+        here = first.operation.site
+        nearby = source.module is here.module and source.scope is here.scope
+        site = source if nearby and first.source.how != "upcast" else here
         dtype = first.policy.compute_dtype
         made = (
             "this tensor" if site == first.source.site else f"the tensor from {first.source.site}"

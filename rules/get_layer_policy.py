@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from precision_lint.analysis.facts import Facts
 from precision_lint.findings import Finding
 from precision_lint.keras import (
-    queries,
+    legacy,
 )
 from precision_lint.registry import rule
 
@@ -24,6 +24,6 @@ def check(facts: Facts) -> Iterator[Finding]:
 
     Fix: Safe.
     """
-    for use in queries.uses(facts, "get_layer_policy"):
+    for use in legacy.uses(facts, "get_layer_policy"):
         if use.role != "holder":
             yield use.finding("read the layer's `dtype_policy`")

@@ -6,7 +6,7 @@ from precision_lint.analysis.facts import Facts
 from precision_lint.findings import Finding
 from precision_lint.keras import (
     gradients,
-    queries,
+    training,
 )
 from precision_lint.keras.objects import Optimizer
 from precision_lint.registry import rule
@@ -34,7 +34,7 @@ def check(facts: Facts) -> Iterator[Finding]:
     Fix: Unsafe on Keras 2: it inserts the missing call, which changes the updates.
     """
     for apply in facts.calls(gradients.APPLY):
-        steps = queries.steps(apply)
+        steps = training.steps(apply)
         for step in steps:
             scaled, taken = step.flow.scaled, step.flow.taken
             if scaled is None or taken is None or step.flow.manual or step.flow.power < 1:

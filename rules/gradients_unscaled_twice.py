@@ -6,7 +6,7 @@ from precision_lint.analysis.facts import Call, Facts
 from precision_lint.findings import Finding
 from precision_lint.keras import (
     gradients,
-    queries,
+    training,
 )
 from precision_lint.registry import rule
 
@@ -34,7 +34,7 @@ def check(facts: Facts) -> Iterator[Finding]:
     are applied. None if the loss was never scaled.
     """
     for apply in facts.calls(gradients.APPLY):
-        steps = queries.steps(apply)
+        steps = training.steps(apply)
         some_scaled = any(step.flow.scaled for step in steps)
         for step in steps:
             flow = step.flow
@@ -56,8 +56,8 @@ def check(facts: Facts) -> Iterator[Finding]:
                 yield Finding(apply.site, message, "pass scaled gradients", (apply, step))
 
 
-def _unscaled_by_hand(apply: Call, step: queries.Step) -> bool:
-    scaled = step.flow.scaled
+def _unscaled_by_hand(apply: Call, step: training.Step) -> bool:
+    scaled = None if step.flow.unscaled else step.flow.scaled
     return (
         scaled is not None and scaled.name == "scale_loss" and (step.scales or not step.optimizer)
     )

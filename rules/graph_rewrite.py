@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from precision_lint.analysis.facts import Facts
 from precision_lint.findings import Finding
 from precision_lint.keras import (
+    legacy,
     queries,
     symbols,
 )
@@ -32,7 +33,7 @@ def check(facts: Facts) -> Iterator[Finding]:
     """
     advice = "switch on `auto_mixed_precision` and wrap the optimizer, or set a policy instead"
     stale = set()
-    for use in queries.uses(facts, symbols.ENABLE_REWRITE, symbols.DISABLE_REWRITE):
+    for use in legacy.uses(facts, symbols.ENABLE_REWRITE, symbols.DISABLE_REWRITE):
         if use.role != "holder":
             stale.add(use.site.parent)
             yield use.finding(advice)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from precision_lint.analysis.facts import Facts
 from precision_lint.findings import Finding
 from precision_lint.keras import (
-    queries,
+    legacy,
     symbols,
 )
 from precision_lint.registry import rule
@@ -27,7 +27,7 @@ def check(facts: Facts) -> Iterator[Finding]:
     Fix: Safe. It changes together with every use, in any file, and stays while one of them
     cannot be fixed.
     """
-    for use in queries.uses(facts):
+    for use in legacy.uses(facts):
         if use.role == "holder" and not use.only_detached:
             yield use.finding("use the public `tf.keras.mixed_precision`")
         elif use.symbol.kind == symbols.OTHER and not use.symbol.detached:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from precision_lint.analysis.facts import Facts
 from precision_lint.findings import Finding
 from precision_lint.keras import (
-    queries,
+    legacy,
     symbols,
 )
 from precision_lint.registry import rule
@@ -29,6 +29,6 @@ def check(facts: Facts) -> Iterator[Finding]:
     Fix: Safe. An object that only configures one wrapper or policy is folded into it, and any
     other is taken from `tf.compat.v1.mixed_precision`.
     """
-    for use in queries.uses(facts, *symbols.SCALES, symbols.V1_WRAPPER):
+    for use in legacy.uses(facts, *symbols.SCALES, symbols.V1_WRAPPER):
         if use.role != "holder":
             yield use.finding("pass its settings to `LossScaleOptimizer`, or use `tf.compat.v1`")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from precision_lint.analysis.facts import Facts
 from precision_lint.findings import Finding
 from precision_lint.keras import (
-    queries,
+    legacy,
     symbols,
 )
 from precision_lint.registry import rule
@@ -34,8 +34,8 @@ def check(facts: Facts) -> Iterator[Finding]:
     optimizer is compiled out of sight.
     """
     advice = "use `mixed_precision.LossScaleOptimizer`, and keep the loss scale"
-    for use in queries.uses(facts, symbols.WRAPPER):
-        if use.role not in ("holder", "base") and not queries.is_merely_detached(facts, use):
+    for use in legacy.uses(facts, symbols.WRAPPER):
+        if use.role not in ("holder", "base") and not legacy.is_merely_detached(facts, use):
             yield use.finding(advice)
     for call in facts.calls(symbols.WRAPPER):
         positional = call.site.module.target == "keras3" and "loss_scale" not in call.args.keywords

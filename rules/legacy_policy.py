@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from precision_lint.analysis.facts import Call, Facts
 from precision_lint.findings import Finding
 from precision_lint.keras import (
-    queries,
+    legacy,
     symbols,
 )
 from precision_lint.registry import rule
@@ -28,8 +28,8 @@ def check(facts: Facts) -> Iterator[Finding]:
 
     Fix: Safe. None if the class is handed to code that may pass it a loss scale.
     """
-    for use in queries.uses(facts, symbols.POLICY):
+    for use in legacy.uses(facts, symbols.POLICY):
         calls = facts.at(use.site.at(use.site.parent), Call) if use.role == "call" else []
-        elsewhere = use.role in ("holder", "base") or any(map(queries.has_scale, calls))
+        elsewhere = use.role in ("holder", "base") or any(map(legacy.has_scale, calls))
         if not elsewhere and not use.only_detached:
             yield use.finding("use `mixed_precision.Policy`")

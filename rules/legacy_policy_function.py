@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from precision_lint.analysis.facts import Facts
 from precision_lint.findings import Finding
 from precision_lint.keras import (
-    queries,
+    legacy,
     symbols,
 )
 from precision_lint.registry import rule
@@ -26,6 +26,6 @@ def check(facts: Facts) -> Iterator[Finding]:
 
     Fix: Safe.
     """
-    for use in queries.uses(facts, symbols.SETTER, symbols.GETTER):
+    for use in legacy.uses(facts, symbols.SETTER, symbols.GETTER):
         if use.role != "holder" and not use.only_detached:
             yield use.finding(f"use `mixed_precision.{use.symbol.kind}`")

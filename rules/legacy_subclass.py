@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from precision_lint.analysis.facts import Facts
 from precision_lint.findings import Finding
 from precision_lint.keras import (
-    queries,
+    legacy,
     symbols,
 )
 from precision_lint.registry import rule
@@ -29,6 +29,6 @@ def check(facts: Facts) -> Iterator[Finding]:
 
     Fix: Safe for a policy that has nothing to do with loss scales. Otherwise none.
     """
-    for use in queries.uses(facts, symbols.POLICY, symbols.WRAPPER):
+    for use in legacy.uses(facts, symbols.POLICY, symbols.WRAPPER):
         if use.role == "base" and not use.only_detached:
             yield use.finding(f"derive from `mixed_precision.{use.symbol.kind}`")

@@ -6,6 +6,7 @@ from precision_lint.analysis.facts import Facts
 from precision_lint.findings import Finding
 from precision_lint.keras import (
     queries,
+    training,
 )
 from precision_lint.registry import rule
 
@@ -33,7 +34,7 @@ def check(facts: Facts) -> Iterator[Finding]:
 
     Fix: Unsafe: it inserts the missing calls, which changes the updates.
     """
-    for apply, step in queries.never_scaled(facts):
+    for apply, step in training.never_scaled(facts):
         keras3 = apply.site.module.target == "keras3"
         policies = [p for p, _ in queries.live_policies(apply.policy, step.condition)]
         needless = all(p.compute_dtype == "bfloat16" for p in policies) and not keras3
@@ -46,6 +47,6 @@ def check(facts: Facts) -> Iterator[Finding]:
                 f"the loss is not scaled for these gradients, and the wrapped optimizer {effect}",
                 f"pass the loss through `optimizer.{method}` inside the tape",
                 (apply, step),
-                [(apply.site, "they are applied here"), *queries.wrapped_at(step)],
-                unless="PRC122" if keras3 and queries.written_for_keras2(apply) else None,
+                [(apply.site, "they are applied here"), *training.wrapped_at(step)],
+                unless="PRC122" if keras3 and training.written_for_keras2(apply) else None,
             )

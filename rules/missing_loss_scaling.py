@@ -7,6 +7,7 @@ from precision_lint.findings import Finding
 from precision_lint.keras import (
     gradients,
     queries,
+    training,
 )
 from precision_lint.registry import rule
 
@@ -36,19 +37,19 @@ def check(facts: Facts) -> Iterator[Finding]:
     Fix: Unsafe: it wraps the optimizer and scales the loss, which changes the updates.
     """
     for apply in facts.calls(gradients.APPLY):
-        steps = queries.steps(apply)
+        steps = training.steps(apply)
         plain = all(s.optimizer and not s.scales and not s.flow.manual for s in steps)
         scaling = facts.calls(*gradients.SCALE_METHODS)
         provides = any(
             call.site.scope is apply.site.scope and _same(call, apply) for call in scaling
         )
         for step in steps if plain and not provides else ():
-            policy = queries.float16_policy(apply, step)
+            policy = training.float16_policy(apply, step)
             if policy and step.flow.taken and step.untouched_by_scale and not _turned_off(apply):
                 yield Finding(
                     step.flow.taken.site,
                     f"there is no loss scaling under {queries.under(policy)}",
-                    "wrap the optimizer in `LossScaleOptimizer`, and scale the loss inside the tape",
+                    "wrap the optimizer in `LossScaleOptimizer`, and scale the loss in the tape",
                     (apply, step),
                     [(apply.site, "they are applied here"), *queries.set_at([policy])],
                 )

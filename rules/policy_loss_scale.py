@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from precision_lint.analysis.facts import Facts, by_site
 from precision_lint.findings import Finding
 from precision_lint.keras import (
-    queries,
+    legacy,
     symbols,
 )
 from precision_lint.registry import rule
@@ -40,8 +40,8 @@ def check(facts: Facts) -> Iterator[Finding]:
     nothing is equivalent.
     """
     for site, calls in by_site(facts.calls(symbols.POLICY)).items():
-        if any(map(queries.has_scale, calls)):
-            callee = queries.callee_of(facts, calls[0])
+        if any(map(legacy.has_scale, calls)):
+            callee = legacy.callee_of(facts, calls[0])
             yield Finding(
                 site,
                 "a policy no longer takes a `loss_scale`",

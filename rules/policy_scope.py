@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from precision_lint.analysis.facts import Facts
 from precision_lint.findings import Finding
 from precision_lint.keras import (
-    queries,
+    legacy,
 )
 from precision_lint.registry import rule
 
@@ -32,7 +32,7 @@ def check(facts: Facts) -> Iterator[Finding]:
 
     Fix: Safe. It writes a context manager of the same name.
     """
-    for use in queries.uses(facts, "policy_scope"):
+    for use in legacy.uses(facts, "policy_scope"):
         if use.role != "holder":
             yield use.finding(
                 "save `global_policy()`, set the new one, and restore it in `finally`"

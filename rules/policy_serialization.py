@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from precision_lint.analysis.facts import Facts
 from precision_lint.findings import Finding
 from precision_lint.keras import (
-    queries,
+    legacy,
 )
 from precision_lint.registry import rule
 
@@ -27,6 +27,6 @@ def check(facts: Facts) -> Iterator[Finding]:
     Fix: Safe. It writes a helper that keeps the stored format, and that raises on a config with
     a loss scale. Unsafe if the project gives any policy a loss scale.
     """
-    for use in queries.uses(facts, "serialize", "deserialize"):
+    for use in legacy.uses(facts, "serialize", "deserialize"):
         if use.role != "holder":
             yield use.finding("store the policy's `name`, and rebuild it with `Policy(name)`")

@@ -6,7 +6,7 @@ from precision_lint.analysis.facts import Call, Facts
 from precision_lint.findings import Finding
 from precision_lint.keras import (
     gradients,
-    queries,
+    training,
 )
 from precision_lint.keras.objects import Optimizer
 from precision_lint.registry import rule
@@ -34,9 +34,9 @@ def check(facts: Facts) -> Iterator[Finding]:
 
     Fix: Unsafe: the gradients are unscaled first, which changes the updates.
     """
-    applied: dict[Call | None, list[tuple[Call, queries.Step]]] = {}
+    applied: dict[Call | None, list[tuple[Call, training.Step]]] = {}
     for apply in facts.calls(gradients.APPLY):
-        for step in queries.steps(apply):
+        for step in training.steps(apply):
             applied.setdefault(step.flow.taken, []).append((apply, step))
     for call in facts.calls("measure"):
         flows = gradients.flows_of(call.tensors)

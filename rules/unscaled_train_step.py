@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from precision_lint.analysis.facts import Facts
 from precision_lint.findings import Finding
 from precision_lint.keras import (
-    queries,
+    training,
 )
 from precision_lint.registry import rule
 
@@ -41,8 +41,8 @@ def check(facts: Facts) -> Iterator[Finding]:
     keeps every update as it was on Keras 2. Scaling the loss, as above, also prevents underflow.
     Unsafe if nothing shows that the code was written for Keras 2.
     """
-    for apply, step in queries.never_scaled(facts):
-        ported = queries.written_for_keras2(apply)
+    for apply, step in training.never_scaled(facts):
+        ported = training.written_for_keras2(apply)
         assumed = step.optimizer is not None and step.optimizer.assumed
         if step.flow.taken is not None and (ported or not (step.flow.manual or assumed)):
             yield Finding(
@@ -50,6 +50,6 @@ def check(facts: Facts) -> Iterator[Finding]:
                 "Keras 3 divides these gradients by the loss scale, which they never had",
                 "pass the loss through `optimizer.scale_loss` inside the tape",
                 apply,
-                [(step.flow.taken.site, "the loss is not scaled here"), *queries.wrapped_at(step)],
+                [(step.flow.taken.site, "the loss is not scaled here"), *training.wrapped_at(step)],
                 unless=None if ported else "PRC302",
             )

@@ -303,8 +303,8 @@ def elementwise(
         every = [traits_of(item) for item in items]
         typed = [traits for traits in every if traits.dtype in vocabulary.FLOATS]
         lead = next((t for t in typed if t.is_half), typed[0] if typed else every[0])
-        if len({traits.dtype for traits in typed}) > 1 and promotes:
-            lead = Traits("float32")
+        if len({traits.dtype for traits in typed}) > 1:
+            lead = Traits("float32" if promotes else None)
         after = tuple(dict.fromkeys(h for traits in every for h in traits.heads + traits.after))
         _note_heads(run, name, items, site)
         shifted = name in ("add", "subtract") and len(items) == 2

@@ -1,0 +1,84 @@
+"""How gradients reach optimizers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from precision_lint.analysis.facts import Call, Facts, by_site
+from precision_lint.analysis.values import Condition, possible
+from precision_lint.findings import Because
+from precision_lint.keras import gradients, symbols
+from precision_lint.keras.objects import Flow, Optimizer, Policy, Tensor
+from precision_lint.keras.queries import live_policies
+
+
+class Step(NamedTuple):
+    """One way for gradients to reach an optimizer. An unknown optimizer is None."""
+
+    optimizer: Optimizer | None
+    flow: Flow
+    condition: Condition
+
+    @property
+    def scales(self) -> bool:
+        return self.optimizer is not None and self.optimizer.scaling != "none"
+
+    @property
+    def untouched_by_scale(self) -> bool:
+        flow = self.flow
+        return flow.scaled is None and flow.unscaled is None and not flow.native and not flow.power
+
+
+def steps(apply: Call, *, dormant: bool = False) -> list[Step]:
+    found = []
+    for optimizer, first in apply.scalers:
+        for tensor, second in apply.tensors.cases(Tensor):
+            flow = tensor.traits.flow
+            conditions: Sequence[Condition] = (apply.condition, first, second)
+            if flow and flow.kind == "gradient" and possible(*conditions, dormant=dormant):
+                known = optimizer if isinstance(optimizer, Optimizer) else None
+                found.append(Step(known, flow, apply.condition | first | second))
+    return found
+
+
+def never_scaled(facts: Facts) -> Iterator[tuple[Call, Step]]:
+    """Where an optimizer that scales is given gradients that no path has scaled."""
+    for visits in by_site(facts.calls(gradients.APPLY)).values():
+        every = [(apply, step) for apply in visits for step in steps(apply)]
+        if all(step.untouched_by_scale for _, step in every):
+            for apply, step in every:
+                if step.scales and not _scale_is_one(step.optimizer):
+                    yield apply, step
+
+
+def _scale_is_one(optimizer: Optimizer | None) -> bool:
+    if optimizer is None or optimizer.made is None or optimizer.scaling != "fixed":
+        return False
+    scale = optimizer.made.args.get(None, "initial_scale", "loss_scale")
+    return scale is not None and scale.literal() == 1
+
+
+def written_for_keras2(call: Call) -> bool:
+    """Whether precision was set up for a call by the legacy API, or by `tf.keras` in code that
+    uses nothing of Keras 3.
+    """
+    made = call.episode.calls(symbols.SETTER, symbols.WRAPPER)
+    used = [c.api.symbol for c in made if c.api and c.api.symbol]
+    native = "scale_loss(" in call.site.module.text or ".apply(" in call.site.text
+    return any(not symbol.targets or (symbol.root != "keras" and not native) for symbol in used)
+
+
+def wrapped_at(step: Step) -> list[Because]:
+    made = step.optimizer.made if step.optimizer else None
+    return [(made.site, "the optimizer gets its scale here")] if made else []
+
+
+def float16_policy(apply: Call, step: Step) -> Policy | None:
+    """The float16 policy under which the layers that are being trained were made."""
+    built = [layer.policy for layer in apply.episode.layers if layer.order < apply.order]
+    for value in built or [apply.policy]:
+        for policy, _ in live_policies(value, step.condition):
+            if policy.name == "mixed_float16":
+                return policy
+    return None
