@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from precision_lint.analysis import calls
-from precision_lint.analysis.facts import Episode, Facts
+from precision_lint.analysis.facts import Episode, Facts, Reference
 from precision_lint.analysis.modules import Module, Site
 from precision_lint.analysis.objects import Args, Class, Frame, Function, Instance
 from precision_lint.analysis.project import Project
@@ -24,13 +24,19 @@ def explore(facts: Facts, module: Module) -> None:
     run.execute(module.tree.body, frame)
     run.keras.finish()
     run.keras.forget_default()
-    everything = run.keras.is_half() or facts.project.is_legacy(module.path)
+    everything = _runs_everything(run, script)
     while pending := _pending(run, everything):
         for function in pending:
             if function.node not in run.entered:
                 with run.state.undone():
                     _rehearse(run, script, function)
                 run.entered.add(function.node)
+
+
+def _runs_everything(run: Run, script: Episode) -> bool:
+    """Whether any function may hold a finding, and not only those that mention precision."""
+    stale = any(isinstance(event, Reference) for event in script.events)
+    return stale or run.keras.is_half() or run.project.is_legacy(run.module.path)
 
 
 def sets_policy_on_import(project: Project, module: Module) -> bool:
@@ -105,16 +111,16 @@ def _rehearse(run: Run, script: Episode, function: Function) -> None:
         if method is not None:
             _call_method(run, method, instance, cls)
     prepared = run.episode
-    for method in _methods(run, cls, function):
+    for method in _methods(run, script, cls, function):
         if method.node not in run.entered:
             _begin(run, prepared, method.node)
             _maybe(run, method, instance, cls)
 
 
-def _methods(run: Run, cls: Class, first: Function) -> list[Function]:
+def _methods(run: Run, script: Episode, cls: Class, first: Function) -> list[Function]:
     """Those that store on `self` come first, so that the others find what was stored."""
     own = [f for f in run.defined.values() if f.owner is not None and f.owner.site == cls.site]
-    if not (run.keras.is_half() or run.project.is_legacy(run.module.path)):
+    if not _runs_everything(run, script):
         own = [
             f for f in own if f is first or run.project.is_warm(run.module, f.node, loosely=True)
         ]
