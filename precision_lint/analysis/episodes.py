@@ -31,6 +31,7 @@ def explore(facts: Facts, module: Module) -> None:
                 with run.state.undone():
                     _rehearse(run, script, function)
                 run.entered.add(function.node)
+    facts.loaded[module.path] = list(run.frames)
 
 
 def _runs_everything(run: Run, script: Episode) -> bool:

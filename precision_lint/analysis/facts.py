@@ -149,6 +149,8 @@ class Facts:
         self.project = project
         self.episodes: list[Episode] = []
         self.imports: dict[Module, dict[ast.alias, Import]] = defaultdict(dict)
+        self.loaded: dict[Path, list[Path]] = {}
+        """For each module that was run on its own account, the modules that its run loaded."""
         self.called: set[ast.AST] = set()
         """The functions that some episode called, as opposed to beginning with."""
         self.escaped: set[Site] = set()

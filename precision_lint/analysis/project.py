@@ -7,6 +7,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from precision_lint.analysis.modules import Module
 from precision_lint.analysis.resolver import Resolver
@@ -15,6 +16,13 @@ from precision_lint.analysis.warmth import Warmth
 from precision_lint.settings import Settings
 from precision_lint.source.document import Document, SourceError, load
 from precision_lint.targets import Targets
+
+
+class Footprint(NamedTuple):
+    """The modules that a root's run loaded, while the group's warmth had this signature."""
+
+    signature: str
+    loaded: list[Path]
 
 
 class Project:
@@ -31,6 +39,7 @@ class Project:
         self.targets = Targets(settings)
         self.warmth = Warmth(self)
         self.failures: dict[Path, SourceError] = {}
+        self.footprints: dict[Path, Footprint] = {}
         self._known = frozenset(files)
         self._data = dict(contents)
         self._summaries = dict(summaries)
@@ -80,6 +89,7 @@ class Project:
         """Take in a file's new text."""
         path = document.path
         self._data[path], self._documents[path] = document.data, document
+        self.footprints.clear()
         self._summaries.pop(path, None)
         self._modules.pop(path, None)
         vars(self).pop("imports", None)
@@ -145,7 +155,16 @@ class Project:
         if any(path in self.warmth.compiling or self.mentions_precision(path) for path in selected):
             return roots
         above = _closure(selected, self.importers)
-        return [path for path in roots if path in above]
+        waiting, needed = [path for path in roots if path in above], set(selected)
+        signature = self.warmth.signature(group)
+        while found := [path for path in waiting if self._may_load(path, needed, signature)]:
+            waiting = [path for path in waiting if path not in found]
+            needed.update(found)
+        return [path for path in roots if path in needed]
+
+    def _may_load(self, root: Path, paths: set[Path], signature: str) -> bool:
+        known = self.footprints.get(root)
+        return known is None or known.signature != signature or not paths.isdisjoint(known.loaded)
 
     def imported_from(self, paths: Collection[Path]) -> set[Path]:
         """These files, and all that they import, directly or not."""

@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Collection, Iterator, Sequence
+from hashlib import blake2b
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -60,6 +61,13 @@ class Warmth:
         self.settled.clear()
         warm = self.names.keys() | self.compiling
         return [path for path in group if path in warm or project.is_worth_running(path)]
+
+    def signature(self, group: Sequence[Path]) -> str:
+        """Changes whenever a run could follow other calls through unchanged modules."""
+        tables = (self.names, self._methods, self._taken)
+        named = [sorted((str(path), sorted(names)) for path, names in t.items()) for t in tables]
+        listed = [sorted(map(str, paths)) for paths in (group, self.acting, self.compiling)]
+        return blake2b(repr((named, listed)).encode(), digest_size=16).hexdigest()
 
     def covers(self, module: Module, node: ast.AST, *, loosely: bool) -> bool:
         """Whether a function is warm or, if `loosely`, may hold anything to do with precision."""

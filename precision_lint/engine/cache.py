@@ -10,7 +10,7 @@ import json
 import os
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from hashlib import blake2b
 from importlib import import_module
@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from precision_lint import __version__
+from precision_lint.analysis.project import Footprint
 from precision_lint.analysis.summary import Summary
 from precision_lint.diagnostics import Diagnostic, Location, Related, Replacement, Suggestion
 from precision_lint.settings import Settings
@@ -59,13 +60,14 @@ class Cache:
         self._stamps: dict[str, Any] = {}
         self._summaries: dict[str, Any] = {}
         self._results: dict[str, Any] = {}
+        self._runs: dict[str, Any] = {}
         self._in_use: set[str] = set()
         self._changed = False
         if self._path is not None:
             with suppress(OSError, ValueError, TypeError, RecursionError):
                 checksum, _, body = self._path.read_bytes().partition(b"\n")
                 if checksum.decode() == self._version + digest(body):
-                    self._stamps, self._summaries, self._results = json.loads(body)
+                    self._stamps, self._summaries, self._results, self._runs = json.loads(body)
 
     def content(self, path: Path) -> tuple[str, bytes | None]:
         """A file's digest, and its bytes if they had to be read. Raises `OSError`."""
@@ -102,13 +104,31 @@ class Cache:
             )
             self._changed = True
 
+    def footprints(self, context: str, digests: Mapping[Path, str]) -> dict[Path, Footprint]:
+        """What each root loaded when it last ran, if none of that has changed since."""
+        by_name = {str(path): path for path in digests}
+        found = {}
+        for root, (key, signature, names) in self._runs.items():
+            loaded = [by_name[name] for name in names if name in by_name]
+            if root in by_name and key == digest([context, *(digests[path] for path in loaded)]):
+                found[by_name[root]] = Footprint(signature, loaded)
+        return found
+
+    def keep_footprints(
+        self, context: str, digests: Mapping[Path, str], footprints: Mapping[Path, Footprint]
+    ) -> None:
+        for root, (signature, loaded) in footprints.items():
+            key = digest([context, *(digests[path] for path in loaded)])
+            self._runs[str(root)] = [key, signature, [str(path) for path in loaded]]
+            self._changed = True
+
     def save(self) -> None:
         if self._path is None or not self._changed:
             return
         stamps = {name: entry for name, entry in self._stamps.items() if entry[1] in self._in_use}
         summaries = {key: entry for key, entry in self._summaries.items() if key in self._in_use}
         results = dict(list(self._results.items())[-MAX_RESULTS:])
-        body = json.dumps([stamps, summaries, results]).encode()
+        body = json.dumps([stamps, summaries, results, self._runs]).encode()
         scratch = self._path.with_suffix(f".{os.getpid()}.tmp")
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from precision_lint.analysis.modules import Module, Site
-from precision_lint.analysis.project import Project
+from precision_lint.analysis.project import Footprint, Project
 from precision_lint.diagnostics import Diagnostic, Location, Related, Replacement, Suggestion
 from precision_lint.editing.draft import Draft
 from precision_lint.editing.rewrites import flatten
@@ -48,6 +48,9 @@ def lint(
             project.replace(module.document)
         for members in chosen:
             applied.append(({m.path for draft in members for m in draft.rewrites}, len(members)))
+    signature = project.warmth.signature(group)
+    for root, loaded in facts.loaded.items():
+        project.footprints[root] = Footprint(signature, loaded)
     diagnostics = _diagnostics(items, planner)
     for path in selected:
         if files.checked_with_group(project, path):

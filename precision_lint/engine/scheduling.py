@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from precision_lint.analysis.project import Project
+from precision_lint.analysis.project import Footprint, Project
 from precision_lint.analysis.summary import Summary, summarize
 from precision_lint.engine import files
 from precision_lint.engine.cache import Cache, digest
@@ -28,6 +28,7 @@ class Task(NamedTuple):
     key: str
     selected: list[Path]
     group: list[Path] | None = None
+    footprints: dict[Path, Footprint] | None = None
 
 
 class _Inputs(NamedTuple):
@@ -35,6 +36,9 @@ class _Inputs(NamedTuple):
     files: list[Path]
     contents: dict[Path, bytes]
     summaries: dict[Path, Summary]
+
+
+Result = tuple[Outcome, dict[Path, Footprint]]
 
 
 def lint(
@@ -61,19 +65,21 @@ def lint(
         return
     start = len(outcome.diagnostics)
     tasks = []
+    footprints = cache.footprints(context, digests)
     for task in _tasks(project, selected, digests, context):
         known = cache.result(task.key)
         if known is None or (fix and any(found.fix for found in known)):
-            tasks.append(task)
+            tasks.append(task._replace(footprints=footprints if task.group else None))
         else:
             outcome.diagnostics.extend(known)
     done, total = 0, sum(len(task.selected) for task in tasks)
-    for task, result in zip(tasks, _results(project, inputs, tasks, fix), strict=True):
+    for task, (result, ran) in zip(tasks, _results(project, inputs, tasks, fix), strict=True):
         outcome.diagnostics.extend(result.diagnostics)
         outcome.batches.extend(result.batches)
         outcome.errors.extend(result.errors)
         if not result.errors and not result.batches:
             cache.keep_result(task.key, result.diagnostics)
+            cache.keep_footprints(context, digests, ran)
         done += len(task.selected)
         progress(done, total)
     if not outcome.errors and not outcome.batches:
@@ -122,17 +128,20 @@ def _tasks(
     return [*sorted(analysed, key=lambda task: -len(task.group or ())), *parsed]
 
 
-def _perform(project: Project, task: Task, fix: bool) -> Outcome:
+def _perform(project: Project, task: Task, fix: bool) -> Result:
     if task.group is None:
         path = task.selected[0]
         found = files.alone(path, project.data(path), Selection(project.settings))
-        return Outcome(found, [], [], {})
+        return Outcome(found, [], [], {}), {}
     from precision_lint.engine import group
 
     limit = sys.getrecursionlimit()
     sys.setrecursionlimit(max(limit, RECURSION_LIMIT))
     try:
-        return group.lint(project, task.group, frozenset(task.selected), fix=fix)
+        known = task.footprints or {}
+        project.footprints = {path: known[path] for path in task.group if path in known}
+        outcome = group.lint(project, task.group, frozenset(task.selected), fix=fix)
+        return outcome, project.footprints
     finally:
         sys.setrecursionlimit(limit)
         project.release()
@@ -157,11 +166,11 @@ def _start_worker(inputs: _Inputs) -> None:
         _worker_project.append(Project(*inputs))
 
 
-def _work(tasks: Sequence[Task], fix: bool) -> list[Outcome]:
+def _work(tasks: Sequence[Task], fix: bool) -> list[Result]:
     return [_perform(_worker_project[0], task, fix) for task in tasks]
 
 
-def _results(project: Project, inputs: _Inputs, tasks: list[Task], fix: bool) -> Iterator[Outcome]:
+def _results(project: Project, inputs: _Inputs, tasks: list[Task], fix: bool) -> Iterator[Result]:
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     asked = inputs.settings.jobs
     jobs = min(asked or cores, len(tasks))
