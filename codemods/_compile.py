@@ -80,6 +80,7 @@ def widen_check(draft: Draft, site: Site) -> None:
     if plain and line.end - line.start + len(extra) <= style.line_length(site.module.text):
         draft.wrap(site, "", f" {extra}")
     elif "\n" in site.text:
+        Arguments(draft, site).realign(1)
         column = site.span.start - site.module.lines(site.span).start + 1
         draft.wrap(site, "(", f"\n{' ' * column}{extra})")
     elif line.end - line.start + len(extra) + 2 > style.line_length(site.module.text):

@@ -81,7 +81,13 @@ def _applications(facts: Facts, calls: Sequence[Call]) -> dict[Site, list[Call]]
             (same or sibling) and not any(flow.unscaled or flow.scaled for flow in flows)
         ):
             found[place] = visits
-    return found
+    following = {
+        place: visits
+        for place, visits in by_site(facts.calls(gradients.APPLY)).items()
+        if place.module is site.module and place.scope is site.scope
+        if place.span > site.span and place.text.startswith(f"{receiver}.")
+    }
+    return found or following
 
 
 def _unscale(draft: Draft, site: Site, calls: Sequence[Call]) -> None:

@@ -26,7 +26,7 @@ def check(facts: Facts) -> Iterator[Finding]:
     Good:
         keras.mixed_precision.set_global_policy("mixed_float16")
 
-    Fix: Safe. None if the project also takes layers from that copy.
+    Fix: Safe. None if some layers come from that copy too. If all do, nothing is reported.
     """
     roots = set().union(*facts.layer_roots.values())
     for use in legacy.uses(facts) if roots != {symbols.DETACHED_ROOT} else ():

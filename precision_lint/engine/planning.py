@@ -12,6 +12,7 @@ from precision_lint.analysis.modules import Module, Site
 from precision_lint.editing.draft import Draft
 from precision_lint.editing.rewrites import Rewrite, conflict
 from precision_lint.findings import Finding, NoFix
+from precision_lint.keras.vocabulary import KERAS3_ONLY
 
 Answer = Draft | NoFix | None
 
@@ -129,6 +130,8 @@ class Planner:
         for module in draft.rewrites:
             if module.path not in self._editable:
                 return self._outside(module)
+            if _needs_keras3(item.rule, draft, module) and _imports_tf_keras(self._facts, module):
+                return NoFix(f"{module.path.name} imports `tf_keras`; import `keras` there first")
         draft.ties.update(
             site for site in (finding.site, *finding.holders) if site in self._holders
         )
@@ -141,6 +144,16 @@ class Planner:
         refusal = Postponed(f"the fix must also edit {name}, which is not among the paths given")
         refusal.needs_file = True
         return refusal
+
+
+def _needs_keras3(rule: registry.Rule, draft: Draft, module: Module) -> bool:
+    pieces = [piece for rewrite in draft.rewrites[module] for piece in rewrite.pieces]
+    written = any(isinstance(piece, str) and KERAS3_ONLY.search(piece) for piece in pieces)
+    return module.target == "keras3" and (written or rule.targets == ("keras3",))
+
+
+def _imports_tf_keras(facts: Facts, module: Module) -> bool:
+    return any(found.api.path.startswith("tf_keras") for found in facts.imports[module].values())
 
 
 def choose(drafts: Sequence[Draft], frozen: Collection[Path]) -> list[list[Draft]]:

@@ -71,6 +71,9 @@ REGRESSION_LOSSES = frozenset(
     | {"meansquaredlogarithmicerror"}
 )
 
+KERAS3_ONLY = re.compile(r"scale_loss|loss_scale_factor|\.ops\.|scale_gradients|^autocast$")
+"""Code that fails, or silently does nothing, on Keras 2."""
+
 _SYMBOL_WORDS = re.compile(r"mixed_precision|experimental|[Pp]olicy|LossScale")
 _STAR_EXPORTS = re.compile(
     r"keras\.(layers\.(\w*[A-Z]\w*|concatenate|add)|(models\.)?(Model|Sequential|Input)"
