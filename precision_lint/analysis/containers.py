@@ -79,7 +79,8 @@ def _item(run: Run, receiver: object, key: object, default: Value | None) -> Val
         position = key.value if isinstance(key, Const) else None
 
         def pick(parts: object) -> Value:
-            assert isinstance(parts, Parts)
+            if not isinstance(parts, Parts):
+                return unknown()
             size = len(parts.values)
             if parts.exact and isinstance(position, int) and -size <= position < size:
                 return parts.values[position]

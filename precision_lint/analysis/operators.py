@@ -75,8 +75,7 @@ def binary(
 
 def negate(run: Run, value: Value) -> Value:
     def flip(item: object) -> Value:
-        assert isinstance(item, Const)
-        return const(not item.value, item.versioned)
+        return const(not item.value, item.versioned) if isinstance(item, Const) else unknown()
 
     return value.map(lambda item: guards.truth(run, item).map(flip))
 

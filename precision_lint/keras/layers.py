@@ -211,7 +211,8 @@ def _user_call(run: Run, layer: Layer, args: Args, site: Site) -> Value:
 
 def _through_members(run: Run, model: Layer, inputs: Value, site: Site) -> Value:
     def through(parts: object) -> Value:
-        assert isinstance(parts, Parts)
+        if not isinstance(parts, Parts):
+            return unknown()
         result = inputs
         for member in parts.values:
             if not member.of(Tensor):

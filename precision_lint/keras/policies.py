@@ -74,8 +74,8 @@ def _construct(run: Run, api: Api, args: Args, site: Site) -> Value:
 
 def _chosen(run: Run, call: Call, given: Value) -> Value:
     def restate(item: object) -> Value:
-        assert isinstance(item, Policy)
-        return one(item.restated(call))
+        policy = item if isinstance(item, Policy) else Policy(run.state.cells(), None)
+        return one(policy.restated(call))
 
     reset = given.map(lambda item: const("float32") if item == Const(None) else one(item))
     call.result = as_policy(run, reset).map(restate)
