@@ -14,12 +14,13 @@ from precision_lint.keras import (
 from precision_lint.registry import rule
 
 
-@rule("PRC206", "reduction-overflow")
+@rule("PRC206", "reduction-overflow", default=False)
 def check(facts: Facts) -> Iterator[Finding]:
     """A sum, variance or norm runs over large axes in float16.
 
     float16 ends at 65504, which the sum over one 256 by 256 image of ones already passes. A
-    reduction counts as large if it has no `axis`, or runs over two or more.
+    reduction counts as large if it has no `axis`, or runs over two or more. Sizes are not known,
+    and about half of its findings on real code are on small tensors, so it is off by default.
 
     Bad:
         keras.mixed_precision.set_global_policy("mixed_float16")

@@ -15,6 +15,7 @@ from precision_lint.settings import Settings, Target
 
 FIXTURES = REPOSITORY / "tests" / "fixtures"
 TARGETS: tuple[Target, ...] = ("keras2", "keras3")
+FAMILIES = ("PRC1", "PRC2", "PRC3", "PRC4")
 
 
 class Linted(NamedTuple):
@@ -51,7 +52,11 @@ def lint_folder(
     """Lint the named files of a project, or all. Nothing is written, and by default not cached."""
     files = read_folder(root)
     paths = [root / name for name in names or files]
-    outcome = run(paths, Settings(root, **{"cache": False, "jobs": 1, **settings}), fix=fix)
+    outcome = run(
+        paths,
+        Settings(root, **{"cache": False, "jobs": 1, "select": FAMILIES, **settings}),
+        fix=fix,
+    )
     for batch in outcome.batches:
         for change in batch.changes:
             files[change.after.path.relative_to(root).as_posix()] = change.after.data
