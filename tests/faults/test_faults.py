@@ -80,9 +80,8 @@ def symptoms(code: str) -> dict[str, Check]:
 
 
 def reported(folder: Path, target: str, *options: str) -> set[str]:
-    return {
-        code for _, _, code in findings(folder, "--no-cache", "--target", target, *options, ".")
-    }
+    flags = ["--no-cache", "--target", target, "--extend-select", "reduction-overflow"]
+    return {code for _, _, code in findings(folder, *flags, *options, ".")}
 
 
 each_fault = pytest.mark.parametrize(
