@@ -96,7 +96,9 @@ def test_running_out_of_room_changes_nothing(root: Path) -> None:
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_waits_for_the_batch(root: Path, number: int) -> None:
-    status, _ = in_child(root, f"before_renaming('a.py', {int(number)})")
+    # A job started in the background inherits an ignored SIGINT.
+    listen = f"import signal; signal.signal({int(number)}, signal.SIG_DFL)"
+    status, _ = in_child(root, f"{listen}; before_renaming('a.py', {int(number)})")
     assert status == -number
     assert contents(root) == AFTER
 

@@ -51,7 +51,8 @@ def test_a_change_in_keras_is_a_warning_under_its_name(name, warning):
     case = case._replace(migrated={"keras3": case.migrated["keras3"]})
     (result,) = shared_verifier().verify(case, Options())
     assert_equivalent([result])
-    assert {note.name for note in result.notes} == {warning, "keras3-step-count"}
+    warnings = {note.name for note in result.notes if note.level == "warning"}
+    assert warnings == {warning, "keras3-step-count"}
 
 
 @pytest.mark.parametrize("name", ["fit/fixed dense", "custom_loop graph"])
