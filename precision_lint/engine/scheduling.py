@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -18,6 +19,7 @@ from precision_lint.settings import Settings
 from precision_lint.source.discovery import project_files
 
 RECURSION_LIMIT = 6000
+LARGE_GROUP = 100
 FILES_FOR_A_POOL = 120
 """With fewer files than this to parse, starting processes costs more than it saves."""
 
@@ -145,6 +147,8 @@ def _perform(project: Project, task: Task, fix: bool) -> Result:
     finally:
         sys.setrecursionlimit(limit)
         project.release()
+        if len(task.group) > LARGE_GROUP:
+            gc.collect()  # Its trees and facts form cycles, which the engine seldom collects.
 
 
 _worker_project: list[Project] = []
