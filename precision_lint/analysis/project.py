@@ -40,6 +40,7 @@ class Project:
         self.warmth = Warmth(self)
         self.failures: dict[Path, SourceError] = {}
         self.footprints: dict[Path, Footprint] = {}
+        self.released = False
         self._known = frozenset(files)
         self._data = dict(contents)
         self._summaries = dict(summaries)
@@ -98,6 +99,7 @@ class Project:
 
     def release(self) -> None:
         """Drop the trees, which take far more memory than the text."""
+        self.released = True
         self._modules.clear()
         self._documents.clear()
         self.warmth = Warmth(self)

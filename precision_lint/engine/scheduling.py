@@ -137,6 +137,8 @@ def _perform(project: Project, task: Task, fix: bool) -> Result:
         return Outcome(found, [], [], {}), {}
     from precision_lint.engine import group
 
+    if len(task.group) > LARGE_GROUP and project.released:
+        gc.collect()  # The last group's trees and facts form cycles, which are seldom collected.
     limit = sys.getrecursionlimit()
     sys.setrecursionlimit(max(limit, RECURSION_LIMIT))
     try:
@@ -147,8 +149,6 @@ def _perform(project: Project, task: Task, fix: bool) -> Result:
     finally:
         sys.setrecursionlimit(limit)
         project.release()
-        if len(task.group) > LARGE_GROUP:
-            gc.collect()  # Its trees and facts form cycles, which the engine seldom collects.
 
 
 _worker_project: list[Project] = []
