@@ -63,10 +63,7 @@ def respell(draft: Draft, use: Use, kind: str | None = None) -> None:
         return
     if len({reference.symbol.kind for reference in use.references}) > 1:
         raise NoFix("this name stands for different things on different paths")
-    if use.symbol.detached and symbols.DETACHED_ROOT in set().union(
-        *draft.facts.layer_roots.values()
-    ):
-        raise NoFix("some layers come from `tensorflow.python.keras` too; move them all together")
+    require_public_layers(draft, use)
     root = spelling.new_home(draft.facts, site.module, use.symbol.root)
     paths = symbols.stable_paths(kind, root)
     if kind == symbols.MODULE and not use.symbol.root:
@@ -128,6 +125,13 @@ def restate_callee(draft: Draft, call: Site) -> None:
     use = legacy.use_at(draft.facts, call.at(vars(call.node)["func"]))
     if use is not None:
         respell(draft, use)
+
+
+def require_public_layers(draft: Draft, use: Use) -> None:
+    if use.symbol.detached and symbols.DETACHED_ROOT in set().union(
+        *draft.facts.layer_roots.values()
+    ):
+        raise NoFix("some layers come from `tensorflow.python.keras` too; move them all together")
 
 
 def require_in_sight(draft: Draft, use: Use) -> None:

@@ -16,7 +16,7 @@ from precision_lint.keras import (
 from precision_lint.keras.legacy import Use
 from precision_lint.registry import mends
 
-from ._names import new_binding, new_path, require_in_sight, respell
+from ._names import new_binding, new_path, require_in_sight, require_public_layers, respell
 
 NO_EQUIVALENT = "nothing public replaces it"
 
@@ -36,10 +36,7 @@ def retarget(finding: Finding, draft: Draft) -> None:
             raise NoFix("call it directly where it is used, and run again")
         respell(draft, use)
         return
-    if use.symbol.detached and symbols.DETACHED_ROOT in set().union(
-        *draft.facts.layer_roots.values()
-    ):
-        raise NoFix("some layers come from `tensorflow.python.keras` too; move them all together")
+    require_public_layers(draft, use)
     if new_path(draft.facts, use.references[0]) is None:
         _require_local(draft, use)
     statement = site.statement

@@ -151,11 +151,7 @@ def unscale_once(finding: Finding, draft: Draft) -> None:
 def move_into_tape(finding: Finding, draft: Draft) -> None:
     site, module = finding.site, finding.site.module
     statement = site.statement
-    siblings = next(
-        b
-        for b in vars(module.parents[statement]).values()
-        if isinstance(b, list) and statement in b
-    )
+    siblings = site.block
     block = siblings[siblings.index(statement) - 1] if siblings[0] is not statement else None
     lines = module.lines(module.span(statement))
     movable = isinstance(statement, ast.Assign) and statement.value is site.node

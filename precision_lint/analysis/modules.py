@@ -107,6 +107,13 @@ class Site(NamedTuple):
         return next(n for n in (self.node, *self.ancestors()) if isinstance(n, ast.stmt))
 
     @property
+    def block(self) -> list[ast.stmt]:
+        """The list of statements that holds this site's statement."""
+        statement = self.statement
+        fields = vars(self.module.parents[statement]).values()
+        return next(field for field in fields if isinstance(field, list) and statement in field)
+
+    @property
     def scope(self) -> ast.AST:
         return next(node for node in self.ancestors() if isinstance(node, SCOPES))
 

@@ -82,8 +82,7 @@ class Draft:
         module, statement = site.module, site.statement
         span = module.span(statement)
         parent = module.parents[statement]
-        block = next(b for b in vars(parent).values() if isinstance(b, list) and statement in b)
-        alone = len(block) == 1 and not isinstance(parent, ast.Module)
+        alone = len(site.block) == 1 and not isinstance(parent, ast.Module)
         if alone or not style.owns_its_lines(module, statement):
             self.replace(site, "pass", span=span)
             return

@@ -110,7 +110,7 @@ def visible_imports(facts: Facts, site: Site) -> list[Import]:
         place = site.at(found.statement)
         scope = place.scope
         enclosing = [node for node in place.ancestors() if not isinstance(node, ast.Try)]
-        sure = enclosing[0] is scope or _shares_block(place, around)
+        sure = enclosing[0] is scope or any(node in place.block for node in around)
         if scope not in around or isinstance(scope, ast.ClassDef):
             continue
         # Code that uses a conditional import already relies on it.
@@ -124,11 +124,6 @@ def visible_imports(facts: Facts, site: Site) -> list[Import]:
     visible.sort(key=lambda found: found.statement.lineno)
     latest = {found.name: found for found in visible}
     return [found for found in visible if latest[found.name].api.path == found.api.path]
-
-
-def _shares_block(place: Site, around: Sequence[ast.AST]) -> bool:
-    blocks = [b for b in vars(place.parent).values() if isinstance(b, list) and place.node in b]
-    return any(node in blocks[0] for node in around)
 
 
 def _is_assigned(module: Module, name: str, around: Sequence[ast.AST] | None = None) -> bool:

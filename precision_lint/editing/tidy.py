@@ -74,9 +74,7 @@ def _without(
         listed = Span(module.span(node.names[0]).start, module.span(node.names[-1]).end)
         separator = module.text[module.span(node.names[0]).end : module.span(node.names[1]).start]
         return [Edit(*listed, separator.join(module.source(alias) for alias in kept))]
-    parent = module.parents[node]
-    block = next(b for b in vars(parent).values() if isinstance(b, list) and node in b)
-    if len(block) == 1 or not style.owns_its_lines(module, node):
+    if len(Site(module, node).block) == 1 or not style.owns_its_lines(module, node):
         return []
     comments = style.comments_in(module, lines)
     return [Edit(*lines, "".join(f"{indent}{comment}\n" for _, comment in comments))]
