@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from precision_lint.analysis import containers, imports
@@ -24,22 +25,26 @@ from precision_lint.analysis.objects import (
 )
 from precision_lint.analysis.values import Const, Unknown, Value, const, one
 from precision_lint.analysis.versions import Version
+from precision_lint.keras.vocabulary import CONSTANTS, WATCHED_ATTRIBUTES
 
 if TYPE_CHECKING:
     from precision_lint.analysis.run import Run
 
 
 def read(run: Run, receiver: Value, name: str, site: Site) -> Value:
-    run.keras.note_access(receiver, name, site, stored=False)
+    if name in WATCHED_ATTRIBUTES:
+        run.keras.note_access(receiver, name, site, stored=False)
     if len(receiver.options) == 1 and not receiver.options[0][1]:
-        return _read(run, receiver.options[0][0], name, site).given(run.state.path)
-    return receiver.map(lambda item: _read(run, item, name, site)).given(run.state.path)
+        found = _read(run, name, site, receiver.options[0][0])
+    else:
+        found = receiver.map(partial(_read, run, name, site))
+    return found.given(run.state.path) if len(found.options) > 1 else found
 
 
-def _read(run: Run, item: object, name: str, site: Site) -> Value:
+def _read(run: Run, name: str, site: Site, item: object) -> Value:
     if isinstance(item, Api):
         return _outside(run, item, name, site)
-    if isinstance(item, Seq | Mapping) and name in containers.METHODS:
+    if name in containers.METHODS and isinstance(item, Seq | Mapping):
         return one(Method(item, name))
     if isinstance(item, Options) and name.startswith(Options.METHODS) and name not in item.cells:
         return one(Method(item, name))
@@ -65,9 +70,9 @@ def _read(run: Run, item: object, name: str, site: Site) -> Value:
 
 def own(run: Run, item: Unknown, name: str, site: Site) -> Value | None:
     """An attribute that the project stored on an object or defined on its class."""
-    cells = run.cells_of(item)
+    cells = item.cells if isinstance(item, Instance) else run.cells_of(item)
     if cells is not None and name in cells and not isinstance(item, Seq):
-        return cells[name]
+        return imports.resolved(run, cells[name], site)
     if isinstance(item, Instance) and item.cls is not None:
         found = one(item.cls) if name == "__class__" else item.cls.find(name)
         if found is not None:
@@ -93,16 +98,26 @@ def _bound(run: Run, found: Value, receiver: object, site: Site) -> Value:
 def _outside(run: Run, base: Api, name: str, site: Site) -> Value:
     if base.name == "absl.flags" and name == "FLAGS":
         return one(run.flags)
+    if base.origin is None and base.holder is None and (plain := _plain(base.path, name)):
+        return plain
     chained = isinstance(site.node, ast.Attribute) and base.origin == site.at(site.node.value)
     holder = base.holder if chained or base.origin is None else base.origin
     item = Api(f"{base.path}.{name}", site, holder)
     return run.keras.constant(item, site) or one(item)
 
 
-def store(run: Run, receiver: Value, name: str, value: Value, site: Site) -> None:
-    run.keras.note_access(receiver, name, site, stored=True)
+@cache
+def _plain(base: str, name: str) -> Value | None:
+    """A name from outside that means the same at every site, as nearly all do."""
+    item = Api(f"{base}.{name}")
+    return None if item.symbol or item.name in CONSTANTS else one(item)
 
-    def write(item: object) -> Value:
+
+def store(run: Run, receiver: Value, name: str, value: Value, site: Site) -> None:
+    if name in WATCHED_ATTRIBUTES:
+        run.keras.note_access(receiver, name, site, stored=True)
+    # Where the receiver is one of several objects, each is the only one that its runs can see.
+    for item, _ in receiver.options:
         cells = None
         if isinstance(item, Class):
             cells = item.cells
@@ -113,8 +128,3 @@ def store(run: Run, receiver: Value, name: str, value: Value, site: Site) -> Non
             cells = run.cells_of(item, create=True)
         if cells is not None:
             run.state.write(cells, name, value)
-        return value
-
-    # Where the receiver is one of several objects, each is the only one that its runs can see.
-    for item in receiver.items:
-        write(item)

@@ -64,7 +64,7 @@ def out_of_sight(run: Run, callee: object, args: Args, site: Site) -> Value:
         if None not in given:
             return run.derived(callee, ("called with", given))
     for value in args.values():
-        for item in value.items:
+        for item, _ in value.options:
             if isinstance(item, Api) and item.origin is not None:
                 run.facts.escaped.add(item.origin)
             elif isinstance(item, Function | Bound | Partial) and not isinstance(callee, Function):

@@ -29,8 +29,7 @@ def as_constant(item: object, depth: int = 2) -> Const | None:
     """A literal, or a sequence of literals as one."""
     if isinstance(item, Const):
         return item
-    elements = item.exactly() if isinstance(item, Seq) and depth else None
-    if not isinstance(item, Seq) or elements is None:
+    if not isinstance(item, Seq) or not depth or (elements := item.exactly()) is None:
         return None
     parts = []
     for element in elements:
@@ -42,7 +41,7 @@ def as_constant(item: object, depth: int = 2) -> Const | None:
 
 
 def from_python(run: Run, result: object, versioned: bool) -> Value:
-    if isinstance(result, str | bytes | list | tuple) and len(result) > MAX_LENGTH:
+    if isinstance(result, (str, bytes, list, tuple)) and len(result) > MAX_LENGTH:
         return unknown()
     if isinstance(result, int) and result.bit_length() > MAX_LENGTH:
         return unknown()
@@ -53,35 +52,38 @@ def from_python(run: Run, result: object, versioned: bool) -> Value:
 
 def combine(operands: Sequence[Value], function: Callable[..., Value]) -> Value:
     """Apply a function to each combination of possibilities that can hold together."""
-    if prod(len(operand.options) for operand in operands) > 4 * MAX_POSSIBILITIES:
+    choices = [operand.options for operand in operands]
+    if prod(map(len, choices)) > 4 * MAX_POSSIBILITIES:
         return unknown()
     results = []
-    for combination in product(*(operand.options for operand in operands)):
-        condition = ALWAYS
-        for _, part in combination:
-            if part:
-                if not compatible(condition, part):
-                    break
-                condition |= part
+    for combination in product(*choices):
+        condition, items = ALWAYS, []
+        for item, part in combination:
+            if condition and part and not compatible(condition, part):
+                break
+            condition = condition | part if condition else part
+            items.append(item)
         else:
-            results.append(function(*(item for item, _ in combination)).when(condition))
+            result = function(*items)
+            results.append(result.when(condition) if condition else result)
     joined = join(results)
     return joined if joined.options else unknown()
 
 
 def compute(run: Run, function: Callable[..., Any], items: Sequence[object]) -> Value | None:
     """The function's result, if all the items are literals and it accepts them."""
-    parts = []
+    literals, versioned = [], False
     for item in items:
         part = as_constant(item)
         if part is None:
             return None
-        parts.append(part)
+        literals.append(part.value)
+        versioned |= part.versioned
     try:
-        result = function(*(part.value for part in parts))
+        result = function(*literals)
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
         return None
-    return from_python(run, result, any(part.versioned for part in parts))
+    return from_python(run, result, versioned)
 
 
 def fold(run: Run, function: Callable[..., Any], operands: Sequence[Value]) -> Value:

@@ -94,27 +94,40 @@ def klass(run: Run, node: ast.ClassDef, frame: Frame) -> bool:
     return True
 
 
-def run_class(run: Run, unrun: Unrun) -> Value:
-    if unrun.node not in run.classes:
-        run.classes[unrun.node] = unknown()
+def field(run: Run, default: ast.expr, frame: Frame) -> Value:
+    """A field's default. Configs nest deeply, and a run reads few of their fields."""
+    if frame.is_class and frame.module is not run.module and isinstance(default, ast.Call):
+        at_top = frame.parent is not None and frame.parent.parent is None
+        if at_top:
+            return one(Unrun(default, frame))
+    return run.evaluate(default, frame)
+
+
+def force(run: Run, unrun: Unrun) -> Value:
+    node, frame = unrun
+    if node not in run.forced:
+        run.forced[node] = unknown()
         steps = run.steps
         with run.state.apart():
-            run.classes[unrun.node] = _class(run, *unrun)
+            if isinstance(node, ast.ClassDef):
+                run.forced[node] = _class(run, node, frame)
+            else:
+                run.forced[node] = run.evaluate(node, frame)
         run.steps = steps
-    return run.classes[unrun.node]
+    return run.forced[node]
 
 
 def _registers(run: Run, decorator: ast.expr, frame: Frame) -> bool:
     """Whether a decorator fills a registry that will be read in this run."""
     called = decorator.func if isinstance(decorator, ast.Call) else decorator
-    name = f"{getattr(called, 'id', '')}{getattr(called, 'attr', '')}".lower()
+    if "regist" not in f"{getattr(called, 'id', '')}{getattr(called, 'attr', '')}".lower():
+        return False
     local = frame.cells.get(
         getattr(called, "id", None) or getattr(getattr(called, "value", None), "id", None)
     )
-    at_hand = frame.module is run.module or (
+    return frame.module is run.module or (
         local is not None and not local.has(Deferred, ProjectModule, Api)
     )
-    return "regist" in name and at_hand
 
 
 def _class(run: Run, node: ast.ClassDef, frame: Frame) -> Value:

@@ -6,9 +6,17 @@ import ast
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from precision_lint.analysis import containers, definitions, guards, imports, operators, scopes
+from precision_lint.analysis import (
+    attributes,
+    containers,
+    definitions,
+    guards,
+    imports,
+    operators,
+    scopes,
+)
 from precision_lint.analysis.constants import fold
-from precision_lint.analysis.objects import Api, Args, Frame, Generator, Mapping, Super, sequence
+from precision_lint.analysis.objects import Args, Frame, Generator, Mapping, Super, sequence
 from precision_lint.analysis.values import (
     NONE,
     Const,
@@ -33,20 +41,9 @@ def other(run: Run, node: ast.expr, frame: Frame) -> Value:
     return unknown()
 
 
-def _noted(run: Run, value: Value, node: ast.expr, frame: Frame) -> Value:
-    for item, _ in value.options:
-        if type(item) is Api and item.symbol is not None:
-            imports.note_reference(run, item, frame.site(node))
-    return value
-
-
-def _name(run: Run, node: ast.Name, frame: Frame) -> Value:
-    return _noted(run, scopes.look_up(run, node, frame), node, frame)
-
-
 def _attribute(run: Run, node: ast.Attribute, frame: Frame) -> Value:
-    value = run.attribute(run.evaluate(node.value, frame), node.attr, frame.site(node))
-    return _noted(run, value, node, frame)
+    value = attributes.read(run, run.evaluate(node.value, frame), node.attr, frame.site(node))
+    return imports.noted(run, value, node, frame)
 
 
 def _call(run: Run, node: ast.Call, frame: Frame) -> Value:
@@ -54,7 +51,7 @@ def _call(run: Run, node: ast.Call, frame: Frame) -> Value:
         return _super(frame)
     callee = run.evaluate(node.func, frame)
     if not isinstance(node.func, ast.Name | ast.Attribute):
-        _noted(run, callee, node.func, frame)
+        imports.noted(run, callee, node.func, frame)
     positional: list[Value] = []
     args = Args(positional)
     for argument in node.args:
@@ -128,7 +125,8 @@ def _boolean(run: Run, node: ast.BoolOp, frame: Frame, start: int = 0) -> Value:
 
 
 def _binary(run: Run, node: ast.BinOp, frame: Frame) -> Value:
-    operands = [(side, run.evaluate(side, frame)) for side in (node.left, node.right)]
+    left, right = node.left, node.right
+    operands = [(left, run.evaluate(left, frame)), (right, run.evaluate(right, frame))]
     return operators.binary(run, node.op, operands, frame.site(node))
 
 
@@ -138,8 +136,10 @@ def _unary(run: Run, node: ast.UnaryOp, frame: Frame) -> Value:
 
 def _compare(run: Run, node: ast.Compare, frame: Frame) -> Value:
     sides = [run.evaluate(side, frame) for side in (node.left, *node.comparators)]
+    if len(sides) == 2:
+        return operators.compare(run, node.ops[0], *sides)
     results = [operators.compare(run, op, *sides[i : i + 2]) for i, op in enumerate(node.ops)]
-    return results[0] if len(results) == 1 else fold(run, lambda *parts: all(parts), results)
+    return fold(run, lambda *parts: all(parts), results)
 
 
 def _subscript(run: Run, node: ast.Subscript, frame: Frame) -> Value:
@@ -241,7 +241,7 @@ def _yield(run: Run, node: ast.Yield | ast.YieldFrom, frame: Frame) -> Value:
 
 HANDLERS: dict[type, Callable[[Run, Any, Frame], Value]] = {
     ast.Constant: lambda run, node, frame: const(node.value),
-    ast.Name: _name,
+    ast.Name: scopes.look_up,
     ast.Attribute: _attribute,
     ast.Call: _call,
     ast.IfExp: _conditional,

@@ -25,6 +25,7 @@ from precision_lint.analysis.objects import (
 )
 from precision_lint.analysis.state import Arm
 from precision_lint.analysis.values import (
+    ALWAYS,
     DORMANT,
     NEVER,
     Condition,
@@ -78,11 +79,11 @@ def branch(
     guards: tuple[list[Condition], list[Condition]] = ([], [])
     versioned = True
     path = run.state.path
-    for item, outer in test:
-        for outcome, inner in truth(run, item).cases(Const):
+    for item, outer in test.options:
+        for outcome, inner in _outcomes(run, item):
             versioned = versioned and outcome.versioned
-            condition = outer | inner
-            if compatible(outer, inner) and compatible(condition, path):
+            condition = outer | inner if inner else outer
+            if (not inner or compatible(outer, inner)) and compatible(condition, path):
                 guard = guards[not outcome.value]
                 if guard:
                     add_condition(guard, condition)
@@ -102,8 +103,16 @@ def branch(
     return run.state.fork(arms) if arms else bodies[1]()
 
 
+def _outcomes(run: Run, item: object) -> list[tuple[Const, Condition]]:
+    """Constants that are as true as the item, which most often is one."""
+    return [(item, ALWAYS)] if isinstance(item, Const) else truth(run, item).cases(Const)
+
+
 def is_versioned(run: Run, test: Value) -> bool:
-    return all(c.versioned for item in test.items for c in truth(run, item).of(Const))
+    for item, _ in test.options:
+        if type(item) is Unknown or not _outcomes(run, item)[0][0].versioned:
+            return False
+    return True
 
 
 def visits_dormant(run: Run, frame: Frame) -> bool:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from precision_lint.analysis import definitions
-from precision_lint.analysis.facts import Import, Reference
+from precision_lint.analysis.bindings import effect_of, locate
+from precision_lint.analysis.facts import Reference
 from precision_lint.analysis.modules import Site
 from precision_lint.analysis.objects import Api, Deferred, Frame, ProjectModule, Unrun
 from precision_lint.analysis.values import NEVER, Value, const, one
@@ -17,61 +20,37 @@ if TYPE_CHECKING:
     from precision_lint.analysis.run import Run
 
 
-def plain(run: Run, node: ast.Import, frame: Frame) -> bool:
-    for alias in node.names:
-        top = alias.name.partition(".")[0]
-        whole = module_named(run, alias.name, 0, frame.site(alias))
-        bound = whole if alias.asname else module_named(run, top, 0, frame.site(alias))
-        note_reference(run, whole, frame.site(alias))
-        _bind(run, node, alias, alias.asname or top, bound, frame)
-    return True
-
-
-def from_module(run: Run, node: ast.ImportFrom, frame: Frame) -> bool:
-    source = module_named(run, node.module or "", node.level, frame.site(node))
-    for alias in node.names:
-        site = frame.site(alias)
-        item: Api | Deferred
-        if alias.name == "*":
-            source = Api(source.path, site) if isinstance(source, Api) else source
-            frame.stars = (source, *frame.stars)
-            note_reference(run, source, site)
-            continue
-        if isinstance(source, Api):
-            item = Api(f"{source.path}.{alias.name}", site)
-            note_reference(run, item, site)
-        else:
-            item = Deferred(source, alias.name)
-            inner = run.project.resolver.submodule(source.path, alias.name)
-            if inner is not None:
-                _imported(run, inner)
-        _bind(run, node, alias, alias.asname or alias.name, item, frame)
+def statement(run: Run, node: ast.Import | ast.ImportFrom, frame: Frame) -> bool:
+    effect = frame.module.imports.get(node)
+    if effect is None:
+        effect = frame.module.imports[node] = effect_of(run.project.resolver, frame.site(node))
+    _imported(run, effect.paths)
+    for api, site in effect.symbols:
+        note_reference(run, api, site)
+    if effect.star is not None:
+        frame.stars = (effect.star, *frame.stars)
+    for name, value in effect.bindings:
+        owner = frame.declared.get(name, frame) if frame.declared else frame
+        run.state.write(owner.cells, name, value)
+    if effect.outside and run.trial is None:
+        dormant_fallback = NEVER in run.state.path and frame.function is None
+        if not dormant_fallback:
+            run.facts.imports[frame.module].update(effect.outside)
     return True
 
 
 def module_named(run: Run, name: str, level: int, site: Site) -> Api | ProjectModule:
-    chain = run.project.resolver.resolve(site.module.path, name, level)
-    if not chain:
-        return Api("." * level + name, site)
-    for path in chain:
-        _imported(run, path)
-    return ProjectModule(chain[-1])
+    module, paths = locate(run.project.resolver, name, level, site)
+    _imported(run, paths)
+    return module
 
 
-def _bind(
-    run: Run,
-    node: ast.Import | ast.ImportFrom,
-    alias: ast.alias,
-    name: str,
-    item: object,
-    frame: Frame,
-) -> None:
-    owner = frame.declared.get(name, frame) if frame.declared else frame
-    run.state.write(owner.cells, name, one(item))
-    if isinstance(item, Api) and run.trial is None:
-        dormant_fallback = NEVER in run.state.path and frame.function is None
-        if not dormant_fallback:
-            run.facts.imports[frame.module][alias] = Import(node, name, item)
+def noted(run: Run, value: Value, node: ast.expr, frame: Frame) -> Value:
+    """Note the symbols that an expression evaluates to, and pass its value on."""
+    for item, _ in value.options:
+        if type(item) is Api and item.symbol is not None:
+            note_reference(run, item, frame.site(node))
+    return value
 
 
 def note_reference(run: Run, item: object, site: Site) -> None:
@@ -85,10 +64,12 @@ def note_reference(run: Run, item: object, site: Site) -> None:
         run.record(Reference(item), site)
 
 
-def _imported(run: Run, path: Path) -> None:
-    run.imported_under.setdefault(path, run.keras.policy)
-    if run.project.acts_on_import(path):
-        globals_of(run, path)
+def _imported(run: Run, paths: Sequence[Path]) -> None:
+    for path in paths:
+        if path not in run.imported_under:
+            run.imported_under[path] = run.keras.policy
+            if run.project.acts_on_import(path):
+                globals_of(run, path)
 
 
 def globals_of(run: Run, path: Path) -> Frame | None:
@@ -121,7 +102,7 @@ def member(run: Run, module: ProjectModule, name: str, site: Site) -> Value | No
         frame = globals_of(run, module.path)
     if frame is not None:
         value = frame.cells.get(name)
-        if value is not None and value.items != [Deferred(module, name)]:
+        if value is not None and (value.items != [Deferred(module, name)]):
             return resolved(run, value.given(run.state.path), site)
     if inner is not None:
         return one(ProjectModule(inner))
@@ -132,13 +113,13 @@ def resolved(run: Run, value: Value, site: Site) -> Value:
     """Look up the imported names among a value's possibilities."""
     for item, _ in value.options:
         if type(item) is Deferred or type(item) is Unrun:
-            return value.map(lambda item: _force(run, item, site))
+            return value.map(partial(_force, run, site))
     return value
 
 
-def _force(run: Run, item: object, site: Site) -> Value:
+def _force(run: Run, site: Site, item: object) -> Value:
     if isinstance(item, Unrun):
-        return definitions.run_class(run, item)
+        return definitions.force(run, item)
     if not isinstance(item, Deferred):
         return one(item)
     if item in run.resolving:

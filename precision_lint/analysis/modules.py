@@ -7,10 +7,13 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import accumulate
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from precision_lint.settings import Target
 from precision_lint.source.document import Document
+
+if TYPE_CHECKING:
+    from precision_lint.analysis.bindings import Effect
 
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef, ast.Module)
 
@@ -31,6 +34,8 @@ class Module:
         self.text = document.text
         self.tree = document.parse()
         self.target = target
+        self.imports: dict[ast.AST, Effect] = {}
+        """The effect of each import statement that has been run."""
 
     @cached_property
     def _lines(self) -> list[str]:
@@ -42,7 +47,15 @@ class Module:
 
     @cached_property
     def parents(self) -> dict[ast.AST, ast.AST]:
-        return {child: node for node in ast.walk(self.tree) for child in ast.iter_child_nodes(node)}
+        found: dict[ast.AST, ast.AST] = {}
+        nodes: list[ast.AST] = [self.tree]
+        for node in nodes:  # `ast.walk` and `ast.iter_child_nodes` take four times as long
+            for field in node.__dict__.values():
+                for child in field if type(field) is list else (field,):
+                    if isinstance(child, ast.AST):
+                        found[child] = node
+                        nodes.append(child)
+        return found
 
     @cached_property
     def names(self) -> dict[str, list[ast.Name]]:

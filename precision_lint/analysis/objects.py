@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from precision_lint.analysis.modules import Module, Site
 from precision_lint.analysis.state import ABSENT, Cells, Exits
-from precision_lint.analysis.values import NONE, Unknown, Value, join, unknown
+from precision_lint.analysis.values import NONE, Unknown, Value, join, one, unknown
 from precision_lint.keras.symbols import Symbol, identify
 
 if TYPE_CHECKING:
@@ -56,9 +56,9 @@ class Deferred(NamedTuple):
 
 
 class Unrun(NamedTuple):
-    """A class of an imported module, whose body is run when the class is first used."""
+    """A class of an imported module, or the default of its field, which is run on first use."""
 
-    node: ast.ClassDef
+    node: ast.ClassDef | ast.Call
     frame: Frame
 
 
@@ -93,7 +93,7 @@ class Frame:
         self.yielded: Generator | None = None
 
     def site(self, node: ast.AST) -> Site:
-        return Site(self.module, node)
+        return tuple.__new__(Site, (self.module, node))  # a third of the time of `Site(...)`
 
 
 class Function:
@@ -196,8 +196,11 @@ class Seq(Instance):
         return self.cells["parts"]
 
     def exactly(self) -> tuple[Value, ...] | None:
-        parts = self.parts.only(Parts)
+        parts = self.cells["parts"].only(Parts)
         return parts.values if parts is not None and parts.exact else None
+
+    def contents(self) -> list[Value]:
+        return [value for parts in self.parts.of(Parts) for value in parts.values]
 
     def element(self) -> Value:
         found = [v.when(c) for parts, c in self.parts.cases(Parts) for v in parts.values]
@@ -211,6 +214,9 @@ class Mapping(Instance):
     __slots__ = ()
 
     REST: Hashable = "..."
+
+    def contents(self) -> list[Value]:
+        return list(self.cells.values())
 
     def entries(self) -> dict[Hashable, Value]:
         return {key: value for key, value in self.cells.items() if key != self.REST}
@@ -251,12 +257,13 @@ class Args:
 
 def present_or(value: Value, default: Value) -> Value:
     """A dictionary entry, with the default on the paths that did not store it."""
-    if all(item is not ABSENT for item, _ in value):
-        return value
-    return value.map(lambda item: default if item is ABSENT else Value(((item, frozenset()),)))
+    for found, _ in value.options:
+        if found is ABSENT:
+            return value.map(lambda item: default if item is ABSENT else one(item))
+    return value
 
 
 def sequence(run: Run, values: Sequence[Value], kind: type = list, exact: bool = True) -> Value:
     made = Seq(run.state.cells(), kind)
-    made.cells["parts"] = Value(((Parts(tuple(values), exact), frozenset()),))
-    return Value(((made, frozenset()),))
+    made.cells["parts"] = one(Parts(tuple(values), exact))
+    return one(made)

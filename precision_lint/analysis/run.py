@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
@@ -13,10 +13,12 @@ from precision_lint.analysis.facts import Episode, Event, Facts
 from precision_lint.analysis.modules import Module, Site
 from precision_lint.analysis.objects import Api, Args, Deferred, Frame, Function, Instance
 from precision_lint.analysis.state import Cells, State
-from precision_lint.analysis.values import Unknown, Value, one, unknown
+from precision_lint.analysis.values import EMPTY, Unknown, Value, one, unknown
 from precision_lint.keras.semantics import Keras
 
 _Event = TypeVar("_Event", bound=Event)
+_EXPRESSIONS = dict.fromkeys(ast.expr.__subclasses__(), expressions.other) | expressions.HANDLERS
+_STATEMENTS = dict.fromkeys(ast.stmt.__subclasses__(), statements.other) | statements.HANDLERS
 
 
 class Run:
@@ -32,7 +34,9 @@ class Run:
         self.frames: dict[Path, Frame] = {}
         """The globals of each module that has been run."""
         self.imported_under: dict[Path, Value] = {}
-        self.classes: dict[ast.ClassDef, Value] = {}
+        """The policy that was in force when each module was first imported."""
+        self.forced: dict[ast.AST, Value] = {}
+        """What each `Unrun` came to."""
         self.resolving: set[Deferred] = set()
         self.stack: list[ast.AST] = []
         self.steps = 0
@@ -48,27 +52,32 @@ class Run:
         """Arms of this module that only another TensorFlow takes."""
         self.trial: guards.Trial | None = None
         self.flags = Instance(self.state.cells())
-        self._outside: dict[object, Unknown] = {}
+        self._outside: dict[object, Unknown] = defaultdict(Unknown)
         self._attributes: dict[Unknown, Cells] = {}
         self.order = 0
 
     def evaluate(self, node: ast.expr, frame: Frame) -> Value:
-        value = expressions.HANDLERS.get(type(node), expressions.other)(self, node, frame)
-        self.steps += len(value.options)
-        return value if value.options else unknown()
+        value = _EXPRESSIONS[type(node)](self, node, frame)
+        size = len(value.options)
+        self.steps += size
+        return value if size else unknown()
 
     def execute(self, block: Sequence[ast.stmt], frame: Frame) -> bool:
         """Run statements, and return whether control reaches their end."""
-        handlers = statements.HANDLERS
         for node in block:
-            if not handlers.get(type(node), statements.other)(self, node, frame):
+            if not _STATEMENTS[type(node)](self, node, frame):
                 if frame.module is self.module:
                     self.dead.extend(block[block.index(node) + 1 :])
                 return False
         return True
 
     def call(self, callee: Value, args: Args, site: Site) -> Value:
-        return self.each(callee, lambda item: calls.call(self, item, args, site))
+        if len(callee.options) > 1 or (callee.options and callee.options[0][1]):
+            return self.each(callee, lambda item: calls.call(self, item, args, site))
+        path = self.state.path
+        result = calls.call(self, callee.options[0][0], args, site) if callee.options else EMPTY
+        self.state.path = path
+        return result if result.options else unknown()
 
     def attribute(self, receiver: Value, name: str, site: Site) -> Value:
         return attributes.read(self, receiver, name, site)
@@ -104,7 +113,7 @@ class Run:
         """The unknown that stands for whatever is asked about an item."""
         if isinstance(item, Unknown):
             return item
-        return self._outside.setdefault(item.path if isinstance(item, Api) else item, Unknown())
+        return self._outside[item.path if isinstance(item, Api) else item]
 
     def cells_of(self, item: Unknown, *, create: bool = False) -> Cells | None:
         """The attributes that the program has stored on an object, known or not."""
@@ -116,7 +125,7 @@ class Run:
         return self._attributes.get(item)
 
     def derived(self, item: object, label: object) -> Value:
-        return one(self.question(item).derive(label))
+        return one((item if isinstance(item, Unknown) else self.question(item)).derive(label))
 
 
 def _applied(action: Callable[[object], Value], item: object) -> Callable[[], Value]:

@@ -7,13 +7,14 @@ import builtins
 from typing import TYPE_CHECKING
 
 from precision_lint.analysis import attributes, containers, imports
-from precision_lint.analysis.objects import Api, Frame, sequence
+from precision_lint.analysis.objects import Api, Deferred, Frame, Unrun, sequence
 from precision_lint.analysis.values import Value, one, unknown
 
 if TYPE_CHECKING:
     from precision_lint.analysis.run import Run
 
 _BUILTINS = {name: one(Api(f"builtins.{name}")) for name in dir(builtins)}
+_NEEDS_A_LOOK = frozenset({Api, Deferred, Unrun})
 
 
 def look_up(run: Run, node: ast.Name, frame: Frame) -> Value:
@@ -22,12 +23,17 @@ def look_up(run: Run, node: ast.Name, frame: Frame) -> Value:
     while True:
         value = scope.cells.get(name)
         if value is not None:
-            return imports.resolved(run, value.given(run.state.path), frame.site(node))
+            if len(value.options) == 1 and type(value.options[0][0]) not in _NEEDS_A_LOOK:
+                return value
+            value = imports.resolved(run, value.given(run.state.path), frame.site(node))
+            return imports.noted(run, value, node, frame)
         if scope.parent is None:
             break
         scope = scope.parent
-    found = _BUILTINS.get(name) or imports.from_stars(run, scope, name, frame.site(node))
-    return found or run.derived(scope.module, name)
+    if name in _BUILTINS:
+        return _BUILTINS[name]
+    found = imports.from_stars(run, scope, name, frame.site(node))
+    return imports.noted(run, found, node, frame) if found else run.derived(scope.module, name)
 
 
 def bind(run: Run, name: str, value: Value, frame: Frame) -> None:

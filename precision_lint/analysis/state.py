@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
 
 from precision_lint.analysis.values import ALWAYS, NEVER, Condition, Value, join, one
 
@@ -32,11 +31,14 @@ Arm = tuple[Guard, Callable[[], "Value | None"]]
 """An arm returns None when control does not reach its end."""
 
 
-class _Ending(NamedTuple):
-    guard: Guard
-    path: Condition
-    result: Value
-    changes: Changes
+class _Ending:
+    __slots__ = ("changes", "guard", "path", "result")
+
+    def __init__(self, guard: Guard, path: Condition, result: Value, changes: Changes) -> None:
+        self.guard = guard
+        self.path = path
+        self.result = result
+        self.changes = changes
 
 
 class Exits:
@@ -77,16 +79,16 @@ class State:
         """Run each arm from the present state, and continue from wherever they can end."""
         start = self.path
         if len(arms) == 1:
-            self.path = start | frozenset.intersection(*arms[0][0])
+            self.path = _within(start, arms[0][0])
             return arms[0][1]()
         mark, floor = len(self.log), self.floor
         endings = []
         self.depth += 1
         for guard, body in arms:
             self._raise_floor()
-            self.path = start | frozenset.intersection(*guard)
+            self.path = _within(start, guard)
             result = body()
-            changes = self._rewind(mark)
+            changes = self._rewind(mark) if len(self.log) > mark else {}
             if result is not None:
                 learnt = self.path - start
                 endings.append(_Ending([c | learnt for c in guard], self.path, result, changes))
@@ -168,13 +170,13 @@ class State:
         if not endings:
             return None
         live = [ending for ending in endings if NEVER not in ending.path] or endings
-        self.path = frozenset.intersection(*(ending.path for ending in live))
+        self.path = frozenset.intersection(*[ending.path for ending in live])
         if len(endings) == 1:
             for cells, key, value in endings[0].changes.values():
                 self.write(cells, key, value)
             return endings[0].result
         if len(live) == 1:
-            endings = [e._replace(guard=[ALWAYS]) if e is live[0] else e for e in endings]
+            live[0].guard = [ALWAYS]
         touched: Changes = {}
         for ending in endings:
             touched.update(ending.changes)
@@ -185,9 +187,14 @@ class State:
         return _guarded([(ending, ending.result) for ending in endings])
 
 
+def _within(path: Condition, guard: Guard) -> Condition:
+    """What is known to hold on an arm."""
+    return path | (guard[0] if len(guard) == 1 else frozenset.intersection(*guard))
+
+
 def _guarded(left: list[tuple[_Ending, Value]]) -> Value:
     first = left[0][1]
-    if all(value is first for _, value in left):
+    if len({value for _, value in left}) == 1:
         return first
     joined = join([value.when(condition) for ending, value in left for condition in ending.guard])
     return joined if joined.options else first

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 from precision_lint.analysis import definitions, guards, imports, operators, scopes
@@ -55,7 +55,7 @@ def _assign(run: Run, node: ast.Assign, frame: Frame) -> bool:
 def _annotated(run: Run, node: ast.AnnAssign, frame: Frame) -> bool:
     definitions.annotation(run, node.annotation, frame)
     if node.value is not None:
-        scopes.assign(run, node.target, run.evaluate(node.value, frame), frame)
+        scopes.assign(run, node.target, definitions.field(run, node.value, frame), frame)
     return True
 
 
@@ -131,18 +131,26 @@ def _loop(run: Run, node: ast.For | ast.AsyncFor | ast.While, frame: Frame) -> b
 
 def _forget_counters(run: Run, loop: ast.For | ast.AsyncFor | ast.While, frame: Frame) -> None:
     """A constant that the loop reassigns is not the same on every turn."""
+    for name, augmented in _assigned_in(loop):
+        old = frame.cells.get(name)
+        if old is not None and old.literal() is not ...:
+            run.state.write(frame.cells, name, unknown() if augmented else either([old, unknown()]))
+
+
+@lru_cache(maxsize=512)
+def _assigned_in(loop: ast.For | ast.AsyncFor | ast.While) -> list[tuple[str, bool]]:
+    """The variables that a loop assigns, and whether it does so with `+=` or the like."""
+    found = []
     pending: list[ast.AST] = list(loop.body)
     while pending:
         node = pending.pop()
-        if isinstance(node, ast.Assign | ast.AugAssign):
-            for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
-                old = frame.cells.get(target.id) if isinstance(target, ast.Name) else None
-                if isinstance(target, ast.Name) and old is not None and old.literal() is not ...:
-                    changing = isinstance(node, ast.AugAssign)
-                    new = unknown() if changing else either([old, unknown()])
-                    run.state.write(frame.cells, target.id, new)
+        if isinstance(node, ast.Assign):
+            found += [(target.id, False) for target in node.targets if isinstance(target, ast.Name)]
+        elif isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
+            found.append((node.target.id, True))
         for field in ("body", "orelse", "handlers", "finalbody"):
             pending.extend(getattr(node, field, ()))
+    return found
 
 
 def _jump(run: Run, node: ast.Break | ast.Continue, frame: Frame) -> bool:
@@ -238,8 +246,8 @@ HANDLERS: dict[type, Callable[[Run, Any, Frame], bool]] = {
     ast.Match: _match,
     ast.Global: scopes.declare,
     ast.Nonlocal: scopes.declare,
-    ast.Import: imports.plain,
-    ast.ImportFrom: imports.from_module,
+    ast.Import: imports.statement,
+    ast.ImportFrom: imports.statement,
     ast.FunctionDef: definitions.function,
     ast.AsyncFunctionDef: definitions.function,
     ast.ClassDef: definitions.klass,

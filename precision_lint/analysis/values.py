@@ -132,7 +132,10 @@ class Value:
         return [item for item, _ in self.options if isinstance(item, kind)]
 
     def has(self, *kinds: type) -> bool:
-        return any(isinstance(item, kinds) for item, _ in self.options)
+        for item, _ in self.options:  # noqa: SIM110, since a generator costs three times as much
+            if isinstance(item, kinds):
+                return True
+        return False
 
     def cases(self, kind: type[_Item]) -> list[tuple[_Item, Condition]]:
         """The possibilities of one kind, with their conditions."""
@@ -140,6 +143,9 @@ class Value:
 
     def only(self, kind: type[_Item]) -> _Item | None:
         """The single live possibility, if there is just one and it is of this kind."""
+        if len(self.options) == 1:
+            item = self.options[0][0]
+            return item if isinstance(item, kind) else None
         items = self.live or self.items
         if items and isinstance(items[0], kind) and all(item == items[0] for item in items[1:]):
             return items[0]
@@ -154,6 +160,8 @@ class Value:
         """This value, holding only under the condition."""
         if not condition:
             return self
+        if len(self.options) == 1 and not self.options[0][1]:
+            return Value(((self.options[0][0], condition),))
         kept = [
             (item, c | condition) for item, c in self.options if not c or compatible(c, condition)
         ]
@@ -163,8 +171,8 @@ class Value:
         """The possibilities that are left once `path` is known to hold."""
         if len(self.options) < 2 or not path:
             return self
-        kept = tuple(option for option in self.options if compatible(option[1], path))
-        return self if len(kept) in (0, len(self.options)) else Value(kept)
+        kept = [option for option in self.options if not option[1] or compatible(option[1], path)]
+        return Value(tuple(kept)) if 0 < len(kept) < len(self.options) else self
 
     def map(self, function: Callable[[object], Value]) -> Value:
         """Apply a function without side effects to each possibility."""
@@ -188,9 +196,11 @@ def unknown() -> Value:
 
 def answer_to(question: Unknown) -> Value:
     """True or False, as the question is answered."""
-    return Value(tuple((Const(truth), frozenset({(question, truth)})) for truth in (True, False)))
+    yes, no = frozenset({(question, True)}), frozenset({(question, False)})
+    return Value(((_TRUE, yes), (_FALSE, no)))
 
 
+_TRUE, _FALSE = Const(True), Const(False)
 NONE = const(None)
 EMPTY = Value(())
 
@@ -248,7 +258,7 @@ def add_condition(known: list[Condition], condition: Condition) -> None:
         if other <= condition:
             return
         differing = other ^ condition
-        opposed = len(differing) == 2 and len({question for question, _ in differing}) == 1
+        opposed = len(differing) == 2 and len(dict(differing)) == 1
         if opposed or condition <= other:
             del known[index]
             if known:

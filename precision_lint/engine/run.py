@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import os
 import re
 import sys
@@ -18,8 +17,6 @@ from precision_lint.settings import Settings
 from precision_lint.source.document import CONFIG_SUFFIXES, SourceError, load
 
 FEW_FILES = 16
-_GC_THRESHOLDS = (300_000, 20, 100)
-"""Syntax trees hold no garbage, and looking through them for it doubles the time to parse."""
 
 
 def run(
@@ -48,14 +45,10 @@ def run(
         else:
             python.append(path)
     if python:
-        from precision_lint.engine import scheduling
+        from precision_lint.engine import interpreter, scheduling
 
-        thresholds = gc.get_threshold()
-        gc.set_threshold(*_GC_THRESHOLDS)
-        try:
+        with interpreter.without_collections():
             scheduling.lint(python, settings, contents, fix, progress or _quiet, outcome)
-        finally:
-            gc.set_threshold(*thresholds)
     _attach_documents(outcome, contents)
     return outcome
 

@@ -6,19 +6,19 @@ import gc
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from precision_lint.analysis.project import Footprint, Project
 from precision_lint.analysis.summary import Summary, summarize
-from precision_lint.engine import files
+from precision_lint.engine import files, interpreter
 from precision_lint.engine.cache import Cache, digest
 from precision_lint.engine.outcome import Outcome
 from precision_lint.selection import Selection
 from precision_lint.settings import Settings
 from precision_lint.source.discovery import project_files
 
-RECURSION_LIMIT = 6000
 LARGE_GROUP = 100
 FILES_FOR_A_POOL = 120
 """With fewer files than this to parse, starting processes costs more than it saves."""
@@ -139,15 +139,12 @@ def _perform(project: Project, task: Task, fix: bool) -> Result:
 
     if len(task.group) > LARGE_GROUP and project.released:
         gc.collect()  # The last group's trees and facts form cycles, which are seldom collected.
-    limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(limit, RECURSION_LIMIT))
     try:
         known = task.footprints or {}
         project.footprints = {path: known[path] for path in task.group if path in known}
-        outcome = group.lint(project, task.group, frozenset(task.selected), fix=fix)
-        return outcome, project.footprints
+        work = partial(group.lint, project, task.group, frozenset(task.selected), fix=fix)
+        return interpreter.with_a_deep_stack(work), project.footprints
     finally:
-        sys.setrecursionlimit(limit)
         project.release()
 
 

@@ -55,13 +55,28 @@ def tensors_in(value: Value, depth: int = 4) -> Value:
     return join(found) if found else EMPTY
 
 
+def _may_flow(value: Value, depth: int = 4) -> bool:
+    """Whether `flowing` can find anything. It seldom can, and this builds nothing."""
+    for item, _ in value.options:
+        if isinstance(item, Tensor):
+            if item.traits.flow:
+                return True
+        elif isinstance(item, (Seq, Mapping)) and depth:
+            for inner in item.contents():
+                if _may_flow(inner, depth - 1):
+                    return True
+    return False
+
+
 def flowing(value: Value) -> Value:
+    if not _may_flow(value):
+        return EMPTY
     return Value(tuple(option for option in tensors_in(value) if traits_of(option[0]).flow))
 
 
 def carried(values: Sequence[Value], *, manual: bool = False) -> Value | None:
     """The result of computing something from losses or gradients, if there are any."""
-    found = [flows for value in values if (flows := flowing(value)).options]
+    found = [flows for value in values if _may_flow(value) and (flows := flowing(value)).options]
     if not found:
         return None
     manual = manual or len({flow.kind for flows in found for flow in flows_of(flows)}) > 1

@@ -44,6 +44,8 @@ from precision_lint.keras.objects import (
 if TYPE_CHECKING:
     from precision_lint.analysis.run import Run
 
+_TRACKED = (Optimizer, Policy, LossScale, Tape)
+
 
 class Keras:
     def __init__(self, run: Run) -> None:
@@ -73,18 +75,17 @@ class Keras:
     def active_policies(self) -> tuple[object, ...]:
         """Stands for the policies in force under which there is something to find."""
         found = self.policy.of(Policy)
-        return tuple((p.name, p.site) for p in found if p.is_half or p.scale or p.cells)
+        return tuple([(p.name, p.site) for p in found if p.is_half or p.scale or p.cells])
 
     def concerns(self, args: Args) -> bool:
         """Whether a call is handed something whose path must not be lost."""
         for value in args.values():
             for item, _ in value.options:
-                flow = traits_of(item).flow
-                if isinstance(item, Optimizer | Policy | LossScale | Tape) or (
-                    flow and (flow.power or flow.taken)
-                ):
-                    return True
-                if isinstance(item, Api) and item.symbol is not None:
+                if isinstance(item, Tensor):
+                    flow = item.traits.flow
+                    if flow and (flow.power or flow.taken):
+                        return True
+                elif isinstance(item, _TRACKED) or (isinstance(item, Api) and item.symbol):
                     return True
         return False
 
@@ -124,7 +125,7 @@ class Keras:
         return item
 
     def constant(self, api: Api, site: Site) -> Value | None:
-        if api.name in ("tf.__version__", "tf.version.VERSION", "tf.VERSION", "keras.__version__"):
+        if api.name in vocabulary.VERSION_NAMES:
             return const(symbols.VERSIONS[site.module.target][api.name.partition(".")[0]], True)
         if api.name in vocabulary.FLOAT32_LIMITS:
             return const(vocabulary.FLOAT32_LIMITS[api.name])
@@ -163,13 +164,13 @@ class Keras:
             call.scalers = optimizers.scalers(self.run, subject)
 
     def note_access(self, receiver: Value, name: str, site: Site, *, stored: bool) -> None:
-        if name in vocabulary.WATCHED_ATTRIBUTES:
-            cells = [self.run.cells_of(item) for item in receiver.of(Unknown)]
-            own = not stored and any(found is not None and name in found for found in cells)
-            own = own or any(item.cls and item.cls.find(name) for item in receiver.of(Instance))
-            if not own or receiver.of(Policy):
-                scalers = optimizers.scalers(self.run, receiver)
-                self.run.record(Access(name, receiver, scalers, stored), site)
+        """One of the `WATCHED_ATTRIBUTES` is read or stored."""
+        cells = [self.run.cells_of(item) for item in receiver.of(Unknown)]
+        own = not stored and any(found is not None and name in found for found in cells)
+        own = own or any(item.cls and item.cls.find(name) for item in receiver.of(Instance))
+        if not own or receiver.of(Policy):
+            scalers = optimizers.scalers(self.run, receiver)
+            self.run.record(Access(name, receiver, scalers, stored), site)
 
     def allocate(self, cls: Class, site: Site) -> Instance | None:
         """Make an instance of a class of the project, if it derives from one of Keras."""
@@ -226,8 +227,9 @@ class Keras:
         self, name: str, operands: Sequence[tuple[ast.expr, Value]], site: Site
     ) -> Value | None:
         items = [item for _, value in operands for item, _ in value.options]
-        masks = name == "multiply" and any(type(item) is Unknown for item in items)
-        if any(isinstance(i, Tensor) or (masks and tensors.extreme_of(i, site)) for i in items):
+        kinds = set(map(type, items))
+        masks = name == "multiply" and Unknown in kinds
+        if Tensor in kinds or (masks and any(tensors.extreme_of(item, site) for item in items)):
             return tensors.elementwise(self.run, name, operands, site)
         return None
 
@@ -242,7 +244,9 @@ class Keras:
     def out_of_sight(self, callee: object, args: Args, site: Site) -> Value:
         values = args.values()
         for value in values:
-            for item in value.of(Instance):
+            for item, _ in value.options:
+                if not isinstance(item, Instance):
+                    continue
                 if isinstance(item, Policy):
                     item.source.used = True
                 elif isinstance(item, Optimizer | Tape) and self.tapes:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import cache
 
 from precision_lint.keras.symbols import OTHER, Symbol
 
@@ -19,6 +20,8 @@ FLOAT16_UNDERFLOW = 2.0**-25
 """Anything this small rounds to zero."""
 FLOAT32_MAX = 3.4028235e38
 FLOAT32_LIMITS = {"tf.float32.max": FLOAT32_MAX, "tf.float32.min": -FLOAT32_MAX}
+VERSION_NAMES = ("tf.__version__", "tf.version.VERSION", "tf.VERSION", "keras.__version__")
+CONSTANTS = frozenset({*FLOAT32_LIMITS, *VERSION_NAMES})
 EXACT_INTEGERS = {"float16": 2048, "bfloat16": 256}
 
 OPTIMIZERS = {
@@ -108,6 +111,7 @@ def is_exported(name: str, symbol: Symbol | None) -> bool:
     return symbol.kind != OTHER if symbol else _STAR_EXPORTS.fullmatch(name) is not None
 
 
+@cache
 def compute_dtype(policy_name: str | None) -> str | None:
     dtype = (policy_name or "").removeprefix("mixed_").removesuffix("_with_float32_vars")
     dtype = DTYPE_ALIASES.get(dtype, dtype)
