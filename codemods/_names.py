@@ -35,7 +35,7 @@ def new_binding(facts: Facts, holder: Reference) -> str:
     alias, module = holder.site.node, holder.site.module
     assert isinstance(alias, ast.alias)
     old, new = alias.asname or alias.name, (new_path(facts, holder) or "").rpartition(".")[2]
-    imported = {found.name for found in facts.imports[module].values()}
+    imported = {found.name for found in facts.imports(module).values()}
     seen = {r.site for r in facts.references() if r.api.origin == holder.site} - {holder.site}
     all_known = seen == {Site(module, node) for node in module.names.get(old, ())}
     clash = (

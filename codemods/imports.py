@@ -105,5 +105,5 @@ def _is_imported_already(draft: Draft, reference: Reference, path: str) -> bool:
         (found.name, found.api.path) == (bound, path)
         and reference.site.statement
         in vars(reference.site.module.parents[found.statement]).get("body", ())
-        for found in draft.facts.imports[reference.site.module].values()
+        for found in draft.facts.imports(reference.site.module).values()
     )

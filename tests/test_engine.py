@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator
-from concurrent import futures
 from pathlib import Path
 from typing import Any
 
@@ -114,19 +113,6 @@ def test_a_warm_cache_gives_the_same_findings_without_analysing(
     analysed.clear()
     assert check(root, target="keras3", cache=True) == plain
     assert analysed == []
-
-
-def test_a_pool_gives_the_same_findings_and_fixes(
-    root: Path, monkeypatch: pytest.MonkeyPatch, analysed: list[object]
-) -> None:
-    pools = []
-    real = futures.ProcessPoolExecutor
-    monkeypatch.setattr(futures, "ProcessPoolExecutor", lambda *a: pools.append(a[0]) or real(*a))
-    all_fixtures(root)
-    pooled = [check(root, jobs=2), check(root, jobs=2, fix=True)]
-    assert pools == [2, 2] and analysed == []
-    assert pooled == [check(root), check(root, fix=True)]
-    assert pooled[0].files != pooled[1].files
 
 
 @pytest.mark.parametrize("target", TARGETS)

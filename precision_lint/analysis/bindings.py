@@ -4,12 +4,20 @@ from __future__ import annotations
 
 import ast
 from pathlib import Path
+from typing import NamedTuple
 
-from precision_lint.analysis.facts import Import
 from precision_lint.analysis.modules import Site
 from precision_lint.analysis.objects import Api, Deferred, ProjectModule
 from precision_lint.analysis.resolver import Resolver
 from precision_lint.analysis.values import Value, one
+
+
+class Import(NamedTuple):
+    """An import that binds `name` to something outside the project."""
+
+    statement: ast.Import | ast.ImportFrom
+    name: str
+    api: Api
 
 
 class Effect:
@@ -32,6 +40,13 @@ def locate(
 
 
 def effect_of(resolver: Resolver, statement: Site) -> Effect:
+    known = statement.module.imports
+    if statement.node not in known:
+        known[statement.node] = _effect(resolver, statement)
+    return known[statement.node]
+
+
+def _effect(resolver: Resolver, statement: Site) -> Effect:
     node, effect = statement.node, Effect()
     assert isinstance(node, ast.Import | ast.ImportFrom)
     for alias in node.names:

@@ -73,12 +73,11 @@ def out_of_sight(run: Run, callee: object, args: Args, site: Site) -> Value:
 
 
 def follow(run: Run, function: Function, args: Args, site: Site) -> Value | None:
-    node = function.node
     if not budget.allows(run, function, args, site):
         run.episode.unfollowed.add(function.closure.module.path)
         return None
     if NEVER not in run.state.path and run.trial is None and not run.rehearsing:
-        run.facts.called.add(node)
+        run.facts.called.add(function.closure.module.place(function.node))
     return enter(run, function, args)
 
 

@@ -84,8 +84,8 @@ def _only_for_old_versions(run: Run, function: Function) -> bool:
     return bool(uses) and all(dead.intersection([u.node, *u.ancestors()]) for u in uses)
 
 
-def _begin(run: Run, script: Episode, node: ast.AST) -> None:
-    run.episode = Episode(run.module, node, script)
+def _begin(run: Run, script: Episode, function: Function) -> None:
+    run.episode = Episode(run.module, function.closure.module.place(function.node), script)
     run.facts.episodes.append(run.episode)
     run.earlier_steps += run.steps
     run.steps = 0
@@ -95,12 +95,12 @@ def _rehearse(run: Run, script: Episode, function: Function) -> None:
     """Call a function with unknown arguments, or all the uncalled methods of its class."""
     cls = function.owner
     if cls is None or function.kind == "staticmethod":
-        _begin(run, script, function.node)
+        _begin(run, script, function)
         calls.enter(run, function, Args(more=True))
         run.keras.finish()
         return
     initializer = (cls.find("__init__") or NONE).only(Function)
-    _begin(run, script, initializer.node if initializer else function.node)
+    _begin(run, script, initializer or function)
     run.rehearsing = True
     made = calls.instantiate(run, cls, Args(more=True), cls.site)
     run.rehearsing = False
@@ -114,7 +114,7 @@ def _rehearse(run: Run, script: Episode, function: Function) -> None:
     prepared = run.episode
     for method in _methods(run, script, cls, function):
         if method.node not in run.entered:
-            _begin(run, prepared, method.node)
+            _begin(run, prepared, method)
             _maybe(run, method, instance, cls)
 
 

@@ -6,9 +6,10 @@ import ast
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Literal, TypeVar
 
-from precision_lint.analysis.modules import Module, Site
+from precision_lint.analysis.bindings import Import, effect_of
+from precision_lint.analysis.modules import Module, Place, Site
 from precision_lint.analysis.values import EMPTY, NEVER, Condition, Value
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ class Episode:
     """One way for execution to begin: a module run as a script, or a function nobody calls."""
 
     def __init__(
-        self, module: Module, function: ast.AST | None = None, script: Episode | None = None
+        self, module: Module, function: Place | None = None, script: Episode | None = None
     ) -> None:
         self.module = module
         self.function = function
@@ -131,14 +132,6 @@ class Output(Event):
         self.tensors = tensors
 
 
-class Import(NamedTuple):
-    """A live import that binds `name` to something outside the project."""
-
-    statement: ast.Import | ast.ImportFrom
-    name: str
-    api: Api
-
-
 _Event = TypeVar("_Event", bound=Event)
 
 
@@ -148,19 +141,41 @@ class Facts:
     def __init__(self, project: Project) -> None:
         self.project = project
         self.episodes: list[Episode] = []
-        self.imports: dict[Module, dict[ast.alias, Import]] = defaultdict(dict)
+        self.imported: set[Place] = set()
+        """The import statements that can run."""
         self.loaded: dict[Path, list[Path]] = {}
         """For each module that was run on its own account, the modules that its run loaded."""
-        self.called: set[ast.AST] = set()
+        self.called: set[Place] = set()
         """The functions that some episode called, as opposed to beginning with."""
         self.escaped: set[Site] = set()
         """The origins of symbols that were handed to code out of sight."""
-        self.layer_roots: dict[Module, set[str]] = defaultdict(set)
+        self.layer_roots: dict[Path, set[str]] = defaultdict(set)
         """Which Keras, such as `tensorflow.keras` or `keras`, each module takes its layers from."""
         self.focus: Module | None = None
         """When set, only this module's events are listed."""
         self._index: dict[type, dict[str, list[Event]]] | None = None
         self._sites: dict[Site, list[Event]] = {}
+        self._imports: dict[Module, dict[ast.alias, Import]] = {}
+
+    def absorb(self, other: Facts) -> None:
+        """Take in what the run of another module found."""
+        self.episodes += other.episodes
+        self.imported |= other.imported
+        self.loaded |= other.loaded
+        self.called |= other.called
+        self.escaped |= other.escaped
+        for path, roots in other.layer_roots.items():
+            self.layer_roots[path] |= roots
+
+    def imports(self, module: Module) -> dict[ast.alias, Import]:
+        """A module's live imports from outside the project, in the order of its text."""
+        if module not in self._imports:
+            nodes = [n for n in module.parents if isinstance(n, (ast.Import, ast.ImportFrom))]
+            found = self._imports[module] = {}
+            for node in sorted(nodes, key=module.place):
+                if module.place(node) in self.imported:
+                    found |= effect_of(self.project.resolver, Site(module, node)).outside
+        return self._imports[module]
 
     def events(self, kind: type[_Event], *names: str) -> list[_Event]:
         by_name = self._indexed().get(kind, {})

@@ -21,9 +21,7 @@ if TYPE_CHECKING:
 
 
 def statement(run: Run, node: ast.Import | ast.ImportFrom, frame: Frame) -> bool:
-    effect = frame.module.imports.get(node)
-    if effect is None:
-        effect = frame.module.imports[node] = effect_of(run.project.resolver, frame.site(node))
+    effect = effect_of(run.project.resolver, frame.site(node))
     _imported(run, effect.paths)
     for api, site in effect.symbols:
         note_reference(run, api, site)
@@ -35,7 +33,7 @@ def statement(run: Run, node: ast.Import | ast.ImportFrom, frame: Frame) -> bool
     if effect.outside and run.trial is None:
         dormant_fallback = NEVER in run.state.path and frame.function is None
         if not dormant_fallback:
-            run.facts.imports[frame.module].update(effect.outside)
+            run.facts.imported.add(frame.module.place(node))
     return True
 
 

@@ -17,6 +17,9 @@ if TYPE_CHECKING:
 
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef, ast.Module)
 
+Place = tuple[str, int, int]
+"""Names a statement or function without holding on to its tree."""
+
 
 class Span(NamedTuple):
     """A stretch of a module's text, in characters."""
@@ -31,6 +34,7 @@ class Module:
     def __init__(self, document: Document, target: Target) -> None:
         self.document = document
         self.path = document.path
+        self._name = str(document.path)
         self.text = document.text
         self.tree = document.parse()
         self.target = target
@@ -65,6 +69,10 @@ class Module:
             if isinstance(node, ast.Name):
                 found.setdefault(node.id, []).append(node)
         return found
+
+    def place(self, node: ast.AST) -> Place:
+        at = vars(node)
+        return self._name, at["lineno"], at["col_offset"]
 
     def span(self, node: ast.AST) -> Span:
         at = vars(node)

@@ -40,7 +40,8 @@ class Project:
         self.warmth = Warmth(self)
         self.failures: dict[Path, SourceError] = {}
         self.footprints: dict[Path, Footprint] = {}
-        self.released = False
+        self.edited: dict[Path, bytes] = {}
+        """The files whose text has been replaced."""
         self._known = frozenset(files)
         self._data = dict(contents)
         self._summaries = dict(summaries)
@@ -90,6 +91,7 @@ class Project:
         """Take in a file's new text."""
         path = document.path
         self._data[path], self._documents[path] = document.data, document
+        self.edited[path] = document.data
         self.footprints.clear()
         self._summaries.pop(path, None)
         self._modules.pop(path, None)
@@ -99,7 +101,6 @@ class Project:
 
     def release(self) -> None:
         """Drop the trees, which take far more memory than the text."""
-        self.released = True
         self._modules.clear()
         self._documents.clear()
         self.warmth = Warmth(self)
@@ -158,14 +159,13 @@ class Project:
             return roots
         above = _closure(selected, self.importers)
         waiting, needed = [path for path in roots if path in above], set(selected)
-        signature = self.warmth.signature(group)
-        while found := [path for path in waiting if self._may_load(path, needed, signature)]:
+        while found := [path for path in waiting if self._may_load(path, needed)]:
             waiting = [path for path in waiting if path not in found]
             needed.update(found)
         return [path for path in roots if path in needed]
 
-    def _may_load(self, root: Path, paths: set[Path], signature: str) -> bool:
-        known = self.footprints.get(root)
+    def _may_load(self, root: Path, paths: set[Path]) -> bool:
+        known, signature = self.footprints.get(root), self.warmth.signature
         return known is None or known.signature != signature or not paths.isdisjoint(known.loaded)
 
     def imported_from(self, paths: Collection[Path]) -> set[Path]:

@@ -7,6 +7,7 @@ errs towards too much, which only costs time.
 from __future__ import annotations
 
 import ast
+import pickle
 import re
 from collections.abc import Collection, Iterator, Sequence
 from hashlib import blake2b
@@ -40,11 +41,14 @@ class Warmth:
         """The modules whose calls of `compile` a policy's loss scale may have to reach."""
         self.settled: dict[tuple[ast.AST, bool], bool] = {}
         """The answers of `covers`, once the names have stopped spreading."""
+        self.signature = ""
+        """Changes whenever a run could follow other calls through unchanged modules."""
         self._methods: dict[Path, set[str]] = {}
         self._exports: dict[Path, set[str]] = {}
         self._taken: dict[Path, set[str]] = {}
         self._offered: dict[Path, set[str]] = {}
         self._chains: dict[Path, dict[str, set[str]]] = {}
+        self._adopted = b""
         self._direct: dict[ast.AST, bool] = {}
         self._words: dict[ast.AST, frozenset[str]] = {}
 
@@ -59,15 +63,25 @@ class Warmth:
         if any(project.summary(path).scaled_policy for path in group):
             self.compiling.update(path for path in group if project.summary(path).compiles)
         self.settled.clear()
+        self.signature = blake2b(repr((self._listed(), *map(str, group))).encode()).hexdigest()[:32]
         warm = self.names.keys() | self.compiling
         return [path for path in group if path in warm or project.is_worth_running(path)]
 
-    def signature(self, group: Sequence[Path]) -> str:
-        """Changes whenever a run could follow other calls through unchanged modules."""
+    def _listed(self) -> object:
         tables = (self.names, self._methods, self._taken)
         named = [sorted((str(path), sorted(names)) for path, names in t.items()) for t in tables]
-        listed = [sorted(map(str, paths)) for paths in (group, self.acting, self.compiling)]
-        return blake2b(repr((named, listed)).encode(), digest_size=16).hexdigest()
+        return named, [sorted(map(str, paths)) for paths in (self.acting, self.compiling)]
+
+    def packed(self) -> bytes:
+        """What `roots` found, for another process to `adopt`."""
+        return pickle.dumps((self.names, self._methods, self._taken, self.acting, self.compiling))
+
+    def adopt(self, packed: bytes) -> None:
+        if packed != self._adopted:
+            found = pickle.loads(packed)
+            self.names, self._methods, self._taken, self.acting, self.compiling = found
+            self._adopted = packed
+            self.settled.clear()
 
     def covers(self, module: Module, node: ast.AST, *, loosely: bool) -> bool:
         """Whether a function is warm or, if `loosely`, may hold anything to do with precision."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -35,7 +37,11 @@ def _dispatch(args: list[str]) -> None:
         import_module(_SUBCOMMANDS[args[0]]).app(
             args=args[1:], prog_name=f"precision-lint {args[0]}"
         )
-    elif (options := everyday(args)) is not None:
+        return
+    # The process ends with the run, so looking through its trees for garbage would be wasted.
+    gc.disable()
+    atexit.register(gc.freeze)
+    if (options := everyday(args)) is not None:
         from precision_lint.cli.check import run
 
         sys.exit(run(options))

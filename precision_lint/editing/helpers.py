@@ -52,7 +52,7 @@ def use(draft: Draft, site: Site, helper: Helper) -> str:
 
 
 def _is_free(draft: Draft, module: Module, name: str) -> bool:
-    for alias, found in draft.facts.imports[module].items():
+    for alias, found in draft.facts.imports(module).items():
         if found.name == name:
             return found.api.symbol is not None and Site(module, alias) not in draft.kept
     bound = (
@@ -87,7 +87,7 @@ def _written(draft: Draft, site: Site, helper: Helper, anchor: ast.stmt | None) 
     last = (anchor.end_lineno or 0) if anchor else 0
     imports = [
         found
-        for found in draft.facts.imports[module].values()
+        for found in draft.facts.imports(module).values()
         if found.statement.lineno <= last and isinstance(site.at(found.statement).scope, ast.Module)
     ]
     root = spelling.keras_root(draft.facts, module)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Sequence
 
-from precision_lint.analysis.facts import Facts, Import
+from precision_lint.analysis.bindings import Import
+from precision_lint.analysis.facts import Facts
 from precision_lint.analysis.modules import SCOPES, Module, Site, Span
 from precision_lint.editing import style
 from precision_lint.editing.draft import IMPORTS_FIRST, Draft
@@ -16,8 +17,8 @@ TF_KERAS = "tensorflow.keras"
 
 def keras_root(facts: Facts, module: Module) -> str:
     """The Keras that a module's layers come from, so that a policy reaches them."""
-    used = facts.layer_roots.get(module) or set().union(*facts.layer_roots.values())
-    imported = {symbols.keras_root(found.api.path) for found in facts.imports[module].values()}
+    used = facts.layer_roots.get(module.path) or set().union(*facts.layer_roots.values())
+    imported = {symbols.keras_root(found.api.path) for found in facts.imports(module).values()}
     if any(root and root.startswith("tf_keras") for root in imported | used):
         return "tf_keras"
     if used == {"keras"} or (not used and "keras" in imported and module.target == "keras3"):
@@ -29,7 +30,11 @@ def new_home(facts: Facts, module: Module, root: str) -> str:
     """The Keras to move a symbol to, which is the one it is in if that is public."""
     if root in (TF_KERAS, symbols.V1_ROOT):
         return TF_KERAS
-    if root == "keras" and module.target == "keras3" and TF_KERAS not in facts.layer_roots[module]:
+    if (
+        root == "keras"
+        and module.target == "keras3"
+        and TF_KERAS not in facts.layer_roots[module.path]
+    ):
         return root
     return "tf_keras" if root.startswith("tf_keras") else keras_root(facts, module)
 
@@ -81,7 +86,7 @@ def _through_retargeted(
 def new_import(draft: Draft, site: Site, path: str) -> tuple[str, str]:
     """The statement that makes a path reachable, and how the path is then written."""
     package, _, rest = path.partition(".")
-    bound = {found.name for found in draft.facts.imports[site.module].values()}
+    bound = {found.name for found in draft.facts.imports(site.module).values()}
     if package == "tensorflow" and "tf" not in bound and not _is_assigned(site.module, "tf"):
         return "import tensorflow as tf", f"tf.{rest}"
     return f"import {package}", path
@@ -106,7 +111,7 @@ def visible_imports(facts: Facts, site: Site) -> list[Import]:
     module = site.module
     around = [site.node, *site.ancestors()]
     visible = []
-    for found in facts.imports[module].values():
+    for found in facts.imports(module).values():
         place = site.at(found.statement)
         scope = place.scope
         enclosing = [node for node in place.ancestors() if not isinstance(node, ast.Try)]

@@ -11,7 +11,9 @@ from precision_lint import registry
 from precision_lint.analysis.episodes import explore
 from precision_lint.analysis.facts import Facts
 from precision_lint.analysis.project import Project
+from precision_lint.engine import sharing
 from precision_lint.engine.planning import Item
+from precision_lint.engine.pool import Pool
 from precision_lint.findings import Finding
 from precision_lint.selection import Selection
 from precision_lint.suppression import Suppressions
@@ -36,16 +38,22 @@ class Checker:
             message = f"{what} crashed ({cause}); the file is left as it was. Please report this"
         self.errors.setdefault(path, f"{path}: {message}")
 
-    def analyse(self, roots: Sequence[Path]) -> Facts:
-        facts = Facts(self.project)
-        for path in roots:
-            module = self.project.module(path)
-            if module is not None:
-                try:
-                    explore(facts, module)
-                except Exception:
-                    self.crashed("the analysis", path)
-                    facts.episodes[-1].unfollowed.add(path)
+    def analyse(self, roots: Sequence[Path], pool: Pool | None) -> Facts:
+        runs = sharing.runs(self.project, roots, pool)
+        found = {root: facts or self._run(root) for root, facts in runs}
+        together = Facts(self.project)
+        for root in roots:
+            together.absorb(found[root])
+        return together
+
+    def _run(self, root: Path) -> Facts:
+        facts, module = Facts(self.project), self.project.module(root)
+        if module is not None:
+            try:
+                explore(facts, module)
+            except Exception:
+                self.crashed("the analysis", root)
+                facts.episodes[-1].unfollowed.add(root)
         return facts
 
     def check(self, facts: Facts) -> list[Item]:

@@ -9,6 +9,7 @@ from precision_lint.diagnostics import Diagnostic
 from precision_lint.keras import configs
 from precision_lint.selection import Selection
 from precision_lint.source.document import Document, SourceError, load
+from precision_lint.source.parsing import is_plainly_valid
 
 if TYPE_CHECKING:
     from precision_lint.analysis.project import Project
@@ -37,7 +38,8 @@ def alone(path: Path, data: bytes, selection: Selection) -> list[Diagnostic]:
     try:
         document = load(path, data)
         if document.is_python:
-            document.parse()
+            if not is_plainly_valid(document.text):
+                document.parse()
             if b"PRC" not in data and b"precision-lint" not in data:
                 return unparsed(path, document.problems, selection)
         from precision_lint.suppression import Suppressions

@@ -16,6 +16,7 @@ from precision_lint.engine import files
 from precision_lint.engine.checking import Checker
 from precision_lint.engine.outcome import Batch, Change, Outcome
 from precision_lint.engine.planning import Answer, Item, Planner, Postponed, choose
+from precision_lint.engine.pool import Pool
 from precision_lint.findings import NoFix
 from precision_lint.source.document import Document, SourceError
 
@@ -23,13 +24,17 @@ MAX_ROUNDS = 10
 
 
 def lint(
-    project: Project, group: Sequence[Path], selected: Collection[Path], *, fix: bool
+    project: Project,
+    group: Sequence[Path],
+    selected: Collection[Path],
+    pool: Pool | None,
+    fix: bool,
 ) -> Outcome:
     checker = Checker(project, selected)
     originals: dict[Path, Document] = {}
     applied: list[tuple[set[Path], int]] = []
     for round_ in range(MAX_ROUNDS + 1):
-        facts = checker.analyse(project.roots(group, selected))
+        facts = checker.analyse(project.roots(group, selected), pool)
         items = checker.check(facts)
         planner = Planner(facts, items, selected, checker.crashed)
         if not fix or round_ == MAX_ROUNDS:
@@ -48,9 +53,8 @@ def lint(
             project.replace(module.document)
         for members in chosen:
             applied.append(({m.path for draft in members for m in draft.rewrites}, len(members)))
-    signature = project.warmth.signature(group)
     for root, loaded in facts.loaded.items():
-        project.footprints[root] = Footprint(signature, loaded)
+        project.footprints[root] = Footprint(project.warmth.signature, loaded)
     diagnostics = _diagnostics(items, planner)
     for path in selected:
         if files.checked_with_group(project, path):

@@ -4,35 +4,33 @@ from __future__ import annotations
 
 import gc
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import TypeVar
 
 _Result = TypeVar("_Result")
 
 RECURSION_LIMIT = 6000
+_OBJECTS_PER_COLLECTION = 1_500_000
 _STACK_SLOTS = 2**17
 
 
-@contextmanager
-def without_collections() -> Iterator[None]:
+def tuned(work: Callable[[], _Result]) -> _Result:
     """Syntax trees hold no garbage, and looking through them for it doubles the time to parse."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
-
-
-def with_a_deep_stack(work: Callable[[], _Result]) -> _Result:
-    limit = sys.getrecursionlimit()
+    limit, collecting = sys.getrecursionlimit(), gc.isenabled()
     sys.setrecursionlimit(max(limit, RECURSION_LIMIT))
+    gc.disable()
     try:
         return _in_a_large_frame(work)
     finally:
         sys.setrecursionlimit(limit)
+        if collecting:
+            gc.enable()
+
+
+def collect_if_due() -> None:
+    """To be called when the last piece of work has become garbage, which forms cycles."""
+    if gc.get_count()[0] > _OBJECTS_PER_COLLECTION:
+        gc.collect()
 
 
 def _in_a_large_frame(work: Callable[[], _Result]) -> _Result:

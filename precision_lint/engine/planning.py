@@ -153,7 +153,7 @@ def _needs_keras3(rule: registry.Rule, draft: Draft, module: Module) -> bool:
 
 
 def _imports_tf_keras(facts: Facts, module: Module) -> bool:
-    return any(found.api.path.startswith("tf_keras") for found in facts.imports[module].values())
+    return any(found.api.path.startswith("tf_keras") for found in facts.imports(module).values())
 
 
 def choose(drafts: Sequence[Draft], frozen: Collection[Path]) -> list[list[Draft]]:

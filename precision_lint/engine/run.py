@@ -7,9 +7,10 @@ import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
-from precision_lint.engine import files
+from precision_lint.engine import files, interpreter
 from precision_lint.engine.outcome import Outcome
 from precision_lint.keras import words
 from precision_lint.selection import Selection
@@ -28,7 +29,17 @@ def run(
     progress: Callable[[int, int], None] | None = None,
 ) -> Outcome:
     """Lint the resolved `paths` of one project. `contents` stands in for what is on disk."""
-    contents = dict(contents or {})
+    work = partial(_run, paths, settings, fix, dict(contents or {}), progress or _quiet)
+    return interpreter.tuned(work)
+
+
+def _run(
+    paths: Sequence[Path],
+    settings: Settings,
+    fix: bool,
+    contents: dict[Path, bytes],
+    progress: Callable[[int, int], None],
+) -> Outcome:
     outcome = Outcome([], [], [], {})
     selection = Selection(settings)
     python = []
@@ -45,10 +56,9 @@ def run(
         else:
             python.append(path)
     if python:
-        from precision_lint.engine import interpreter, scheduling
+        from precision_lint.engine import scheduling
 
-        with interpreter.without_collections():
-            scheduling.lint(python, settings, contents, fix, progress or _quiet, outcome)
+        scheduling.lint(python, settings, contents, fix, progress, outcome)
     _attach_documents(outcome, contents)
     return outcome
 

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import gc
-import os
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,11 +14,11 @@ from precision_lint.analysis.summary import Summary, summarize
 from precision_lint.engine import files, interpreter
 from precision_lint.engine.cache import Cache, digest
 from precision_lint.engine.outcome import Outcome
+from precision_lint.engine.pool import Pool, cores, shared
 from precision_lint.selection import Selection
 from precision_lint.settings import Settings
 from precision_lint.source.discovery import project_files
 
-LARGE_GROUP = 100
 FILES_FOR_A_POOL = 120
 """With fewer files than this to parse, starting processes costs more than it saves."""
 
@@ -40,7 +39,8 @@ class _Inputs(NamedTuple):
     summaries: dict[Path, Summary]
 
 
-Result = tuple[Outcome, dict[Path, Footprint]]
+Results = list[tuple[str, Outcome, dict[Path, Footprint]]]
+"""For each task, its key, its outcome and what its roots loaded."""
 
 
 def lint(
@@ -74,16 +74,20 @@ def lint(
             tasks.append(task._replace(footprints=footprints if task.group else None))
         else:
             outcome.diagnostics.extend(known)
-    done, total = 0, sum(len(task.selected) for task in tasks)
-    for task, (result, ran) in zip(tasks, _results(project, inputs, tasks, fix), strict=True):
+    sizes = {task.key: len(task.selected) for task in tasks}
+    finished, done, total = {}, 0, sum(sizes.values())
+    for key, result, ran in chain.from_iterable(_results(project, inputs, tasks, fix)):
+        finished[key] = result, ran
+        done += sizes[key]
+        progress(done, total)
+    for task in tasks:
+        result, ran = finished[task.key]
         outcome.diagnostics.extend(result.diagnostics)
         outcome.batches.extend(result.batches)
         outcome.errors.extend(result.errors)
         if not result.errors and not result.batches:
             cache.keep_result(task.key, result.diagnostics)
             cache.keep_footprints(context, digests, ran)
-        done += len(task.selected)
-        progress(done, total)
     if not outcome.errors and not outcome.batches:
         cache.keep_result(whole, outcome.diagnostics[start:])
     cache.save()
@@ -130,66 +134,46 @@ def _tasks(
     return [*sorted(analysed, key=lambda task: -len(task.group or ())), *parsed]
 
 
-def _perform(project: Project, task: Task, fix: bool) -> Result:
+def _perform(tasks: Sequence[Task], fix: bool, pool: Pool | None, project: Project) -> Results:
+    return [(task.key, *_result(project, task, fix, pool)) for task in tasks]
+
+
+def _result(
+    project: Project, task: Task, fix: bool, pool: Pool | None
+) -> tuple[Outcome, dict[Path, Footprint]]:
     if task.group is None:
         path = task.selected[0]
         found = files.alone(path, project.data(path), Selection(project.settings))
         return Outcome(found, [], [], {}), {}
     from precision_lint.engine import group
 
-    if len(task.group) > LARGE_GROUP and project.released:
-        gc.collect()  # The last group's trees and facts form cycles, which are seldom collected.
-    try:
-        known = task.footprints or {}
-        project.footprints = {path: known[path] for path in task.group if path in known}
-        work = partial(group.lint, project, task.group, frozenset(task.selected), fix=fix)
-        return interpreter.with_a_deep_stack(work), project.footprints
-    finally:
-        project.release()
+    project.release()
+    interpreter.collect_if_due()
+    known = task.footprints or {}
+    project.footprints = {path: known[path] for path in task.group if path in known}
+    outcome = group.lint(project, task.group, frozenset(task.selected), pool, fix)
+    return outcome, project.footprints
 
 
-_worker_project: list[Project] = []
-
-
-def _start_worker(inputs: _Inputs) -> None:
-    import multiprocessing
-    import signal
-    import threading
-
-    def leave_with_parent() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    threading.Thread(target=leave_with_parent, daemon=True).start()
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    if not _worker_project:
-        _worker_project.append(Project(*inputs))
-
-
-def _work(tasks: Sequence[Task], fix: bool) -> list[Result]:
-    return [_perform(_worker_project[0], task, fix) for task in tasks]
-
-
-def _results(project: Project, inputs: _Inputs, tasks: list[Task], fix: bool) -> Iterator[Result]:
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    asked = inputs.settings.jobs
-    jobs = min(asked or cores, len(tasks))
-    if jobs < 2 or (asked is None and len(tasks) < FILES_FOR_A_POOL):
-        yield from (_perform(project, task, fix) for task in tasks)
-        return
-    import multiprocessing
-    from concurrent.futures import ProcessPoolExecutor
-
+def _results(project: Project, inputs: _Inputs, tasks: list[Task], fix: bool) -> Iterator[Results]:
+    """Groups run side by side. If one outweighs the rest, this process shares out its roots."""
+    jobs = inputs.settings.jobs or cores()
+    heavy = [[task] for task in tasks if task.group is not None]
     light = [task for task in tasks if task.group is None]
-    chunks = [[task] for task in tasks if task.group is not None]
-    chunks += [light[start : start + 32] for start in range(0, len(light), 32)]
-    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-    _worker_project[:] = [project]
-    pool = ProcessPoolExecutor(jobs, context, _start_worker, (inputs,))
-    try:
-        for results in pool.map(_work, chunks, [fix] * len(chunks)):
-            yield from results
-    finally:
-        _worker_project.clear()
-        pool.shutdown(cancel_futures=True)
+    chunks = heavy + [light[start : start + 32] for start in range(0, len(light), 32)]
+    sizes = [len(task.group or ()) for (task,) in heavy]
+    leads = jobs > 1 and bool(sizes) and 2 * sizes[0] > sum(sizes)
+    many = jobs > 1 and len(tasks) >= (2 if inputs.settings.jobs else FILES_FOR_A_POOL)
+    pool = Pool(jobs - 1 if leads else min(jobs, len(chunks)), project, partial(Project, *inputs))
+    with closing(pool):
+        rest = chunks[leads:]
+        futures = [pool.submit(partial(_perform, c, fix, None)) for c in rest] if many else []
+        if leads:
+            yield _perform(chunks[0], fix, pool, project)
+        if not many:
+            yield from (_perform(chunk, fix, None, project) for chunk in rest)
+        elif leads:
+            for index, results in shared(futures):
+                yield results or _perform(rest[index], fix, None, project)
+        else:
+            yield from (future.result() for future in futures)

@@ -59,7 +59,7 @@ def allocate(run: Run, base: Api, site: Site, cls: Class | None = None) -> Layer
     run.episode.layers.append(made)
     run.keras.unfinished.append(made)
     owner = cls.site.module if cls else site.module
-    run.facts.layer_roots[owner].add(symbols.keras_root(base.path) or "")
+    run.facts.layer_roots[owner.path].add(symbols.keras_root(base.path) or "")
     return made
 
 
