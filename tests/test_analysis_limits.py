@@ -1,4 +1,7 @@
-"""Values with more possibilities than the analysis keeps become unknown, and nothing breaks."""
+"""What the analysis does at its limits: too many possibilities, and too much to follow."""
+
+import pytest
+from scratch import project
 
 from precision_lint.engine.run import run
 from precision_lint.settings import Settings
@@ -6,10 +9,13 @@ from precision_lint.settings import Settings
 BRANCHES = 40
 
 
-def codes(tmp_path, source):
+def codes(tmp_path, source, *others):
     path = tmp_path / "train.py"
     path.write_text("import tensorflow as tf\nimport options\n" + source)
-    outcome = run([path], Settings(tmp_path, target="keras2", cache=False))
+    outcome = run(
+        [path, *(tmp_path / name for name in others)],
+        Settings(tmp_path, target="keras2", cache=False),
+    )
     assert outcome.errors == []
     return [found.code for found in outcome.diagnostics]
 
@@ -38,3 +44,52 @@ def test_a_model_with_many_possible_layers(tmp_path):
     source = "tf.keras.mixed_precision.experimental.set_policy('mixed_float16')\n"
     source += "model = tf.keras.Sequential()\n" + chain("model.add(tf.keras.layers.Dense({n}))")
     assert codes(tmp_path, source) == ["PRC102"]
+
+
+def test_a_function_with_many_calls_of_itself_leaves_work_for_the_rest(tmp_path):
+    source = "tf.keras.mixed_precision.set_global_policy('mixed_float16')\n"
+    source += "def walk(node):\n" + "".join(
+        f"    if node.kind{n}:\n        node.seen{n} = [walk(node.first), walk(node.rest)]\n"
+        for n in range(2 * BRANCHES)
+    )
+    source += "def network():\n    return tf.keras.Sequential([head()])\n"
+    source += "from parts import head\n"
+    source += "walk(options.tree)\nnetwork().compile(loss='categorical_crossentropy')\n"
+    (tmp_path / "parts.py").write_text(
+        "import tensorflow as tf\n"
+        "def head():\n    return tf.keras.layers.Dense(3, activation='softmax')\n"
+    )
+    assert codes(tmp_path, source, "parts.py") == ["PRC201"]
+
+
+@pytest.mark.parametrize("base", ["a_base", "z_base"])
+def test_a_method_that_sets_the_policy_is_followed_however_the_files_sort(tmp_path, base):
+    setter = "tf.keras.mixed_precision.set_global_policy"
+    files = {
+        f"{base}.py": f"""\
+import tensorflow as tf
+class Base:
+    def use_half(self):
+        {setter}("mixed_float16")
+""",
+        "middle.py": f"""\
+import tensorflow as tf
+from {base} import Base
+class Trainer(Base):
+    def reset(self):
+        {setter}("float32")
+    def start(self):
+        self.use_half()
+""",
+    }
+    source = """\
+from middle import Trainer
+class Job:
+    trainer = Trainer()
+    def work(self):
+        self.trainer.start()
+        head = tf.keras.layers.Dense(3, activation="softmax")
+        tf.keras.Sequential([head]).predict(options.data)
+"""
+    project(tmp_path, files)
+    assert codes(tmp_path, source) == ["PRC201"]

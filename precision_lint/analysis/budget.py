@@ -22,6 +22,8 @@ STEPS_WITHOUT_A_POLICY = 2_000
 """The same while no policy is in force, when there is far less to find."""
 MAX_VISITS = 4
 """How often a call site is followed under one policy."""
+MAX_RECURSIONS = 8
+"""How often a function is followed into itself under one policy, from all its call sites."""
 
 
 def allows(run: Run, function: Function, args: Args, site: Site) -> bool:
@@ -29,6 +31,10 @@ def allows(run: Run, function: Function, args: Args, site: Site) -> bool:
     if run.stack.count(node) > 1 or len(run.stack) > 2 * MAX_DEPTH:
         return False
     policies = run.keras.active_policies()
+    if node in run.stack:
+        run.visits[node, policies] += 1
+        if run.visits[node, policies] > MAX_RECURSIONS:
+            return False
     visit = site.node, policies
     run.visits[visit] += 1
     visits, steps = run.visits[visit], run.steps

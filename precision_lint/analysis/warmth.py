@@ -47,6 +47,7 @@ class Warmth:
         self._exports: dict[Path, set[str]] = {}
         self._taken: dict[Path, set[str]] = {}
         self._offered: dict[Path, set[str]] = {}
+        self._users: dict[Path, dict[Path, None]] = {}
         self._chains: dict[Path, dict[str, set[str]]] = {}
         self._adopted = b""
         self._direct: dict[ast.AST, bool] = {}
@@ -55,11 +56,11 @@ class Warmth:
     def roots(self, group: Sequence[Path]) -> list[Path]:
         """The modules of a group to run."""
         project = self._project
-        pending = [path for path in group if project.summary(path).precision]
-        for path in pending:
+        wave = [path for path in group if project.summary(path).precision]
+        for path in wave:
             self.names.setdefault(path, set())
-        while pending:
-            pending += self._spread(pending.pop())
+        while wave:  # A package that gains names from many modules hands them on only once.
+            wave = list(dict.fromkeys(importer for path in wave for importer in self._spread(path)))
         if any(project.summary(path).scaled_policy for path in group):
             self.compiling.update(path for path in group if project.summary(path).compiles)
         self.settled.clear()
@@ -145,14 +146,21 @@ class Warmth:
         for importer in project.importers[path] if fresh or path in self.acting else ():
             if self._hand_on(path, importer, fresh):
                 yield importer
+        methods = self._methods.get(path, set())
+        for user in self._users.get(path, ()):
+            if not methods <= self._methods.setdefault(user, set()):
+                self._methods[user] |= methods
+                yield user
 
     def _note_methods(self, module: Module, cls: ast.ClassDef) -> None:
         """Method names are too common to spread warmth, but say what to run in a warm module."""
         known = self._methods.setdefault(module.path, set())
         methods = [node for node in cls.body if isinstance(node, _DEFINITIONS)]
-        for _ in range(3):
-            known.update(m.name for m in methods if self.covers(module, m, loosely=False))
-            known.discard("__init__")
+        while cold := [m for m in methods if m.name not in known and m.name != "__init__"]:
+            warm = [m.name for m in cold if self.covers(module, m, loosely=False)]
+            if not warm:
+                break
+            known.update(warm)
 
     def _hand_on(self, path: Path, importer: Path, offered: set[str]) -> bool:
         """Whether an importer gains a warm name, or starts to act on being imported."""
@@ -173,7 +181,7 @@ class Warmth:
         acts = path in self.acting and importer not in self.acting
         if not used and not acts:
             return False
-        self._methods.setdefault(importer, set()).update(self._methods.get(path, ()))
+        self._users.setdefault(path, {})[importer] = None
         known = self.names.setdefault(importer, set())
         fresh = acts or not used <= known
         known |= used
