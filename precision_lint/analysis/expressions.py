@@ -20,11 +20,11 @@ from precision_lint.analysis.objects import Args, Frame, Generator, Mapping, Sup
 from precision_lint.analysis.values import (
     NONE,
     Const,
-    Unknown,
     Value,
     const,
     join,
     one,
+    starting_with,
     unknown,
 )
 
@@ -41,8 +41,14 @@ def other(run: Run, node: ast.expr, frame: Frame) -> Value:
     return unknown()
 
 
+def _constant(run: Run, node: ast.Constant, frame: Frame) -> Value:
+    known = frame.module.constants
+    return known.get(node) or known.setdefault(node, const(node.value))
+
+
 def _attribute(run: Run, node: ast.Attribute, frame: Frame) -> Value:
-    value = attributes.read(run, run.evaluate(node.value, frame), node.attr, frame.site(node))
+    receiver = run.evaluate(node.value, frame)
+    value = attributes.read(run, receiver, node.attr, frame.module.sites[node])
     return imports.noted(run, value, node, frame)
 
 
@@ -72,7 +78,7 @@ def _call(run: Run, node: ast.Call, frame: Frame) -> Value:
             for key, entry in entries.items():
                 if isinstance(key, Const) and isinstance(key.value, str):
                     args.keywords[key.value] = entry
-    return run.call(callee, args, frame.site(node))
+    return run.call(callee, args, frame.module.sites[node])
 
 
 def _super(frame: Frame) -> Value:
@@ -216,7 +222,7 @@ def _formatted(run: Run, node: ast.JoinedStr, frame: Frame) -> Value:
     text = fold(run, lambda *pieces: "".join(map(str, pieces)), parts)
     prefix = parts[0].literal() if parts else ...
     if isinstance(prefix, str) and not text.of(Const):
-        return one(Unknown(label=("starts with", prefix)))
+        return starting_with(prefix)
     return text
 
 
@@ -240,7 +246,7 @@ def _yield(run: Run, node: ast.Yield | ast.YieldFrom, frame: Frame) -> Value:
 
 
 HANDLERS: dict[type, Callable[[Run, Any, Frame], Value]] = {
-    ast.Constant: lambda run, node, frame: const(node.value),
+    ast.Constant: _constant,
     ast.Name: scopes.look_up,
     ast.Attribute: _attribute,
     ast.Call: _call,

@@ -116,7 +116,10 @@ def is_versioned(run: Run, test: Value) -> bool:
 
 
 def visits_dormant(run: Run, frame: Frame) -> bool:
-    return frame.module is run.module or run.project.mentions_precision(frame.module.path)
+    module = frame.module
+    if module not in run.near:
+        run.near[module] = run.project.mentions_precision(module.path)
+    return run.near[module]
 
 
 def mark_versioned(run: Run, block: Sequence[ast.stmt], frame: Frame) -> None:

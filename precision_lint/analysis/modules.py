@@ -14,6 +14,7 @@ from precision_lint.source.document import Document
 
 if TYPE_CHECKING:
     from precision_lint.analysis.bindings import Effect
+    from precision_lint.analysis.values import Value
 
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef, ast.Module)
 
@@ -38,6 +39,8 @@ class Module:
         self.text = document.text
         self.tree = document.parse()
         self.target = target
+        self.sites = _Sites(self)
+        self.constants: dict[ast.AST, Value] = {}
         self.imports: dict[ast.AST, Effect] = {}
         """The effect of each import statement that has been run."""
 
@@ -94,6 +97,17 @@ class Module:
         line = self._lines[row - 1]
         column = byte if line.isascii() else len(line.encode()[:byte].decode(errors="ignore"))
         return self._starts[row - 1] + column
+
+
+class _Sites(dict[ast.AST, "Site"]):
+    """Each node's site, made once, since every run asks for it."""
+
+    def __init__(self, module: Module) -> None:
+        self._module = module
+
+    def __missing__(self, node: ast.AST) -> Site:
+        made = self[node] = Site(self._module, node)
+        return made
 
 
 class Site(NamedTuple):

@@ -93,7 +93,7 @@ class Frame:
         self.yielded: Generator | None = None
 
     def site(self, node: ast.AST) -> Site:
-        return tuple.__new__(Site, (self.module, node))  # a third of the time of `Site(...)`
+        return self.module.sites[node]
 
 
 class Function:
@@ -130,18 +130,13 @@ class Class:
 class Instance(Unknown):
     """An object whose attributes are followed. Those never stored are unknown."""
 
-    __slots__ = ("cells", "cls")
-
     def __init__(self, cells: Cells, cls: Class | None = None) -> None:
-        super().__init__()
         self.cells = cells
         self.cls = cls
 
 
 class Options(Instance):
     """An argument parser, and the namespace that it returns."""
-
-    __slots__ = ()
 
     METHODS = ("add_", "parse_", "set_defaults")
 
@@ -185,10 +180,8 @@ class Parts(NamedTuple):
 class Seq(Instance):
     """A list, tuple, set or iterator."""
 
-    __slots__ = ("kind",)
-
     def __init__(self, cells: Cells, kind: type) -> None:
-        super().__init__(cells)
+        self.cells, self.cls = cells, None
         self.kind = kind
 
     @property
@@ -210,8 +203,6 @@ class Seq(Instance):
 
 class Mapping(Instance):
     """A dictionary. Its cells are keyed by possibility, and `REST` holds entries of unknown key."""
-
-    __slots__ = ()
 
     REST: Hashable = "..."
 

@@ -14,7 +14,16 @@ from precision_lint.analysis.containers import concatenate
 from precision_lint.analysis.modules import Site
 from precision_lint.analysis.objects import Api, Class, Function, Mapping, Seq
 from precision_lint.analysis.state import ABSENT
-from precision_lint.analysis.values import Const, Unknown, Value, answer_to, const, one, unknown
+from precision_lint.analysis.values import (
+    Const,
+    Unknown,
+    Value,
+    answer_to,
+    const,
+    one,
+    starting_with,
+    unknown,
+)
 
 if TYPE_CHECKING:
     from precision_lint.analysis.run import Run
@@ -67,7 +76,7 @@ def binary(
             return concatenate(run, one(left), one(right))
         result = compute(run, function, (left, right))
         if result is None and name == "add" and isinstance(left, Const):
-            return one(Unknown(label=("starts with", left.value)))
+            return starting_with(left.value)
         return result or unknown()
 
     return combine([value for _, value in operands], apply)

@@ -35,6 +35,8 @@ class Run:
         """The globals of each module that has been run."""
         self.imported_under: dict[Path, Value] = {}
         """The policy that was in force when each module was first imported."""
+        self.near = {module: True}
+        """Whether each module's dormant code is visited."""
         self.forced: dict[ast.AST, Value] = {}
         """What each `Unrun` came to."""
         self.resolving: set[Deferred] = set()

@@ -31,6 +31,7 @@ from precision_lint.analysis.values import (
     const,
     either,
     one,
+    starting_with,
     unknown,
 )
 
@@ -74,8 +75,7 @@ def method(run: Run, callee: Method, args: Args) -> Value | None:
     if isinstance(receiver, Const) and isinstance(receiver.value, str):
         if name == "format" and ":" not in receiver.value and "." not in _fields(receiver.value):
             text = fold(run, str.format, [one(receiver), *args.positional])
-            prefix = Unknown(label=("starts with", receiver.value.partition("{")[0]))
-            return text if text.of(Const) else one(prefix)
+            return text if text.has(Const) else starting_with(receiver.value.partition("{")[0])
         if name in _STRING_METHODS:
             return fold(run, getattr(str, name), [one(receiver), *args.positional])
     if not isinstance(receiver, Options):

@@ -24,6 +24,7 @@ Route = tuple[tuple[str, int | None], ...]
 """Fields, each with an index if it holds a list."""
 
 _SINGLETONS = (ABSENT, NEVER[0])
+_HISTORY = frozenset({"parent", "label", "_derived", "_equalities"})
 
 
 def pack(facts: Facts) -> bytes:
@@ -53,7 +54,7 @@ class _Packer(pickle.Pickler):
         elif kind is Operation:
             self._homes.update((node, item.site.module) for node, _ in item.operands)
         elif kind is Function:
-            return _function, ()
+            return _blank, (Function,)  # Its scope would bring all else along.
         elif kind is Unrun:
             return Unknown, ()
         elif kind is Module:
@@ -88,18 +89,14 @@ def _singleton(index: int) -> object:
     return _SINGLETONS[index]
 
 
-def _function() -> Function:
-    """Rules ask only whether a value is a function, and its scope would bring all else along."""
-    return Function.__new__(Function)
+def _blank(kind: type) -> object:
+    return object.__new__(kind)
 
 
 def _without_history(item: Unknown) -> Any:
     """An unknown, without the others that it came from or led to."""
-    if type(item) is Unknown:
-        return Unknown, (), (None, {"rivals": item.rivals}) if item.rivals else None
-    reduced: Any = item.__reduce_ex__(pickle.HIGHEST_PROTOCOL)
-    make, arguments, (attributes, slots) = reduced[:3]
-    return make, arguments, (attributes, {**slots, "_derived": None, "_equalities": None})
+    kept = {name: value for name, value in vars(item).items() if name not in _HISTORY}
+    return _blank, (type(item),), kept or None
 
 
 def _route(tree: ast.Module, target: ast.AST) -> Route:

@@ -20,15 +20,13 @@ MAX_CONDITIONS = 3
 class Unknown:
     """Something that only running the program would tell. It equals itself and nothing else."""
 
-    __slots__ = ("_derived", "_equalities", "label", "parent", "rivals")
-
-    def __init__(self, parent: Unknown | None = None, label: Hashable = None) -> None:
-        self.parent = parent
-        self.label = label
-        self.rivals: Sequence[Unknown] = ()
-        """For the question `x == 1`, all such questions about `x`, of which only one can hold."""
-        self._derived: dict[Hashable, Unknown] | None = None
-        self._equalities: list[Unknown] | None = None
+    # A run makes more of these than of anything else, so they start out empty.
+    parent: Unknown | None = None
+    label: Hashable = None
+    rivals: Sequence[Unknown] = ()
+    """For the question `x == 1`, all such questions about `x`, of which only one can hold."""
+    _derived: dict[Hashable, Unknown] | None = None
+    _equalities: list[Unknown] | None = None
 
     def derive(self, label: Hashable) -> Unknown:
         """The result of a repeatable operation on this value, such as reading an attribute."""
@@ -36,7 +34,8 @@ class Unknown:
             self._derived = {}
         found = self._derived.get(label)
         if found is None:
-            found = self._derived[label] = Unknown(self, label)
+            found = self._derived[label] = Unknown()
+            found.parent, found.label = self, label
             if isinstance(label, Const):
                 found.rivals = self._equalities = self._equalities or []
                 self._equalities.append(found)
@@ -81,7 +80,7 @@ def compatible(first: Condition, second: Condition) -> bool:
     for question, answer in first:
         if (question, not answer) in second:
             return False
-        if answer:
+        if answer and question.rivals:
             for rival in question.rivals:
                 if rival is not question and (rival, True) in second:
                     return False
@@ -103,9 +102,10 @@ class Value:
 
     __slots__ = ("_question", "options")
 
+    _question: Unknown
+
     def __init__(self, options: tuple[tuple[object, Condition], ...]) -> None:
         self.options = options
-        self._question: Unknown | None = None
 
     def __iter__(self) -> Iterator[tuple[object, Condition]]:
         return iter(self.options)
@@ -113,7 +113,7 @@ class Value:
     @property
     def question(self) -> Unknown:
         """Stands for the truth of this very value, so that two tests of it agree."""
-        if self._question is None:
+        if not hasattr(self, "_question"):
             self._question = Unknown()
         return self._question
 
@@ -182,16 +182,30 @@ class Value:
         return join([function(item).when(condition) for item, condition in self.options])
 
 
+_blank = object.__new__
+
+
 def one(item: object) -> Value:
-    return Value(((item, ALWAYS),))
+    made = _blank(Value)  # half the time of `Value(...)`
+    made.options = ((item, ALWAYS),)
+    return made
 
 
 def const(value: object, versioned: bool = False) -> Value:
-    return Value(((Const(value, versioned), ALWAYS),))
+    if value is True or value is False:
+        return _TRUTHS[versioned][value]
+    return one(Const(value, versioned))
 
 
 def unknown() -> Value:
-    return Value(((Unknown(), ALWAYS),))
+    return one(Unknown())
+
+
+def starting_with(prefix: object) -> Value:
+    """A string of which only the beginning is known."""
+    made = Unknown()
+    made.label = "starts with", prefix
+    return one(made)
 
 
 def answer_to(question: Unknown) -> Value:
@@ -201,6 +215,7 @@ def answer_to(question: Unknown) -> Value:
 
 
 _TRUE, _FALSE = Const(True), Const(False)
+_TRUTHS = [[one(Const(truth, versioned)) for truth in (False, True)] for versioned in (False, True)]
 NONE = const(None)
 EMPTY = Value(())
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 
+from precision_lint import registry
 from precision_lint.analysis.episodes import explore
 from precision_lint.analysis.facts import Facts
 from precision_lint.analysis.project import Project
@@ -28,8 +30,18 @@ def runs(
     from precision_lint.analysis.transfer import unpack
 
     work = partial(_run, dict(project.edited), project.warmth.packed())
-    for index, packed in shared([pool.submit(partial(work, root)) for root in roots]):
+    futures = [pool.submit(partial(work, root)) for root in roots]
+    _load_what_follows(project, roots)
+    for index, packed in shared(futures):
         yield roots[index], None if packed is None else unpack(project, packed)
+
+
+def _load_what_follows(project: Project, roots: Sequence[Path]) -> None:
+    """These imports would otherwise come after the runs, when the workers have nothing to do."""
+    registry.rules()
+    if any(map(project.is_legacy, roots)):
+        registry.codemods()
+        import_module("libcst")
 
 
 def _run(edited: Mapping[Path, bytes], warmth: bytes, root: Path, project: Project) -> bytes | None:

@@ -206,10 +206,7 @@ class Traits(NamedTuple):
 
 
 class Tensor(Unknown):
-    __slots__ = ("traits",)
-
     def __init__(self, traits: Traits) -> None:
-        super().__init__()
         self.traits = traits
 
 

@@ -131,6 +131,8 @@ def wrapper_checks(facts: Facts) -> Iterator[Call]:
 
 def expects_error(site: Site) -> bool:
     """Whether a test asserts that this code raises."""
+    if "aises" not in site.module.text:
+        return False
     blocks = [node for node in site.ancestors() if isinstance(node, ast.With)]
     managers = (site.module.source(item.context_expr) for block in blocks for item in block.items)
     return any("raises" in manager.lower() for manager in managers)

@@ -11,6 +11,7 @@ from precision_lint.analysis.facts import Access, Call
 from precision_lint.analysis.modules import Site
 from precision_lint.analysis.objects import Api, Args, Class, Generator, Instance, Method
 from precision_lint.analysis.values import (
+    ALWAYS,
     EMPTY,
     Const,
     Unknown,
@@ -56,6 +57,8 @@ class Keras:
         start = Policy(run.state.cells(), assumed or "float32")
         start.default = assumed is None
         self._cells["policy"] = one(start)
+        self._latest = EMPTY, ALWAYS, EMPTY
+        """The policy as stored, a path, and what was left of the one given the other."""
         self.tapes: list[Tape] = []
         self.calling: list[Layer] = []
         """The layers whose `call` or `build` is running."""
@@ -63,7 +66,10 @@ class Keras:
 
     @property
     def policy(self) -> Value:
-        return self._cells["policy"].given(self.run.state.path)
+        stored, path = self._cells["policy"], self.run.state.path
+        if stored is not self._latest[0] or path is not self._latest[1]:
+            self._latest = stored, path, stored.given(path)
+        return self._latest[2]
 
     @policy.setter
     def policy(self, value: Value) -> None:
