@@ -84,7 +84,7 @@ def once(job: Job) -> Cost:
     return Cost(wall, cpu, max([*peaks, *(usage.ru_maxrss * 1024 for usage in usages)]), failed)
 
 
-def median(job: Job, runs: int) -> Cost:
-    *figures, failures = zip(*(once(job) for _ in range(runs)), strict=True)
+def median(costs: Sequence[Cost]) -> Cost:
+    *figures, failures = zip(*costs, strict=True)
     wall, cpu, memory = map(statistics.median, figures)
     return Cost(wall, cpu, int(memory), any(failures))

@@ -8,7 +8,7 @@ import platform
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -17,7 +17,9 @@ import measuring
 import preparing
 from measuring import Cost, Job
 
-PEERS = ("tf_upgrade_v2", "fixit", "django-upgrade", "pylint", "ruff")
+PEERS = ("tf_upgrade_v2", "fixit", "django-upgrade", "ruff")
+"""Pylint is measured in the row `plugin`."""
+PARSE = "`ast.parse`"
 MODEL_FILE = "official/vision/modeling/backbones/resnet.py"
 PARSE_ALL = """
 import ast, pathlib
@@ -41,7 +43,7 @@ class Bench:
     def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
         self.options, self.scratch = options, scratch
         self.bin = preparing.tools()
-        self.costs: dict[str, tuple[int, Cost]] = {}
+        self.costs: dict[str, list[Cost]] = {}
         self.sizes: list[str] = []
 
     def project(self, name: str, requirement: str, copies: int = 1) -> Path:
@@ -68,53 +70,54 @@ class Bench:
         measuring.once(Job("filling the cache", [self.bin / "precision-lint"], self.large))
         return self.large
 
-    def cost(self, job: Job, *, slow: bool = False) -> Cost:
-        if job.label not in self.costs:
-            runs = (slow and self.options.slow_runs) or self.options.runs
-            self.costs[job.label] = runs, measuring.median(job, runs)
-            print(f"{job.label}: {self.costs[job.label][1].wall:.2f} s", file=sys.stderr)
-        return self.costs[job.label][1]
+    def in_turn(self, *jobs: Job, slow: bool = False) -> list[Cost]:
+        """Each job's median. They take turns, since a shared machine changes its speed."""
+        runs = (slow and self.options.slow_runs) or self.options.runs
+        rounds = [[self._once(job) for job in jobs] for _ in range(runs)]
+        return [measuring.median(costs) for costs in zip(*rounds, strict=True)]
+
+    def _once(self, job: Job) -> Cost:
+        cost = measuring.once(job)
+        self.costs.setdefault(job.label, []).append(cost)
+        print(f"{job.label}: {cost.wall:.2f} s", file=sys.stderr)
+        return cost
 
     def failed(self) -> list[str]:
-        return [label for label, (_, cost) in self.costs.items() if cost.failed]
+        return [label for label, costs in self.costs.items() if measuring.median(costs).failed]
 
     def small_files(self) -> list[str]:
         return sorted(str(path.relative_to(self.small)) for path in self.small.rglob("*.py"))
 
-    def ours(
-        self, label: str, folder: Path, *arguments: str, before: Callable[[], object] = lambda: None
-    ) -> Cost:
-        command = [self.bin / "precision-lint", *arguments]
-        return self.cost(Job(f"precision-lint, {label}", command, folder, before=before))
+    def ours(self, label: str, folder: Path, *arguments: str) -> Job:
+        return Job(f"precision-lint, {label}", [self.bin / "precision-lint", *arguments], folder)
 
-    def edited(self, label: str, path: Path) -> Cost:
+    def edited(self, label: str, path: Path) -> Job:
         """Lint one file of the cached project, which changes before each run."""
 
         def edit() -> None:
             with path.open("a") as file:
                 file.write(f"\nREVISION = {file.tell()}\n")
 
-        return self.ours(label, self.cached, str(path.relative_to(self.large)), before=edit)
+        job = self.ours(label, self.cached, str(path.relative_to(self.large)))
+        return job._replace(before=edit)
 
-    def uncached(self) -> Cost:
+    def uncached(self) -> Job:
         return self.ours("large, no cache", self.large, "--no-cache")
 
-    def parsing(self) -> Cost:
+    def parsing(self) -> Job:
         command = [self.bin / "python", "-I", "-c", PARSE_ALL]
-        return self.cost(Job("`ast.parse`, large", command, self.large, (0,)))
+        return Job("`ast.parse`, large", command, self.large, (0,))
 
-    def pylint(self, label: str, *arguments: str) -> Cost:
+    def pylint(self, label: str, *arguments: str) -> Job:
         def forget() -> None:
             shutil.rmtree(os.environ["PRECISION_LINT_CACHE_DIR"], ignore_errors=True)
             vars(self).pop("cached", None)
 
         command = [self.bin / "pylint", "--persistent=n", *arguments, *self.small_files()]
-        return self.cost(Job(label, command, self.small, PYLINT_STATUSES, forget), slow=True)
+        return Job(label, command, self.small, PYLINT_STATUSES, forget)
 
-    def peer(self, name: str) -> Cost:
-        label, copy = f"{name}, small", self.scratch / "rewritten"
-        if name == "pylint":
-            return self.pylint(label)
+    def peer(self, name: str) -> Job:
+        copy = self.scratch / "rewritten"
 
         def restore() -> None:
             shutil.rmtree(copy, ignore_errors=True)
@@ -127,62 +130,63 @@ class Bench:
             "ruff": ["check", "--no-cache", "--isolated", "."],
         }[name]
         script = preparing.tf_upgrade() if name == "tf_upgrade_v2" else self.bin / name
-        job = Job(label, [script, *arguments], copy, before=restore)
-        return self.cost(job, slow=name in ("tf_upgrade_v2", "fixit"))
+        return Job(f"{name}, small", [script, *arguments], copy, before=restore)
 
 
-def at_most(work: str, ours: Cost, base: Cost, limit: float, of: str) -> Row:
+def at_most(work: str, costs: Sequence[Cost], limit: float, of: str) -> Row:
+    ours, base = costs
     ratio = ours.wall / base.wall
     return Row(work, f"{ratio:.2f} times {of}", f"at most {limit:g}", ratio <= limit)
 
 
 def peers(bench: Bench) -> Iterator[Row]:
-    ours = bench.ours("small, no cache", bench.small, "--no-cache")
+    job = bench.ours("small, no cache", bench.small, "--no-cache")
     for name in bench.options.peers:
-        ratio = bench.peer(name).wall / ours.wall
-        row = Row("Small, no cache", f"{ratio:.2f} times as fast as {name}")
         has_target = name in ("tf_upgrade_v2", "fixit")
+        ours, theirs = bench.in_turn(job, bench.peer(name), slow=has_target)
+        ratio = theirs.wall / ours.wall
+        row = Row("Small, no cache", f"{ratio:.2f} times as fast as {name}")
         yield row._replace(target="at least 10", met=ratio >= 10) if has_target else row
 
 
 def cold(bench: Bench) -> Iterator[Row]:
-    yield at_most("Large, no cache", bench.uncached(), bench.parsing(), 4, "`ast.parse`")
+    yield at_most("Large, no cache", bench.in_turn(bench.uncached(), bench.parsing()), 4, PARSE)
 
 
 def warm(bench: Bench) -> Iterator[Row]:
-    ours = bench.ours("large, nothing changed", bench.cached)
-    yield at_most("Large, nothing changed", ours, bench.parsing(), 0.3, "`ast.parse`")
+    costs = bench.in_turn(bench.ours("large, nothing changed", bench.cached), bench.parsing())
+    yield at_most("Large, nothing changed", costs, 0.3, PARSE)
 
 
 def changed(bench: Bench) -> Iterator[Row]:
     path = bench.large / MODEL_FILE
     if bench.options.corpus:
         path = max(bench.large.rglob("*.py"), key=lambda file: file.read_bytes().count(b"layers."))
-    ours = bench.edited("large, one changed model file", path)
-    yield at_most("Large, one changed model file", ours, bench.parsing(), 0.7, "`ast.parse`")
+    costs = bench.in_turn(bench.edited("large, one changed model file", path), bench.parsing())
+    yield at_most("Large, one changed model file", costs, 0.7, PARSE)
 
 
 def unrelated(bench: Bench) -> Iterator[Row]:
     path = bench.cached / "unrelated.py"
-    ours = bench.edited("large, one file without Keras", path)
+    base = Job("`import typer`", [bench.bin / "python", "-c", "import typer"], bench.scratch, (0,))
+    costs = bench.in_turn(bench.edited("large, one file without Keras", path), base)
     path.unlink()
-    command = [bench.bin / "python", "-c", "import typer"]
-    base = bench.cost(Job("`import typer`", command, bench.scratch, (0,)))
-    yield at_most("Large, one file without Keras", ours, base, 2, "`import typer`")
+    yield at_most("Large, one file without Keras", costs, 2, "`import typer`")
 
 
 def tenfold(bench: Bench) -> Iterator[Row]:
     root = bench.project("tenfold", preparing.LARGE, copies=10)
-    command = [bench.bin / "precision-lint", "--no-cache"]
-    ours = bench.cost(Job("precision-lint, tenfold, no cache", command, root), slow=True)
-    yield at_most("Ten copies of large", ours, bench.uncached(), 11, "one copy")
-    yield Row("Ten copies of large", f"{ours.memory / 1e6:.0f} MB", "under 1 GB", ours.memory < 1e9)
+    job = bench.ours("tenfold, no cache", root, "--no-cache")
+    costs = bench.in_turn(job, bench.uncached(), slow=True)
+    yield at_most("Ten copies of large", costs, 11, "one copy")
+    memory = costs[0].memory
+    yield Row("Ten copies of large", f"{memory / 1e6:.0f} MB", "under 1 GB", memory < 1e9)
 
 
 def plugin(bench: Bench) -> Iterator[Row]:
-    base = bench.peer("pylint")
     ours = bench.pylint("pylint and plugin, small", "--load-plugins=precision_lint.pylint_plugin")
-    yield at_most("Small, the pylint plugin", ours, base, 1.1, "pylint alone")
+    costs = bench.in_turn(ours, bench.pylint("pylint, small"), slow=True)
+    yield at_most("Small, the pylint plugin", costs, 1.1, "pylint alone")
 
 
 ROWS = {row.__name__: row for row in (peers, cold, warm, changed, unrelated, tenfold, plugin)}
@@ -197,8 +201,9 @@ def report(bench: Bench, rows: Sequence[Row]) -> str:
     verdicts = {True: "yes", False: "**no**", None: ""}
     targets = [(*row[:3], verdicts[row.met]) for row in rows]
     costs = [
-        (label, runs, f"{cost.wall:.2f}", f"{cost.cpu:.2f}", f"{cost.memory / 1e6:.0f}")
-        for label, (runs, cost) in bench.costs.items()
+        (label, len(runs), f"{cost.wall:.2f}", f"{cost.cpu:.2f}", f"{cost.memory / 1e6:.0f}")
+        for label, runs in bench.costs.items()
+        for cost in [measuring.median(runs)]
     ]
     machine = (
         f"{len(os.sched_getaffinity(0))} cores, {platform.machine()}, "
@@ -225,7 +230,7 @@ def main() -> None:
     add = parser.add_argument
     add("--rows", nargs="+", choices=ROWS, default=list(ROWS), help="default: all")
     add("--peers", nargs="*", choices=PEERS, default=PEERS, help="of the row `peers`; default: all")
-    add("--runs", type=count, default=3, help="runs of each command; default: 3")
+    add("--runs", type=count, default=5, help="runs of each command; default: 5")
     add("--slow-runs", type=count, help="runs of tf_upgrade_v2, Fixit, pylint and the ten copies")
     add("--corpus", type=Path, help="a folder to use in place of both releases")
     options = parser.parse_args()

@@ -52,9 +52,8 @@ def test_a_function_with_many_calls_of_itself_leaves_work_for_the_rest(tmp_path)
         f"    if node.kind{n}:\n        node.seen{n} = [walk(node.first), walk(node.rest)]\n"
         for n in range(2 * BRANCHES)
     )
-    source += "def network():\n    return tf.keras.Sequential([head()])\n"
-    source += "from parts import head\n"
-    source += "walk(options.tree)\nnetwork().compile(loss='categorical_crossentropy')\n"
+    source += "from parts import head\nwalk(options.tree)\n"
+    source += "tf.keras.Sequential([head()]).compile(loss='categorical_crossentropy')\n"
     (tmp_path / "parts.py").write_text(
         "import tensorflow as tf\n"
         "def head():\n    return tf.keras.layers.Dense(3, activation='softmax')\n"
