@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import errno
+import json
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,7 @@ AFTER = {"a.py": b"Policy(name)\n" + b"#" * 5000, "b.py": b"LossScaleOptimizer(o
 
 CHILD = """
 import os, resource, sys
+from collections.abc import Callable
 from pathlib import Path
 sys.path.insert(0, {tests!r})
 from test_writing import changes, writing
@@ -133,3 +135,22 @@ def test_a_second_fix_must_wait(root: Path) -> None:
         pass
     with writing.locked(root, refuse):
         pass
+
+
+def killed_with_journal(root: Path, convert: Callable[[dict], object]) -> None:
+    in_child(root, "before_renaming('a.py', 9)")
+    path = root / journal.NAME
+    path.write_text(json.dumps(convert(json.loads(path.read_text()))))
+
+
+def test_a_journal_of_version_1_is_completed(root: Path) -> None:
+    killed_with_journal(root, lambda stored: stored["files"])
+    assert writing.recover(root) == [root / "a.py"]
+    assert contents(root) == AFTER
+
+
+def test_a_journal_of_a_later_version_is_left_alone(root: Path) -> None:
+    killed_with_journal(root, lambda stored: {**stored, "version": 99})
+    with pytest.raises(writing.WriteError, match="version 99, needs a newer"):
+        writing.recover(root)
+    assert journal.unfinished(root)

@@ -16,10 +16,12 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from precision_lint.engine.outcome import Change
 from precision_lint.source.journal import NAME as JOURNAL
 
+JOURNAL_VERSION = 2
 _SCALING = re.compile(rb"LossScaleOptimizer|loss_scale_factor|auto_scale_loss")
 
 
@@ -97,7 +99,7 @@ def recover(root: Path) -> list[Path]:
     if not journal.exists():
         return []
     try:
-        entries = [(root / name, old, new) for name, old, new in json.loads(journal.read_bytes())]
+        entries = [(root / name, old, new) for name, old, new in _entries(journal.read_bytes())]
         if not all(path.resolve().is_relative_to(root) for path, _, _ in entries):
             raise ValueError("it names a file outside the project")
         pending = [entry for entry in entries if _digest(entry[0].read_bytes()) != entry[2]]
@@ -131,7 +133,18 @@ def _journal(changes: Sequence[Change], root: Path) -> bytes:
         (os.path.relpath(before.path, root), _digest(before.data), _digest(after.data))
         for before, after in changes
     ]
-    return json.dumps(entries, indent=2).encode()
+    return json.dumps({"version": JOURNAL_VERSION, "files": entries}, indent=2).encode()
+
+
+def _entries(data: bytes) -> Any:
+    stored = json.loads(data)
+    if not isinstance(stored, dict):  # Version 1 is the bare list.
+        return stored
+    if stored.get("version") != JOURNAL_VERSION:
+        raise ValueError(
+            f"its format, version {stored.get('version')}, needs a newer precision-lint"
+        )
+    return stored.get("files")
 
 
 def _undo(done: Sequence[Change]) -> None:
