@@ -12,9 +12,7 @@ from precision_lint.editing import helpers, style
 from precision_lint.editing.arguments import Argument, Arguments
 from precision_lint.editing.draft import Draft
 from precision_lint.findings import NoFix
-from precision_lint.keras import (
-    queries,
-)
+from precision_lint.keras import queries
 from precision_lint.keras.objects import Optimizer, Policy
 
 from ._scales import compiling_helper

@@ -11,9 +11,7 @@ from precision_lint.editing.arguments import Argument, Arguments
 from precision_lint.editing.draft import Draft
 from precision_lint.editing.helpers import Helper
 from precision_lint.findings import NoFix
-from precision_lint.keras import (
-    gradients,
-)
+from precision_lint.keras import gradients
 
 UNSCALE = Helper(
     "unscale_gradients",

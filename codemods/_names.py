@@ -12,10 +12,7 @@ from precision_lint.editing import spelling
 from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
 from precision_lint.findings import NoFix
-from precision_lint.keras import (
-    legacy,
-    symbols,
-)
+from precision_lint.keras import legacy, symbols
 from precision_lint.keras.legacy import Use
 
 

@@ -11,10 +11,7 @@ from precision_lint.analysis.modules import Site
 from precision_lint.analysis.values import NONE, Value, possible
 from precision_lint.editing.draft import Draft
 from precision_lint.findings import NoFix
-from precision_lint.keras import (
-    gradients,
-    symbols,
-)
+from precision_lint.keras import gradients, symbols
 from precision_lint.keras.objects import Layer, Optimizer, Policy
 
 

@@ -9,22 +9,13 @@ from typing import NamedTuple
 from precision_lint.analysis.facts import Access, Call, Facts
 from precision_lint.analysis.modules import Module, Site
 from precision_lint.analysis.objects import Class, Function, Mapping
-from precision_lint.analysis.values import (
-    Const,
-    Value,
-    const,
-    unknown,
-)
+from precision_lint.analysis.values import Const, Value, const, unknown
 from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
 from precision_lint.editing.helpers import Helper
 from precision_lint.editing.rewrites import Piece
 from precision_lint.findings import NoFix
-from precision_lint.keras import (
-    policies,
-    queries,
-    symbols,
-)
+from precision_lint.keras import policies, queries, symbols
 from precision_lint.keras.objects import LossScale, Policy
 
 

@@ -7,9 +7,7 @@ from precision_lint.editing import spelling, style
 from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
 from precision_lint.findings import Finding, NoFix
-from precision_lint.keras import (
-    numerics,
-)
+from precision_lint.keras import numerics
 from precision_lint.registry import mends
 
 

@@ -6,10 +6,7 @@ from precision_lint.analysis.facts import Call
 from precision_lint.editing import spelling, style
 from precision_lint.editing.draft import Draft
 from precision_lint.findings import Finding, NoFix
-from precision_lint.keras import (
-    queries,
-    symbols,
-)
+from precision_lint.keras import queries, symbols
 from precision_lint.keras.legacy import Use
 from precision_lint.registry import mends
 

@@ -10,9 +10,7 @@ from precision_lint.analysis.modules import Site, Span
 from precision_lint.editing import style
 from precision_lint.editing.draft import Draft
 from precision_lint.findings import Finding, NoFix
-from precision_lint.keras import (
-    symbols,
-)
+from precision_lint.keras import symbols
 from precision_lint.keras.legacy import Use
 from precision_lint.registry import mends
 

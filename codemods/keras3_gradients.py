@@ -14,11 +14,7 @@ from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
 from precision_lint.editing.helpers import Helper
 from precision_lint.findings import Finding, NoFix
-from precision_lint.keras import (
-    gradients,
-    training,
-    vocabulary,
-)
+from precision_lint.keras import gradients, training, vocabulary
 from precision_lint.keras.objects import Optimizer
 from precision_lint.registry import mends
 

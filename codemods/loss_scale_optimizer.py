@@ -14,11 +14,7 @@ from precision_lint.editing.draft import Draft
 from precision_lint.editing.helpers import Helper
 from precision_lint.editing.rewrites import Piece
 from precision_lint.findings import Finding, NoFix
-from precision_lint.keras import (
-    gradients,
-    legacy,
-    queries,
-)
+from precision_lint.keras import gradients, legacy, queries
 from precision_lint.keras.legacy import Use
 from precision_lint.keras.objects import Optimizer
 from precision_lint.registry import mends

@@ -7,10 +7,7 @@ from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
 from precision_lint.editing.helpers import Helper
 from precision_lint.findings import Finding
-from precision_lint.keras import (
-    legacy,
-    symbols,
-)
+from precision_lint.keras import legacy, symbols
 from precision_lint.keras.legacy import Use
 from precision_lint.registry import mends
 

@@ -4,12 +4,7 @@ from collections.abc import Iterator
 
 from precision_lint.analysis.facts import Facts, by_site
 from precision_lint.findings import Finding
-from precision_lint.keras import (
-    gradients,
-    queries,
-    training,
-    vocabulary,
-)
+from precision_lint.keras import gradients, queries, training, vocabulary
 from precision_lint.registry import rule
 
 

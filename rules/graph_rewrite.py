@@ -4,11 +4,7 @@ from collections.abc import Iterator
 
 from precision_lint.analysis.facts import Facts
 from precision_lint.findings import Finding
-from precision_lint.keras import (
-    legacy,
-    queries,
-    symbols,
-)
+from precision_lint.keras import legacy, queries, symbols
 from precision_lint.registry import rule
 
 

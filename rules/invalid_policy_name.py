@@ -5,10 +5,7 @@ from difflib import get_close_matches
 
 from precision_lint.analysis.facts import Facts
 from precision_lint.findings import Finding
-from precision_lint.keras import (
-    queries,
-    vocabulary,
-)
+from precision_lint.keras import queries, vocabulary
 from precision_lint.registry import rule
 
 

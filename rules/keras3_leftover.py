@@ -6,11 +6,7 @@ from precision_lint.analysis.facts import Facts
 from precision_lint.analysis.objects import Seq
 from precision_lint.analysis.values import Const, Value
 from precision_lint.findings import Finding
-from precision_lint.keras import (
-    queries,
-    symbols,
-    vocabulary,
-)
+from precision_lint.keras import queries, symbols, vocabulary
 from precision_lint.keras.objects import Optimizer, Policy
 from precision_lint.registry import rule
 

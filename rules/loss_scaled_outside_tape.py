@@ -4,9 +4,7 @@ from collections.abc import Iterator
 
 from precision_lint.analysis.facts import Facts
 from precision_lint.findings import Finding
-from precision_lint.keras import (
-    gradients,
-)
+from precision_lint.keras import gradients
 from precision_lint.keras.objects import Tape
 from precision_lint.registry import rule
 

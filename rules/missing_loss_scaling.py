@@ -2,13 +2,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from precision_lint.analysis.facts import Call, Facts
+from precision_lint.analysis.facts import Call, Facts, by_site
 from precision_lint.findings import Finding
-from precision_lint.keras import (
-    gradients,
-    queries,
-    training,
-)
+from precision_lint.keras import gradients, queries, training
 from precision_lint.registry import rule
 
 
@@ -36,12 +32,12 @@ def check(facts: Facts) -> Iterator[Finding]:
 
     Fix: Unsafe: it wraps the optimizer and scales the loss, which changes the updates.
     """
+    scaling = [visits[0] for visits in by_site(facts.calls(*gradients.SCALE_METHODS)).values()]
     for apply in facts.calls(gradients.APPLY):
         steps = training.steps(apply)
         plain = all(s.optimizer and not s.scales and not s.flow.manual for s in steps)
-        scaling = facts.calls(*gradients.SCALE_METHODS)
         provides = any(
-            call.site.scope is apply.site.scope and _same(call, apply) for call in scaling
+            _same(call, apply) and call.site.scope is apply.site.scope for call in scaling
         )
         for step in steps if plain and not provides else ():
             policy = training.float16_policy(apply, step)

@@ -6,11 +6,7 @@ from precision_lint.analysis.facts import Facts, Operation
 from precision_lint.analysis.objects import Seq
 from precision_lint.analysis.values import NONE
 from precision_lint.findings import Finding
-from precision_lint.keras import (
-    numerics,
-    operations,
-    queries,
-)
+from precision_lint.keras import numerics, operations, queries
 from precision_lint.registry import rule
 
 

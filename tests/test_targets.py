@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from fixture_support import lint_files
 from scratch import notebook, project
 
 from precision_lint.settings import Settings
@@ -88,3 +89,16 @@ def test_the_order_of_evidence(tmp_path: Path) -> None:
     assert choose(tmp_path, "import keras.ops").target == "keras3"
     told = Targets(Settings(tmp_path, "keras2", "--target says so"))
     assert told.choose(tmp_path / "a.py", b"import keras.ops") == ("keras2", "--target says so")
+
+
+def test_code_for_keras3_is_not_written_into_a_file_that_imports_tf_keras() -> None:
+    source = """\
+import tf_keras
+
+optimizer = tf_keras.optimizers.SGD()
+optimizer = tf_keras.mixed_precision.LossScaleOptimizer(optimizer, False, 128)
+tf_keras.Sequential([tf_keras.layers.Dense(1)]).compile(optimizer, "mse")
+"""
+    result = lint_files({"a.py": source}, "keras3", fix=True)
+    assert result.files == {"a.py": source.encode()}
+    assert "imports `tf_keras`; import `keras` there first" in result.diagnostics[0].message

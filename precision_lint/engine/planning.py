@@ -147,6 +147,7 @@ class Planner:
 
 
 def _needs_keras3(rule: registry.Rule, draft: Draft, module: Module) -> bool:
+    """This reads what was written, so that no codemod can forget to say so."""
     pieces = [piece for rewrite in draft.rewrites[module] for piece in rewrite.pieces]
     written = any(isinstance(piece, str) and KERAS3_ONLY.search(piece) for piece in pieces)
     return module.target == "keras3" and (written or rule.targets == ("keras3",))

@@ -9,16 +9,7 @@ from typing import TYPE_CHECKING
 from precision_lint.analysis.facts import Call
 from precision_lint.analysis.modules import Site
 from precision_lint.analysis.objects import Api, Args, Bound, Function, Mapping, Method, Parts, Seq
-from precision_lint.analysis.values import (
-    EMPTY,
-    NONE,
-    Const,
-    Unknown,
-    Value,
-    join,
-    one,
-    unknown,
-)
+from precision_lint.analysis.values import EMPTY, NONE, Const, Unknown, Value, join, one, unknown
 from precision_lint.keras import optimizers
 from precision_lint.keras.objects import Flow, Optimizer, Tape, Tensor, Traits, traits_of
 

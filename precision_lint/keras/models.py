@@ -8,7 +8,7 @@ from precision_lint.analysis.facts import Call
 from precision_lint.analysis.modules import Site
 from precision_lint.analysis.objects import Args, Bound, Function, Instance, Method
 from precision_lint.analysis.values import NONE, Const, Unknown, Value, const, either, one, unknown
-from precision_lint.keras import layers, optimizers, policies
+from precision_lint.keras import applying, layers, optimizers, policies
 from precision_lint.keras.gradients import tensors_in
 from precision_lint.keras.objects import Layer, Optimizer, Policy, Tensor
 
@@ -36,9 +36,9 @@ def method(run: Run, method: Method, args: Args, site: Site) -> Value | None:
         run.record(Call(name, args), site)
         return layers.weight(receiver, args)
     elif name == "call":
-        return layers.builtin(run, receiver, args.first("inputs"), site)
+        return applying.builtin(run, receiver, args.first("inputs"), site)
     elif name == "__call__":
-        return layers.apply(run, receiver, args, site)
+        return applying.apply(run, receiver, args, site)
     elif name in TRAINING or name in RUNNING:
         receiver.used = True
         run.record(Call("fit" if name in TRAINING else "run model", args), site).receiver = one(
@@ -116,7 +116,7 @@ def _may_be_half(run: Run, layer: Layer) -> bool:
 def _call_loss(run: Run, model: Layer, loss: Value, site: Site) -> None:
     """Keras 2 hands a loss its arguments in the output's dtype, and Keras 3 in float32."""
     if loss.has(Function, Bound) and _may_be_half(run, model):
-        predicted = tensors_in(layers.apply(run, model, Args([unknown()], more=True), None))
+        predicted = tensors_in(applying.apply(run, model, Args([unknown()], more=True), None))
         if site.module.target == "keras2" and predicted.of(Tensor):
             run.call(loss, Args([unknown(), predicted]), site)
 
@@ -131,7 +131,7 @@ def rehearse(run: Run, layer: Layer, name: str) -> bool:
     if name == "build" and layer.built:
         return True
     if name == "call" and not layer.called:
-        layers.apply(run, layer, Args([unknown()], more=True), None)
+        applying.apply(run, layer, Args([unknown()], more=True), None)
         return True
     uncompiled = name == "train_step" and "optimizer" not in layer.cells
     if uncompiled and "auto_scale_loss" not in layer.site.module.text:
@@ -153,7 +153,7 @@ def finish(run: Run, rehearsed: Instance | None) -> None:
             ours = layer.cls is not None or layer.is_model
             if ours and not layer.called and _may_be_half(run, layer) and layer.outputs is None:
                 with run.state.undone(layer.condition):
-                    layers.apply(run, layer, Args([unknown()], more=True), None)
+                    applying.apply(run, layer, Args([unknown()], more=True), None)
                     layer.built = False
             if "optimizer" in layer.cells and not layer.trained and layer is not rehearsed:
                 with run.state.undone(layer.condition):

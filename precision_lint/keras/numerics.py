@@ -13,7 +13,7 @@ from precision_lint.analysis.modules import Site
 from precision_lint.analysis.values import Condition, Value, const, possible
 from precision_lint.keras import operations, vocabulary
 from precision_lint.keras.objects import Float32, Policy, Tensor, Traits, traits_of
-from precision_lint.keras.tensors import extreme_of
+from precision_lint.keras.operands import extreme_of
 
 
 class ConstantUse(NamedTuple):

@@ -8,7 +8,7 @@ from precision_lint.analysis.facts import Call, Facts, Output
 from precision_lint.analysis.modules import Site
 from precision_lint.analysis.objects import Api, Mapping, Seq
 from precision_lint.analysis.values import Const, Value, possible
-from precision_lint.keras import layers, vocabulary
+from precision_lint.keras import applying, vocabulary
 from precision_lint.keras.objects import Head, Layer, Policy, RegressionLoss, Tensor, Traits
 
 
@@ -49,6 +49,8 @@ def last_layers(facts: Facts, compiled: Call) -> Iterator[tuple[Layer, Policy]]:
         for traits in _leaving(output) if output.model in models else ():
             layer = traits.layer
             if layer is not None and traits.is_half and traits.policy and not traits.heads:
-                names = {layers.activation_name(item) for item in layers.activation_of(layer).live}
+                names = {
+                    applying.activation_name(item) for item in applying.activation_of(layer).live
+                }
                 if names <= {"linear", "relu", "softplus", "exponential"}:
                     yield layer, traits.policy

@@ -10,7 +10,7 @@ from precision_lint.analysis.objects import Api, Args, Class, Generator, Method
 from precision_lint.analysis.values import NONE, Const, Value, const, one, unknown
 from precision_lint.keras import symbols
 from precision_lint.keras.objects import DType, Layer, Policy
-from precision_lint.keras.tensors import dtype_name
+from precision_lint.keras.operands import dtype_name
 
 if TYPE_CHECKING:
     from precision_lint.analysis.run import Run

@@ -22,6 +22,8 @@ from precision_lint.analysis.values import (
     unknown,
 )
 from precision_lint.keras import (
+    applying,
+    arithmetic,
     gradients,
     layers,
     models,
@@ -41,6 +43,7 @@ from precision_lint.keras.objects import (
     Tensor,
     traits_of,
 )
+from precision_lint.keras.operands import dtype_name, extreme_of
 
 if TYPE_CHECKING:
     from precision_lint.analysis.run import Run
@@ -126,7 +129,7 @@ class Keras:
     def comparable(self, item: object) -> object:
         """Dtypes compare equal to their names."""
         if isinstance(item, Api | DType):
-            name = tensors.dtype_name(item)
+            name = dtype_name(item)
             return item if name is None else Const(name)
         return item
 
@@ -202,7 +205,7 @@ class Keras:
 
     def call_object(self, callee: object, args: Args, site: Site) -> Value | None:
         if isinstance(callee, Layer):
-            return layers.apply(self.run, callee, args, site)
+            return applying.apply(self.run, callee, args, site)
         if isinstance(callee, LossScale):
             callee.read = True
             return gradients.the_scale()
@@ -235,8 +238,8 @@ class Keras:
         items = [item for _, value in operands for item, _ in value.options]
         kinds = set(map(type, items))
         masks = name == "multiply" and Unknown in kinds
-        if Tensor in kinds or (masks and any(tensors.extreme_of(item, site) for item in items)):
-            return tensors.elementwise(self.run, name, operands, site)
+        if Tensor in kinds or (masks and any(extreme_of(item, site) for item in items)):
+            return arithmetic.elementwise(self.run, name, operands, site)
         return None
 
     def element(self, item: object) -> Value:

@@ -14,7 +14,6 @@ DTYPE_ALIASES = {"half": "float16", "float": "float32", "double": "float64"}
 POLICY_NAMES = ("mixed_float16", "mixed_bfloat16", *FLOATS)
 REMOVED_POLICY_NAME = re.compile(r"infer|infer_float32_vars|\w+_with_float32_vars")
 
-FLOAT16_MAX = 65504.0
 FLOAT16_OVERFLOW = 65520.0
 FLOAT16_UNDERFLOW = 2.0**-25
 """Anything this small rounds to zero."""

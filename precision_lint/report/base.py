@@ -10,7 +10,7 @@ from typing import NamedTuple
 from precision_lint.diagnostics import Diagnostic, Location
 from precision_lint.source.document import Document
 
-BOLD, RED, GREEN, YELLOW, BLUE, CYAN = "1", "1;31", "32", "1;33", "1;34", "36"
+BOLD, RED, GREEN, BLUE, CYAN = "1", "1;31", "32", "1;34", "36"
 
 # Control characters, line separators, bidirectional overrides and undecodable file names.
 _UNPRINTABLE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
