@@ -9,6 +9,7 @@ from typing import Annotated, get_args
 
 import typer
 
+from precision_lint.cli.terminal import emit
 from precision_lint.settings import Target
 from precision_lint.verify.results import VerifyError, exit_status
 
@@ -128,11 +129,11 @@ def verify(
         results = request.carry_out(asked, options)
         if results:
             if output_format is _Format.JSON:
-                print(data.render(results))
+                emit(data.render(results) + "\n")
             elif script.is_dir():
-                print(text.table(results))
+                emit(text.table(results) + "\n")
             else:
-                print("\n\n\n".join(map(text.single, results)))
+                emit("\n\n\n".join(map(text.single, results)) + "\n")
             if html:
                 html.write_text(page.render(results), encoding="utf-8", errors="replace")
     except VerifyError as error:

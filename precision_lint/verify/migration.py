@@ -68,6 +68,7 @@ def _fix(
         return [
             f"{os.path.relpath(Path(empty, finding['filename']).resolve(), copy)}:"
             f"{finding['location']['row']}: {finding['code']} {finding['message']}"
+            + (" (--unsafe-fixes mends this)" if finding["fix"] else "")
             for finding in json.loads(done.stdout)
             if (finding["code"] or "").startswith("PRC1")
         ]

@@ -65,8 +65,9 @@ def _run_script(job: Job) -> Ending:
         return ending("unable", str(reason))
     except BaseException as error:
         if not (isinstance(error, SystemExit) and error.code in (None, 0)):
-            _print_traceback(error, mirror)
-            return _crash(error, mirror, root)
+            crash = _crash(error, mirror, root)
+            _print_traceback(error, mirror, crash)
+            return crash
     return ending("finished")
 
 
@@ -77,9 +78,9 @@ def _is_project_code(entry: str, root: str) -> bool:
     return within(root) and not (within(sys.prefix) or within(sys.base_prefix))
 
 
-def _print_traceback(error: BaseException, mirror: str) -> None:
+def _print_traceback(error: BaseException, mirror: str, crash: Ending) -> None:
     frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename.startswith(mirror)]
-    summary = traceback.format_exception_only(type(error), error)[-1].splitlines()[0]
+    summary = f"{crash['error']}: {crash['message']}"
     print("Traceback, in the project's files:\n", *traceback.format_list(frames), summary, sep="")
 
 
