@@ -12,6 +12,7 @@ from precision_lint.editing.arguments import measure
 from precision_lint.source.document import Edit
 
 MAX_WRAPPING_PASSES = 4
+_BRACKETED = (ast.Call, ast.List, ast.ListComp, ast.DictComp)
 
 
 def tidied(before: Module, after: Module, is_exported: Callable[[str], bool]) -> Module:
@@ -113,35 +114,47 @@ def _joins(module: Module, old_lines: set[str], limit: int) -> list[Edit]:
 def _wraps(module: Module, old_lines: set[str], limit: int) -> list[Edit]:
     lines = module.text.split("\n")
     unit = style.continuation(module.text)
-    widest: dict[int, ast.Call] = {}
+    widest: dict[int, tuple[Span, list[str]]] = {}
     for node in module.parents:
-        if isinstance(node, ast.Call) and node.lineno == node.end_lineno:
+        if isinstance(node, _BRACKETED) and node.lineno == node.end_lineno:
             line = lines[node.lineno - 1]
             code = line.partition("  #")[0]
             if len(code) > limit and line not in old_lines and _can_wrap(Site(module, node)):
-                rival = widest.get(node.lineno)
-                if rival is None or len(module.source(node)) > len(module.source(rival)):
-                    widest[node.lineno] = node
-    return [edit for node in widest.values() for edit in _wrapped(module, node, unit, limit)]
+                inside, parts = _contents(Site(module, node))
+                rival = widest.get(node.lineno, (Span(0, 0),))[0]
+                if inside.end - inside.start > rival.end - rival.start:
+                    widest[node.lineno] = inside, parts
+    return [_wrapped(module, inside, parts, unit, limit) for inside, parts in widest.values()]
 
 
 def _can_wrap(site: Site) -> bool:
-    assert isinstance(site.node, ast.Call)
-    given = site.node.args or site.node.keywords
-    in_string = any(isinstance(node, ast.JoinedStr) for node in site.ancestors())
-    bare_generator = any(isinstance(arg, ast.GeneratorExp) for arg in site.node.args)
+    node = site.node
+    given = getattr(node, "args", ())
+    empty = isinstance(node, ast.Call) and not given and not node.keywords
+    in_string = any(isinstance(outer, ast.JoinedStr) for outer in site.ancestors())
+    bare_generator = any(isinstance(arg, ast.GeneratorExp) for arg in given)
     magic = site.module.document.line(site.module.document.locate(site.span.start))
-    return (
-        bool(given) and not in_string and not bare_generator and not magic.lstrip().startswith("%")
-    )
+    return not (empty or in_string or bare_generator or magic.lstrip().startswith("%"))
 
 
-def _wrapped(module: Module, node: ast.Call, unit: str, limit: int) -> list[Edit]:
-    span = module.span(node)
-    opening, arguments = measure(module.source(node))
-    parts = [module.text[span.start + start : span.start + end] for start, end, _ in arguments]
-    indent = style.indent_at(module.text, span.start)
+def _contents(site: Site) -> tuple[Span, list[str]]:
+    """What lies between a node's brackets, and the lines that it breaks into if it must."""
+    node, span, text = site.node, site.span, site.text
+    if isinstance(node, ast.ListComp | ast.DictComp):
+        element = site.at(node.elt if isinstance(node, ast.ListComp) else node.value)
+        clause = re.compile(r"(?:\basync\s+)?\bfor\b").search(text, element.span.end - span.start)
+        assert clause is not None
+        parts = [text[1 : clause.start()].strip(), text[clause.start() : -1].strip()]
+        return Span(span.start + 1, span.end - 1), parts
+    call = text if isinstance(node, ast.Call) else f"f({text[1:-1]})"
+    opening, arguments = measure(call)
+    inside = Span(span.start + (opening if isinstance(node, ast.Call) else 0) + 1, span.end - 1)
+    return inside, [f"{call[start:end]}," for start, end, _ in arguments]
+
+
+def _wrapped(module: Module, inside: Span, parts: list[str], unit: str, limit: int) -> Edit:
+    indent = style.indent_at(module.text, inside.start)
     inner = indent + unit
-    together = inner + ", ".join(parts)
-    body = together if len(together) <= limit else "\n".join(f"{inner}{part}," for part in parts)
-    return [Edit(span.start + opening + 1, span.end - 1, f"\n{body}\n{indent}")]
+    together = inner + " ".join(parts).removesuffix(",")
+    body = together if len(together) <= limit else "\n".join(inner + part for part in parts)
+    return Edit(*inside, f"\n{body}\n{indent}")
