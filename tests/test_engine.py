@@ -308,3 +308,17 @@ mp.set_policy(eval({trap!r}))
     assert result.returncode == 0, result.stdout + result.stderr
     assert "mp.set_global_policy(NAME)" in (root / "app/main.py").read_text()
     assert not (root / "ran").exists()
+
+
+def test_an_unsafe_fix_that_needs_another_file_holds_back_no_safe_one(root: Path) -> None:
+    train = SPLIT["train.py"].replace("model.compile", "library.train(model)\nmodel.compile")
+    train = f"import library\n{train}library.train(tf.keras.Sequential())\n"
+    project(root, {**SPLIT, "train.py": train})
+    (scale,) = [found for found in check(root).diagnostics if found.code == "PRC104"]
+    assert scale.fix is not None and scale.fix.applicability == "unsafe"
+    whole = check(root, fix=True, select=("PRC1",))
+    assert b"set_global_policy" in whole.files["precision.py"]
+    assert check(root, "precision.py", fix=True).files == whole.files
+    bold = check(root, "precision.py", fix=True, unsafe_fixes=True)
+    assert bold.files["precision.py"].decode() == SPLIT["precision.py"]
+    assert all(found.fix is None for found in bold.diagnostics)

@@ -55,7 +55,7 @@ def lint(
             applied.append(({m.path for draft in members for m in draft.rewrites}, len(members)))
     for root, loaded in facts.loaded.items():
         project.footprints[root] = Footprint(project.warmth.signature, loaded)
-    diagnostics = _diagnostics(items, planner)
+    diagnostics = _diagnostics(items, planner, project.settings.unsafe_fixes)
     for path in selected:
         if files.checked_with_group(project, path):
             diagnostics += _own_findings(checker, path)
@@ -118,7 +118,7 @@ def _batches(
     return batches
 
 
-def _diagnostics(items: Sequence[Item], planner: Planner) -> list[Diagnostic]:
+def _diagnostics(items: Sequence[Item], planner: Planner, unsafe: bool) -> list[Diagnostic]:
     if not any(item.shown for item in items):
         return []
     found = []
@@ -127,6 +127,8 @@ def _diagnostics(items: Sequence[Item], planner: Planner) -> list[Diagnostic]:
         if item.shown:
             if isinstance(first, NoFix) and isinstance(second, Draft):
                 second.unsafe("it changes together with a use whose fix is unsafe")
+                first = second
+            elif unsafe and isinstance(first, Draft) and isinstance(second, Postponed):
                 first = second
             found.append(_diagnostic(item, first))
     return found

@@ -24,6 +24,7 @@ class Postponed(NoFix):
     """The fix is possible, but not in this run."""
 
     needs_file = False
+    risky = False
 
 
 class Item(NamedTuple):
@@ -81,14 +82,15 @@ class Planner:
                 answers[index] = self._blocked(self._items[blocker])
             elif isinstance(answers[index], Draft):
                 answers[index] = self._drafts(frozenset())[index]
-        return self._holding_back(answers)
+        return self._holding_back(answers, unsafe)
 
-    def _holding_back(self, answers: list[Answer]) -> list[Answer]:
+    def _holding_back(self, answers: list[Answer], unsafe: bool) -> list[Answer]:
         """A file is not half migrated when naming one more file would let it be done whole."""
         waiting = {
             item.finding.site.module: answer
             for item, answer in zip(self._items, answers, strict=True)
             if isinstance(answer, Postponed) and answer.needs_file and item.shown
+            if unsafe or not answer.risky
         }
         return [
             waiting.get(item.finding.site.module, answer)
@@ -129,7 +131,7 @@ class Planner:
             return None
         for module in draft.rewrites:
             if module.path not in self._editable:
-                return self._outside(module)
+                return self._outside(module, risky=bool(draft.risks))
             if _needs_keras3(item.rule, draft, module) and _imports_tf_keras(self._facts, module):
                 return NoFix(f"{module.path.name} imports `tf_keras`; import `keras` there first")
         draft.ties.update(
@@ -138,11 +140,11 @@ class Planner:
         draft.ties -= kept
         return draft
 
-    def _outside(self, module: Module) -> Postponed:
+    def _outside(self, module: Module, *, risky: bool = False) -> Postponed:
         root = self._facts.project.settings.root
         name = module.path.relative_to(root) if module.path.is_relative_to(root) else module.path
         refusal = Postponed(f"the fix must also edit {name}, which is not among the paths given")
-        refusal.needs_file = True
+        refusal.needs_file, refusal.risky = True, risky
         return refusal
 
 
