@@ -89,16 +89,21 @@ def widen_check(draft: Draft, site: Site) -> None:
         draft.wrap(site, "(", f" {extra})")
 
 
-def follow_fixed_scale(draft: Draft, made_by: Collection[Site], *, compiled: bool = True) -> None:
-    """On Keras 3 a fixed scale is no wrapper, which `compile` and `isinstance` must be told."""
+def follow_fixed_scale(
+    draft: Draft, made_by: Collection[Site], done: Collection[Site] = ()
+) -> None:
+    """On Keras 3 a fixed scale is no wrapper, which `compile` and `isinstance` must be told.
+
+    The calls of `compile` in `done` have been told already.
+    """
     facts = draft.facts
 
     def is_ours(item: object) -> bool:
         made = item.made if isinstance(item, Optimizer) and item.may_be_fixed else None
         return made is not None and made.site in made_by
 
-    for site, calls in by_site(facts.calls("compile")).items() if compiled else ():
-        if any(is_ours(item) for call in calls for item in call.scalers.items):
+    for site, calls in by_site(facts.calls("compile")).items():
+        if site not in done and any(is_ours(item) for call in calls for item in call.scalers.items):
             automatic = any(_wraps_another(call) for call in calls)
             if automatic:
                 scale_by_policy(draft, site)

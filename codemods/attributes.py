@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import ast
 
+from precision_lint.analysis.facts import Access
 from precision_lint.analysis.modules import Site, Span
 from precision_lint.editing import helpers, spelling, style
 from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
 from precision_lint.editing.helpers import Helper
 from precision_lint.findings import Finding, NoFix
-from precision_lint.keras import symbols, vocabulary
+from precision_lint.keras import gradients, symbols, training, vocabulary
 from precision_lint.keras.objects import Optimizer
 from precision_lint.registry import mends
 
@@ -63,6 +64,11 @@ def removed_attribute(finding: Finding, draft: Draft) -> None:
 
 def _current_scale(draft: Draft, whole: Site, attribute: Site) -> None:
     """Without a wrapper, `scale_loss(1.0)` is a Python number, which has no methods."""
+    episodes = {access.episode for access in draft.facts.at(attribute, Access)}
+    for apply in (call for episode in episodes for call in episode.calls(gradients.APPLY)):
+        scaled = any(s.scales and s.by_hand and s.flow.power > 0 for s in training.steps(apply))
+        if scaled and training.written_for_keras2(apply):
+            draft.unsafe(f"it assumes that the gradients at {apply.site} are still scaled")
     one = "1.0"
     if isinstance(whole.parent, ast.Attribute):
         one = f"{spelling.tensorflow(draft, whole, 'constant')}(1.0)"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Collection
 
 from precision_lint.analysis.modules import Site
@@ -10,6 +11,7 @@ from precision_lint.editing import spelling, style
 from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
 from precision_lint.findings import Finding, NoFix
+from precision_lint.keras import words
 from precision_lint.keras.objects import Head, Layer
 from precision_lint.registry import mends
 
@@ -56,6 +58,11 @@ def float32_head(finding: Finding, draft: Draft) -> None:
         draft.unsafe(
             f"the output meets a half-precision tensor at {consumers[0]}, which must be cast"
         )
+    strangers = [stranger for other in heads for stranger in other.strangers]
+    if strangers and not consumers and _names_a_half_dtype(draft, head, strangers[0]):
+        draft.unsafe(
+            f"it assumes that what the output meets at {strangers[0]} is not half precision"
+        )
     if head.layer is None:
         _cast_logits(draft, head)
     elif head.layer.kind == "application":
@@ -63,6 +70,13 @@ def float32_head(finding: Finding, draft: Draft) -> None:
     else:
         _pin(draft, head.layer)
         _note_other_uses(draft, site, [other.layer for other in heads])
+
+
+def _names_a_half_dtype(draft: Draft, head: Head, meeting: Site) -> bool:
+    """Whether the code around could have made a half-precision tensor that is not followed."""
+    project, setter = draft.facts.project, head.policy.set_by
+    near = {meeting.module.path, *([setter.episode.module.path] if setter else [])}
+    return any(re.search(words.HALF_DTYPE, project.code(p)) for p in project.imported_from(near))
 
 
 def _cast(draft: Draft, site: Site, function: str) -> str:

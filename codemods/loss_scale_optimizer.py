@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable, Sequence
 
-from precision_lint.analysis.facts import Call
+from precision_lint.analysis.facts import Call, by_site
 from precision_lint.analysis.modules import Site
 from precision_lint.analysis.values import EMPTY, Const, Value
 from precision_lint.editing import helpers
@@ -14,12 +14,12 @@ from precision_lint.editing.draft import Draft
 from precision_lint.editing.helpers import Helper
 from precision_lint.editing.rewrites import Piece
 from precision_lint.findings import Finding, NoFix
-from precision_lint.keras import gradients, legacy, queries
+from precision_lint.keras import gradients, legacy, queries, training
 from precision_lint.keras.legacy import Use
 from precision_lint.keras.objects import Optimizer
 from precision_lint.registry import mends
 
-from . import _scales
+from . import _gradients, _scales
 from ._compile import follow_fixed_scale, optimizer_call, widen_check
 from ._names import replace_name, require_in_sight, respell, restate_callee
 
@@ -130,6 +130,7 @@ def _factor(draft: Draft, arguments: Arguments, inner: Argument, factor: Piece) 
 
 def _follow(draft: Draft, site: Site) -> None:
     follow_fixed_scale(draft, {site})
+    _follow_inner(draft, site)
 
     def reaches(values: Iterable[Value]) -> bool:
         found = (optimizer for value in values for optimizer in value.of(Optimizer))
@@ -143,6 +144,31 @@ def _follow(draft: Draft, site: Site) -> None:
             "no training is in sight for this optimizer; with a fixed scale, its `compile` needs "
             "`auto_scale_loss=False`, and `isinstance` no longer sees a wrapper"
         )
+
+
+def _follow_inner(draft: Draft, site: Site) -> None:
+    """The factor goes on the inner optimizer, which may also be used without its wrapper."""
+    wrapped = {
+        inner: call.order
+        for call in draft.facts.at(site, Call)
+        if any(optimizer.may_be_fixed for optimizer in call.result.of(Optimizer))
+        for inner in call.scalers.of(Optimizer)
+    }
+    if any(inner.cls is not None and inner.cls.find(gradients.APPLY) for inner in wrapped):
+        draft.unsafe("the optimizer's own `apply_gradients` gets gradients that are still scaled")
+    for place, visits in by_site(draft.facts.calls("compile", gradients.APPLY, "minimize")).items():
+        seen = [(call, o) for call in visits for o in call.scalers.of(Optimizer)]
+        bare = any(o in wrapped and call.order > wrapped[o] for call, o in seen)
+        through_wrapper = any(o.made is not None and o.made.site == site for _, o in seen)
+        if not bare or through_wrapper or place.text.startswith("super("):
+            continue
+        steps = [step for call in visits for step in training.steps(call, dormant=True)]
+        if visits[0].name == gradients.APPLY and all(step.untouched_by_scale for step in steps):
+            _gradients.rescale(draft, place)
+        else:
+            draft.unsafe(
+                f"the optimizer that is used without its wrapper at {place} gets the scale"
+            )
 
 
 @mends("PRC124")

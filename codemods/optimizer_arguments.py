@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from precision_lint.analysis.facts import Call
+from precision_lint.analysis.modules import Site
 from precision_lint.editing import spelling
 from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
@@ -12,6 +13,7 @@ from precision_lint.findings import Finding, NoFix
 from precision_lint.keras import vocabulary
 from precision_lint.registry import mends
 
+_BOTH_RATES = "both `lr` and `learning_rate` are given; keep the value of `lr`, which won"
 _RATE_USERS = re.compile(
     r"ReduceLROnPlateau|LearningRateScheduler|\w\.(lr|learning_rate)\b(?<!args\.lr)(?<!args\.learning_rate)"
 )
@@ -22,11 +24,13 @@ def learning_rate(finding: Finding, draft: Draft) -> None:
     call: Call = finding.subject
     arguments = Arguments(draft, finding.site)
     rate = arguments.find(0, "learning_rate")
+    bound = call.args.bound_at
+    if bound is not None and "decay" not in call.args.keywords and not arguments.unpacks:
+        _through_partial(draft, bound)
+        return
     if "lr" in call.args.keywords:
         if rate is not None:
-            raise NoFix(
-                "both `lr` and `learning_rate` are given; keep the value of `lr`, which won"
-            )
+            raise NoFix(_BOTH_RATES)
         rate = arguments.require(None, "lr")
         arguments.rename(rate, "learning_rate")
     if "decay" not in call.args.keywords:
@@ -58,6 +62,24 @@ def learning_rate(finding: Finding, draft: Draft) -> None:
     else:
         draft.wrap(rate.value, f"{schedule}(", settings)
         arguments.remove(decay)
+
+
+def _through_partial(draft: Draft, bound: Site) -> None:
+    """Rename `lr` in a `functools.partial` and in all its calls, since theirs replaces its own."""
+    calls = [call for call in draft.facts.calls("optimizer") if call.args.bound_at == bound]
+    for args in (call.args for call in calls):
+        if "lr" in args.keywords and (args.positional or "learning_rate" in args.keywords):
+            raise NoFix(_BOTH_RATES)
+        if args.more:
+            draft.unsafe("it assumes that no caller out of sight passes a rate of its own")
+    places = [bound, *(call.site for call in calls if not call.args.more)]
+    found = [(a, a.find(None, "lr")) for a in (Arguments(draft, s) for s in dict.fromkeys(places))]
+    if not any(rate for _, rate in found):
+        raise NoFix("`lr` comes out of a dictionary; rename it to `learning_rate` there")
+    for arguments, rate in found:
+        if rate is not None:
+            arguments.rename(rate, "learning_rate")
+    draft.ties.add(bound)
 
 
 @mends("PRC129")

@@ -77,7 +77,7 @@ def move_scale(finding: Finding, draft: Draft) -> None:
         for place in (*reach.governed, *reach.possibly):
             scale_by_policy(draft, place)
     if site.module.target == "keras3":
-        follow_fixed_scale(draft, reach.governed, compiled=False)
+        follow_fixed_scale(draft, reach.governed, done=(*reach.governed, *reach.possibly))
 
 
 def _is_default(arguments: Arguments, given: Argument, scale: Scale | None) -> bool:

@@ -135,7 +135,7 @@ def unscale(finding: Finding, draft: Draft) -> None:
 def unscale_once(finding: Finding, draft: Draft) -> None:
     apply, step = finding.subject
     draft.unsafe("the updates grow by the loss scale")
-    if step.flow.scaled is None:
+    if step.flow.scaled is None and not step.by_hand:
         raise NoFix("pass the loss through `get_scaled_loss` inside the tape")
     if finding.site == apply.site:
         _gradients.rescale(draft, apply.site)

@@ -131,7 +131,11 @@ def _neighbours(path: Path) -> list[Path]:
 
 def _text(found: Diagnostic) -> str:
     report = Report((), {}, Path.cwd())
-    notes = [f"{report.place(other.path, other.start)}: {other.message}" for other in found.related]
+    notes = [
+        f"{report.place(other.path, other.start)}: {other.message}"
+        for other in found.related
+        if f"set at {other.path.name}:{other.start.row})" not in found.message
+    ]
     parts = (part.removesuffix(".") for part in (found.message, *notes, found.help) if part)
     return printable("; ".join(parts))
 

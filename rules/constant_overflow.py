@@ -35,10 +35,13 @@ def check(facts: Facts) -> Iterator[Finding]:
         # An infinite bound is as good as a distant one.
         if abs(use.number) > 1 and use.operation.name not in ("maximum", "minimum", "clip"):
             infinity = "-inf" if use.number < 0 else "inf"
+            because = queries.set_at([use.policy])
+            if use.operation.site.statement is not use.site.statement:
+                because.insert(0, (use.operation.site, "it becomes float16 here"))
             yield Finding(
                 use.site,
                 f"{numerics.shown(use.number)} is {infinity} in float16, "
                 f"under {queries.under(use.policy)}",
-                "compute this in float32, or stay within ±65504, as a mask of -1e4 does",
-                because=queries.set_at([use.policy]),
+                "use it only in float32, or stay within ±65504, as a mask of -1e4 does",
+                because=because,
             )

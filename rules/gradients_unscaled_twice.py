@@ -7,6 +7,8 @@ from precision_lint.findings import Finding
 from precision_lint.keras import gradients, training
 from precision_lint.registry import rule
 
+_AGAIN = "these gradients were unscaled by hand, and Keras 3 unscales them again"
+
 
 @rule("PRC304", "gradients-unscaled-twice")
 def check(facts: Facts) -> Iterator[Finding]:
@@ -49,8 +51,11 @@ def check(facts: Facts) -> Iterator[Finding]:
                     flow.unscaled.site, f"these gradients {fault}", advice, (apply, step), because
                 )
             elif _unscaled_by_hand(apply, step) and all(s.flow.power < 1 for s in steps):
-                message = "these gradients were unscaled by hand, and Keras 3 unscales them again"
-                yield Finding(apply.site, message, "pass scaled gradients", (apply, step))
+                yield Finding(apply.site, _AGAIN, "pass scaled gradients", (apply, step))
+    for apply, step in training.scaled_and_back(facts):
+        if apply.site.module.target == "keras3":
+            ported = "PRC122" if training.written_for_keras2(apply) else None
+            yield Finding(apply.site, _AGAIN, "pass scaled gradients", (apply, step), unless=ported)
 
 
 def _unscaled_by_hand(apply: Call, step: training.Step) -> bool:

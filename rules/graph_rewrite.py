@@ -7,6 +7,11 @@ from precision_lint.findings import Finding
 from precision_lint.keras import legacy, queries, symbols
 from precision_lint.registry import rule
 
+_ADVICE = {
+    "keras2": "switch on `auto_mixed_precision` and wrap the optimizer, or set a policy instead",
+    "keras3": "set the policy `mixed_float16` instead",
+}
+
 
 @rule("PRC112", "graph-rewrite")
 def check(facts: Facts) -> Iterator[Finding]:
@@ -27,12 +32,12 @@ def check(facts: Facts) -> Iterator[Finding]:
     Fix: Safe, or unsafe if the kind of optimizer is not known. None for a Keras optimizer on
     Keras 3, where a policy is the way forward and computes in other dtypes.
     """
-    advice = "switch on `auto_mixed_precision` and wrap the optimizer, or set a policy instead"
     stale = set()
     for use in legacy.uses(facts, symbols.ENABLE_REWRITE, symbols.DISABLE_REWRITE):
         if use.role != "holder":
             stale.add(use.site.parent)
-            yield use.finding(advice)
+            yield use.finding(_ADVICE[use.site.module.target])
     for call in facts.calls(symbols.ENABLE_REWRITE):
         if call.site.node not in stale and "keras" in queries.optimizer_families(call):
+            advice = _ADVICE[call.site.module.target]
             yield Finding(call.site, "the graph rewrite does not accept this optimizer", advice)

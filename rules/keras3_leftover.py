@@ -44,7 +44,14 @@ def check(facts: Facts) -> Iterator[Finding]:
             yield Finding(call.site, f"Keras 3's `compile` has no `{gone[0]}`", "remove it")
         elif queries.optimizer_families(call) & {"legacy", "v1"}:
             message = "Keras 3 cannot use a `legacy` or `tf.compat.v1` optimizer"
-            yield Finding(call.site, message, "choose its counterpart in `keras.optimizers`")
+            made = [optimizer.made for optimizer in call.scalers.of(Optimizer)]
+            old = [c.site for c in made if c is not None and queries.family(c) != "keras"]
+            yield Finding(
+                call.site,
+                f"{message}, such as the one made at {old[0]}",
+                "choose its counterpart in `keras.optimizers`",
+                because=[(site, "the optimizer is made here") for site in old],
+            )
 
 
 def _holds_metrics(value: Value | None) -> bool:

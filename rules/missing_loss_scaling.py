@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from precision_lint.analysis.facts import Call, Facts, by_site
 from precision_lint.findings import Finding
 from precision_lint.keras import gradients, queries, training
+from precision_lint.keras.objects import Tape
 from precision_lint.registry import rule
 
 
@@ -41,7 +42,9 @@ def check(facts: Facts) -> Iterator[Finding]:
         )
         for step in steps if plain and not provides else ():
             policy = training.float16_policy(apply, step)
-            if policy and step.flow.taken and step.untouched_by_scale and not _turned_off(apply):
+            if not policy or not step.flow.taken or _all_float32(step.flow.taken):
+                continue
+            if step.untouched_by_scale and not _turned_off(apply):
                 yield Finding(
                     step.flow.taken.site,
                     f"there is no loss scaling under {queries.under(policy)}",
@@ -55,6 +58,12 @@ def _same(scale: Call, apply: Call) -> bool:
     """Whether a step scales its loss on some other path, as under an `isinstance` test."""
     optimizer = apply.site.text.partition(".apply")[0]
     return scale.name == "get_scaled_loss" and scale.site.text.startswith(f"{optimizer}.")
+
+
+def _all_float32(taken: Call) -> bool:
+    """Whether the gradients come from a tape under which no layer ran, as a temperature's do."""
+    tape = taken.receiver.only(Tape)
+    return tape is not None and not tape.saw_half
 
 
 def _turned_off(apply: Call) -> bool:

@@ -32,7 +32,7 @@ def check(facts: Facts) -> Iterator[Finding]:
     yield from _policy_attributes(facts)
     for site, visits in by_site(facts.events(Access, "loss_scale")).items():
         member = getattr(site.parent, "attr", None) in vocabulary.LOSS_SCALE_MEMBERS
-        if (site.call or member) and queries.is_wrapper(visits):
+        if (site.call or member) and queries.is_wrapper(facts, visits):
             message = "a wrapper's `loss_scale` is no longer a `LossScale` object"
             keras3 = site.module.target == "keras3"
             read = "scale_loss(1.0)" if keras3 else "loss_scale"

@@ -51,3 +51,12 @@ def check(facts: Facts) -> Iterator[Finding]:
                 [(step.flow.taken.site, "the loss is not scaled here"), *training.wrapped_at(step)],
                 unless=None if ported else "PRC302",
             )
+    for apply, step in training.scaled_and_back(facts):
+        if training.written_for_keras2(apply):
+            yield Finding(
+                apply.site,
+                "these gradients were unscaled by hand, and Keras 3 unscales them again",
+                "pass scaled gradients",
+                apply,
+                training.wrapped_at(step),
+            )

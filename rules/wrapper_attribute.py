@@ -31,7 +31,7 @@ def check(facts: Facts) -> Iterator[Finding]:
     """
     for site, visits in by_site(facts.events(Access)).items():
         name = visits[0].name
-        if not isinstance(site.node, ast.Attribute) or not queries.is_wrapper(visits):
+        if not isinstance(site.node, ast.Attribute) or not queries.is_wrapper(facts, visits):
             continue
         fixed = any(o.may_be_fixed for visit in visits for o in visit.scalers.of(Optimizer))
         as_object = site.call or getattr(site.parent, "attr", None) in vocabulary.LOSS_SCALE_MEMBERS

@@ -43,6 +43,7 @@ def call(run: Run, callee: object, args: Args, site: Site) -> Value:
     elif isinstance(callee, Partial):
         merged = {**callee.args.keywords, **args.keywords}
         given = Args([*callee.args.positional, *args.positional], merged, args.more)
+        given.bound_at = callee.site
         result = run.call(callee.function, given, site)
     elif isinstance(callee, Api):
         result = stdlib.function(run, callee, args, site) or run.keras.call(callee, args, site)

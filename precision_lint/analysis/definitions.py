@@ -131,14 +131,13 @@ def _registers(run: Run, decorator: ast.expr, frame: Frame) -> bool:
 
 
 def _class(run: Run, node: ast.ClassDef, frame: Frame) -> Value:
-    bases = []
-    for base in node.bases:
-        value = run.evaluate(base, frame)
-        bases.append((value.live or value.items)[0])
+    choices = [run.evaluate(base, frame) for base in node.bases]
+    bases = [(value.live or value.items)[0] for value in choices]
     body = Frame(frame.module, run.state.cells(), frame.parent if frame.is_class else frame)
     body.is_class = True
     run.execute(node.body, body)
     made = Class(frame.site(node), bases, body.cells)
+    made.has_fixed_bases = all(value.only(object) is not None for value in choices)
     for value in body.cells.values():
         for method in value.of(Function):
             method.owner = method.owner or made

@@ -28,6 +28,7 @@ from precision_lint.analysis.values import (
     ALWAYS,
     DORMANT,
     NEVER,
+    Answer,
     Condition,
     Const,
     Unknown,
@@ -77,6 +78,7 @@ def branch(
 ) -> Value | None:
     """Run the first body where the test is true, and the second where it is false."""
     guards: tuple[list[Condition], list[Condition]] = ([], [])
+    every: tuple[list[Condition], list[Condition]] = ([], [])
     versioned = True
     path = run.state.path
     for item, outer in test.options:
@@ -84,6 +86,7 @@ def branch(
             versioned = versioned and outcome.versioned
             condition = outer | inner if inner else outer
             if (not inner or compatible(outer, inner)) and compatible(condition, path):
+                every[not outcome.value].append(condition)
                 guard = guards[not outcome.value]
                 if guard:
                     add_condition(guard, condition)
@@ -92,7 +95,8 @@ def branch(
     arms: list[Arm] = []
     for index, guard in enumerate(guards):
         if guard and guards[1 - index] and len(test.options) > 2:
-            guard = [condition | {(test.question, index == 0)} for condition in guard]
+            known = {(test.question, index == 0), *_ruled_out(every[index], guards[1 - index])}
+            guard = [condition | known for condition in guard]
         if guard and (NEVER not in guard[0] or visits_dormant(run, frame) or not guards[1 - index]):
             arms.append((guard, bodies[index]))
         elif versioned and not guard:
@@ -101,6 +105,18 @@ def branch(
         elif visits_dormant(run, frame):
             arms.append(([DORMANT], bodies[index]))
     return run.state.fork(arms) if arms else bodies[1]()
+
+
+def _ruled_out(ours: list[Condition], theirs: list[Condition]) -> list[Answer]:
+    """What the arm for all other choices knows: that the one which was tested for is not made."""
+    if len(ours) < 2:
+        return []
+    choices = {question for c in theirs for question, answer in c if answer and question.rivals}
+    return [
+        (choice, False)
+        for choice in choices
+        if not any(compatible(frozenset({(choice, True)}), condition) for condition in ours)
+    ]
 
 
 def _outcomes(run: Run, item: object) -> list[tuple[Const, Condition]]:

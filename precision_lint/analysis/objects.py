@@ -110,6 +110,9 @@ class Function:
 class Class:
     def __init__(self, site: Site, bases: Sequence[object], cells: Cells) -> None:
         self.site = site
+        self.bases = bases
+        self.has_fixed_bases = True
+        """Whether each base is the same class on every path."""
         self.cells = cells
         self.fields: list[str] | None = None
         order: list[object] = [self]
@@ -161,6 +164,7 @@ class Super(NamedTuple):
 class Partial(NamedTuple):
     function: Value
     args: Args
+    site: Site
 
 
 class Generator(NamedTuple):
@@ -216,7 +220,7 @@ class Mapping(Instance):
 class Args:
     """The evaluated arguments of a call. `more` means that a `*` or `**` may add others."""
 
-    __slots__ = ("keywords", "more", "positional")
+    __slots__ = ("bound_at", "keywords", "more", "positional")
 
     def __init__(
         self,
@@ -227,6 +231,8 @@ class Args:
         self.positional = positional
         self.keywords = keywords or {}
         self.more = more
+        self.bound_at: Site | None = None
+        """The call of `functools.partial` that gave some of them."""
 
     def get(self, position: int | None, *names: str) -> Value | None:
         if position is not None and position < len(self.positional):

@@ -143,7 +143,7 @@ def _partial(run: Run, args: Args, site: Site) -> Value:
     for api in args.first().of(Api):
         if api.origin is not None:
             run.facts.escaped.add(api.origin)
-    return one(Partial(args.first(), Args(args.positional[1:], args.keywords, args.more)))
+    return one(Partial(args.first(), Args(args.positional[1:], args.keywords, args.more), site))
 
 
 _HANDLERS: dict[str, Handler] = {

@@ -62,6 +62,7 @@ def _autocast(run: Run, layer: Layer, value: Value, *, assume: bool) -> Value:
 def apply(run: Run, layer: Layer, args: Args, site: Site | None) -> Value:
     """Call a layer. Without a site, it is Keras that calls it."""
     keras = run.keras
+    keras.note_half_work()
     inputs = args.first("inputs")
     symbolic = any(tensor.traits.symbolic for tensor in tensors_in(inputs).of(Tensor))
     if keras.calling.count(layer) or len(keras.calling) > MAX_NESTING:

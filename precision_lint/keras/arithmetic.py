@@ -54,7 +54,9 @@ def elementwise(
         typed = [traits for traits in every if traits.dtype in vocabulary.FLOATS]
         lead = next((t for t in typed if t.is_half), typed[0] if typed else every[0])
         if len({traits.dtype for traits in typed}) > 1:
-            lead = Traits("float32" if promotes else None)
+            lead = Traits("float32") if promotes else Traits(clashed=True)
+        elif any(traits.clashed for traits in every) and not lead.is_half:
+            lead = Traits(clashed=True)
         after = tuple(dict.fromkeys(h for traits in every for h in traits.heads + traits.after))
         _note_heads(run, name, items, site)
         shifted = name in ("add", "subtract") and len(items) == 2
@@ -73,6 +75,7 @@ def elementwise(
             counts_to=counters[0] if shifted and len(counters) == 1 else None,
             extreme=extremes[0] if name == "multiply" and extremes and not lead.is_half else None,
             bounded=name == "multiply" and any(traits.bounded for traits in every),
+            clashed=lead.clashed,
         )
         return made.get(result) or made.setdefault(result, one(Tensor(result)))
 
@@ -95,6 +98,9 @@ def _note_heads(run: Run, name: str, items: Sequence[object], site: Site) -> Non
             for head in traits.heads:
                 head.weighs = True
         for head in traits.heads + traits.after if traits.is_half else ():
-            rivals = map(traits_of, others)
-            if any(r.is_half and head not in r.heads + r.after for r in rivals):
+            known = [traits_of(other) for other in others if not isinstance(other, Const)]
+            rivals = [rival for rival in known if head not in rival.heads + rival.after]
+            if any(rival.is_half for rival in rivals):
                 head.consumers.append(site)
+            elif any(rival.dtype is None or rival.dtype in vocabulary.HALF for rival in rivals):
+                head.strangers.append(site)

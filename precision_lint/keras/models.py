@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 from precision_lint.analysis.facts import Call
 from precision_lint.analysis.modules import Site
-from precision_lint.analysis.objects import Args, Bound, Function, Instance, Method
+from precision_lint.analysis.objects import Args, Bound, Class, Function, Instance, Method, Seq
 from precision_lint.analysis.values import NONE, Const, Unknown, Value, const, either, one, unknown
 from precision_lint.keras import applying, layers, optimizers, policies
 from precision_lint.keras.gradients import tensors_in
-from precision_lint.keras.objects import Layer, Optimizer, Policy, Tensor
+from precision_lint.keras.objects import Layer, Optimizer, Policy, Tensor, Traits
 
 if TYPE_CHECKING:
     from precision_lint.analysis.run import Run
@@ -26,6 +26,7 @@ def method(run: Run, method: Method, args: Args, site: Site) -> Value | None:
     if not isinstance(receiver, Layer):
         if name in TRAINING and isinstance(receiver, Unknown):
             run.record(Call("fit", args), site).receiver = one(receiver)
+            _call_back(run, receiver, args, site)
         return None
     if name == "__init__":
         layers.initialize(run, receiver, args, site)
@@ -46,6 +47,7 @@ def method(run: Run, method: Method, args: Args, site: Site) -> Value | None:
         )
         if name in TRAINING:
             _train(run, receiver, site)
+            _call_back(run, receiver, args, site)
     else:
         return None
     return unknown()
@@ -118,13 +120,30 @@ def _call_loss(run: Run, model: Layer, loss: Value, site: Site) -> None:
     if loss.has(Function, Bound) and _may_be_half(run, model):
         predicted = tensors_in(applying.apply(run, model, Args([unknown()], more=True), None))
         if site.module.target == "keras2" and predicted.of(Tensor):
-            run.call(loss, Args([unknown(), predicted]), site)
+            # The labels take the output's dtype, whatever that becomes.
+            heads = tuple(head for tensor in predicted.of(Tensor) for head in tensor.traits.heads)
+            run.call(loss, Args([one(Tensor(Traits(after=heads))), predicted]), site)
 
 
 def _train(run: Run, model: Layer, site: Site) -> None:
     model.trained = True
     if model.cls is not None and model.cls.find("train_step"):
         run.call(run.attribute(one(model), "train_step", site), Args([unknown()]), site)
+
+
+def _call_back(run: Run, model: Unknown, args: Args, site: Site) -> None:
+    """Run the hooks of the project's own callbacks, which reach the optimizer by `self.model`."""
+    listed = (args.get(5, "callbacks") or NONE).of(Seq)
+    given = [item for seq in listed for value in seq.contents() for item in value.of(Instance)]
+    for callback in dict.fromkeys(given):
+        classes = (
+            [cls for cls in callback.cls.order if isinstance(cls, Class)] if callback.cls else []
+        )
+        hooks = [str(name) for cls in classes for name in cls.cells if str(name).startswith("on_")]
+        with run.state.undone():
+            run.state.write(callback.cells, "model", one(model))
+            for hook in dict.fromkeys(hooks):
+                run.call(run.attribute(one(callback), hook, site), Args(more=True), site)
 
 
 def rehearse(run: Run, layer: Layer, name: str) -> bool:

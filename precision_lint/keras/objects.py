@@ -129,6 +129,8 @@ class Tape(Instance):
         self.closed = False
         self.murky = False
         """Whether code out of sight may have scaled the loss."""
+        self.saw_half = False
+        """Whether it may have recorded anything in half precision."""
 
 
 class DType(NamedTuple):
@@ -153,6 +155,8 @@ class Head:
         """Whether it weighs other activations, as attention and gates do."""
         self.consumers: list[Site] = []
         """Where it meets a tensor that would stay in half precision."""
+        self.strangers: list[Site] = []
+        """Where it meets something whose dtype is not known."""
 
 
 class Float32(NamedTuple):
@@ -199,6 +203,8 @@ class Traits(NamedTuple):
     """A constant outside the range of float16 that it was made from or multiplied by."""
     bounded: bool = False
     """Whether its sum is small whatever its size, as that of a softmax is."""
+    clashed: bool = False
+    """Whether it comes from an operation that raises, so that its dtype depends on the repair."""
 
     @property
     def is_half(self) -> bool:

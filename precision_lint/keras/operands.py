@@ -48,6 +48,7 @@ def operands_of(args: Args, site: Site, wanted: Sequence[operations.Parameter]) 
 
 
 def record(run: Run, name: str, operands: Operands, site: Site, args: Args | None) -> Operation:
+    run.keras.note_half_work()
     made = Operation(name, operands, args)
     made.in_layer = bool(run.keras.calling)
     return run.record(made, site)

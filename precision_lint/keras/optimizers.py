@@ -76,7 +76,11 @@ def allocate(run: Run, base: Api, site: Site, cls: Class) -> Optimizer | LossSca
         return LossScale(run.state.cells(), kind, site, cls)
     if kind == symbols.WRAPPER:
         return Optimizer(run.state.cells(), "either", None, cls)
-    return _plain(run, None, Args(), cls) if _is_optimizer(base.name) else None
+    if not _is_optimizer(base.name):
+        return None
+    made = _plain(run, None, Args(), cls)
+    run.record(Call("own optimizer", Args(), base), site).result = one(made)
+    return made
 
 
 def _wrapper(run: Run, api: Api, args: Args, site: Site) -> Value:

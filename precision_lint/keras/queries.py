@@ -97,22 +97,23 @@ def sets_up_precision(facts: Facts, call: Call) -> bool:
     return in_module or bool(call.episode.calls(*kinds))
 
 
-def is_wrapper(visits: Sequence[Access]) -> bool:
-    """Whether an attribute is taken from a wrapper, or from an unknown `optimizer.loss_scale`."""
+def is_wrapper(facts: Facts, visits: Sequence[Access]) -> bool:
+    """Whether an attribute is taken from a wrapper, or from an unknown that must be one."""
     if any(o.is_wrapper for visit in visits for o in visit.scalers.of(Optimizer)):
         return True
     site = visits[0].site
-    if (
-        visits[0].name != "loss_scale"
-        or visits[0].stored
-        or not isinstance(site.node, ast.Attribute)
-    ):
-        return False
     unknown = all(type(item) is Unknown for visit in visits for item in visit.receiver.items)
+    if not unknown or not isinstance(site.node, ast.Attribute):
+        return False
+    if site.text.endswith("model.optimizer.lr"):
+        ours = [call for call in facts.calls("compile") if call.episode.module is site.module]
+        return any(o.is_wrapper and not o.assumed for c in ours for o in c.result.of(Optimizer))
+    if visits[0].name != "loss_scale" or visits[0].stored:
+        return False
     scales = re.search("LossScaleOptimizer|get_scaled_loss", site.module.text)
     named = re.search(r"\bopt$|optimizer$", site.module.source(site.node.value))
     plainly = site.call or site.text.endswith("model.optimizer.loss_scale")
-    return bool(unknown and named and (scales or plainly))
+    return bool(named and (scales or plainly))
 
 
 def carries_scales(facts: Facts) -> bool:

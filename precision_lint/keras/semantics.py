@@ -252,6 +252,7 @@ class Keras:
 
     def out_of_sight(self, callee: object, args: Args, site: Site) -> Value:
         values = args.values()
+        self.note_half_work()
         for value in values:
             for item, _ in value.options:
                 if not isinstance(item, Instance):
@@ -263,6 +264,11 @@ class Keras:
                 if isinstance(item, Optimizer) or (isinstance(item, Layer) and item.is_model):
                     self.run.record(Call("escape", args), site).receiver = one(item)
         return gradients.carried(values, manual=True) or unknown()
+
+    def note_half_work(self) -> None:
+        """Something runs that may compute in half precision."""
+        for tape in self.tapes:
+            tape.saw_half = True
 
     def enter(self, manager: Value) -> tuple[Value, Callable[[], None]]:
         """Enter a `with` block. Returns what `as` binds, and what to do on leaving."""

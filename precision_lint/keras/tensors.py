@@ -108,6 +108,7 @@ def _map(run: Run, api: Api, name: str, args: Args, site: Site) -> Value:
         flow = None if name.endswith("_like") else old.flow and old.flow._replace(touched=True)
         new = Traits(old.dtype, old.policy, old.float32, (), old.heads + old.after, None, flow)
         new = new._replace(symbolic=old.symbolic, bounded=name in ("softmax", "zeros_like"))
+        new = new._replace(clashed=True) if old.clashed else new
         if name == "cumsum" and old.dtype in vocabulary.INTEGERS:
             new = new._replace(counts_to=math.inf)
         if name in vocabulary.SQUASHING and new.is_half and new.policy is not None:

@@ -29,6 +29,12 @@ class Step(NamedTuple):
         flow = self.flow
         return flow.scaled is None and flow.unscaled is None and not flow.native and not flow.power
 
+    @property
+    def by_hand(self) -> bool:
+        """Whether the optimizer's scale came in by arithmetic, and not through its methods."""
+        flow = self.flow
+        return flow.scaled is None and flow.unscaled is None and not self.untouched_by_scale
+
 
 def steps(apply: Call, *, dormant: bool = False) -> list[Step]:
     found = []
@@ -49,6 +55,16 @@ def never_scaled(facts: Facts) -> Iterator[tuple[Call, Step]]:
         if all(step.untouched_by_scale for _, step in every):
             for apply, step in every:
                 if step.scales and not _scale_is_one(step.optimizer):
+                    yield apply, step
+
+
+def scaled_and_back(facts: Facts) -> Iterator[tuple[Call, Step]]:
+    """Where an optimizer that scales is given gradients that were scaled and unscaled by hand."""
+    for visits in by_site(facts.calls(gradients.APPLY)).values():
+        every = [(apply, step) for apply in visits for step in steps(apply)]
+        if all(s.untouched_by_scale or (s.by_hand and not s.flow.power) for _, s in every):
+            for apply, step in every:
+                if step.by_hand and step.scales and not _scale_is_one(step.optimizer):
                     yield apply, step
 
 

@@ -30,6 +30,15 @@ OPTIMIZERS = {
         *("Nadam", "Ftrl", "Lion", "Lamb"),
     )
 }
+LEGACY_OPTIMIZERS = frozenset(
+    {"Optimizer", "SGD", "RMSprop", "Adam", "Adadelta", "Adagrad", "Adamax", "Nadam", "Ftrl"}
+)
+"""The classes that TensorFlow 2.11 replaced, and kept as `optimizers.legacy`."""
+LEGACY_OPTIMIZER_HOOKS = (
+    *("_resource_apply_dense", "_resource_apply_sparse", "_create_slots", "_prepare_local"),
+    *("_resource_apply_sparse_duplicate_indices", "_decayed_lr"),
+)
+"""Methods that only those classes call."""
 HYPERPARAMETERS = frozenset(
     {"momentum", "beta_1", "beta_2", "epsilon", "rho", "nesterov", "amsgrad", "centered"}
 )

@@ -39,6 +39,9 @@ WARM = (
 
 WARM_HINTS = ("olicy", "set_floatx", "LossScale", "_graph_rewrite", "loss_scale_factor")
 
+HALF_DTYPE = rb"(?<![\w])b?float16\b|\.half\b|compute_dtype"
+"""A half dtype that is named, or read from a policy. The name of a mixed policy is not one."""
+
 FRAMEWORK = (b"keras", b"tensorflow", b"def call(")
 COMPILE = b".compile("
 

@@ -20,6 +20,7 @@ NO_EQUIVALENT = {
     ("multiplier_from_config", "keras2"): "PRC103",
     ("multiplier_from_config", "keras3"): "PRC103",
     ("graph_rewrite_under_flag", "keras3"): "PRC112",
+    ("optimizer_subclass_with_decay", "keras3"): "PRC130",
 }
 MIGRATABLE = [
     (case, target)
