@@ -77,7 +77,7 @@ def test_the_roots_of_one_group(target, method, root, received, monkeypatch):
     alone = [lint_folder(root, target=target, fix=fix) for fix in (False, True)]
     assert {"PRC001", "PRC104", "PRC201"} <= alone[0].codes and alone[1].codes == {"PRC001"}
     assert lint_folder(root, target=target, jobs=3) == alone[0]
-    assert received == ["loop.py", "plain.py", "precision.py", "train.py"]
+    assert sorted(received) == ["loop.py", "plain.py", "precision.py", "train.py"]
     assert lint_folder(root, target=target, jobs=3, fix=True) == alone[1]
     assert received.count("loop.py") > 2
 

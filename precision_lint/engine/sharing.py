@@ -29,6 +29,9 @@ def runs(
         return
     from precision_lint.analysis.transfer import unpack
 
+    # The two ends are taken first. Scripts that import much run longest, so they go there.
+    ranked = sorted(roots, key=lambda root: -len(project.imports[root]))
+    roots = [*ranked[::2], *reversed(ranked[1::2])]
     work = partial(_run, dict(project.edited), project.warmth.packed())
     futures = [pool.submit(partial(work, root)) for root in roots]
     _load_what_follows(project, roots)
