@@ -44,13 +44,22 @@ def receiver(site: Site) -> Site:
     return site.at(function.value)
 
 
+def _on_keras3(optimizer: Site) -> str:
+    """An optimizer's text, for a copy that the fix of the original will not reach."""
+    node = optimizer.node
+    if not isinstance(node, ast.Attribute) or node.attr not in ("_optimizer", "inner_optimizer"):
+        return optimizer.text
+    outer = optimizer.module.source(node.value)
+    return style.quoted(optimizer.module, f'getattr({outer}, "inner_optimizer", {outer})')
+
+
 def rescale(draft: Draft, apply: Site) -> None:
     """Have a call of `apply_gradients` scale the true gradients that it is given."""
     function = vars(apply.node)["func"]
     arguments = Arguments(draft, apply)
     if getattr(function, "attr", None) == "apply" and len(arguments.all) == 2:
         grads, variables = (given.value.span for given in arguments.all)
-        opening = f"{helpers.use(draft, apply, RESCALE)}({receiver(apply).text}, zip("
+        opening = f"{helpers.use(draft, apply, RESCALE)}({_on_keras3(receiver(apply))}, zip("
         draft.rename_attribute(apply.at(function), gradients.APPLY)
         span = Span(arguments.all[0].span.start, arguments.all[1].span.end)
         draft.replace(apply, opening, grads, ", ", variables, "))", span=span)
@@ -61,7 +70,7 @@ def rescale(draft: Draft, apply: Site) -> None:
     if pairs.value.text.startswith(RESCALE.name):
         return
     helper = helpers.use(draft, apply, RESCALE)
-    _wrap_argument(draft, pairs, f"{helper}({receiver(apply).text}, ")
+    _wrap_argument(draft, pairs, f"{helper}({_on_keras3(receiver(apply))}, ")
 
 
 def _wrap_argument(draft: Draft, argument: Argument, opening: str) -> None:

@@ -117,7 +117,7 @@ def wrapper_attribute(finding: Finding, draft: Draft) -> None:
     )
     inner = f"{receiver.text}.inner_optimizer" if always_wrapped else inner
     if name == "lr":
-        draft.rename_attribute(site, "learning_rate")
+        _learning_rate(draft, site, receiver)
     elif name in vocabulary.HYPERPARAMETERS and style.is_simple(receiver.node):
         draft.unsafe(f"`{name}` takes effect, as it did only on TensorFlow 2.4 to 2.9")
         draft.replace(receiver, inner)
@@ -136,3 +136,21 @@ def wrapper_attribute(finding: Finding, draft: Draft) -> None:
         draft.replace(site, style.quoted(site.module, text))
     else:
         raise NoFix("Keras 3 has no equivalent that works at every point")
+
+
+def _learning_rate(draft: Draft, site: Site, receiver: Site) -> None:
+    """Keras 3's `backend.set_value` raises on the variable that holds the rate."""
+    call = site.parent
+    function = getattr(call, "func", None)
+    if "set_value" not in (getattr(function, "attr", None), getattr(function, "id", None)):
+        draft.rename_attribute(site, "learning_rate")
+        return
+    arguments = Arguments(draft, site.at(call))
+    rate = arguments.require(1, "value").value
+    if rate == site:
+        draft.rename_attribute(site, "learning_rate")
+    elif isinstance(arguments.site.parent, ast.Expr) and "\n" not in rate.text:
+        draft.replace(arguments.site, receiver.span, ".learning_rate = ", rate.span)
+    else:
+        pieces = receiver.span, style.quoted(site.module, ', "learning_rate", '), rate.span
+        draft.replace(arguments.site, "setattr(", *pieces, ")")

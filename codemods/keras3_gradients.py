@@ -110,7 +110,8 @@ def _unscale(draft: Draft, site: Site, calls: Sequence[Call]) -> None:
     ]
     others = {step.flow.unscaled.site for step in steps if step.flow.unscaled} - {site}
     mixed = any(s.scales and s.untouched_by_scale and possible(s.condition) for s in steps)
-    if direct == set(applications) and not others and not mixed:
+    plain = not others and not mixed and not _scale_may_move(calls, applications)
+    if direct == set(applications) and plain:
         _gradients.remove_call(draft, site)
         return
     argument = Arguments(draft, site).require(0, "grads")
@@ -124,6 +125,20 @@ def _unscale(draft: Draft, site: Site, calls: Sequence[Call]) -> None:
     for place in applications:
         _gradients.rescale(draft, place)
         draft.ties.add(place)
+
+
+def _scale_may_move(calls: Sequence[Call], applications: dict[Site, list[Call]]) -> bool:
+    """Whether the optimizer takes another step, which may change its scale, before this one."""
+    around = set(calls[0].site.ancestors())
+    loops = (n for p in applications for n in p.ancestors() if isinstance(n, ast.For | ast.While))
+    if not around.issuperset(loops):
+        return True
+    for call in calls:
+        later = [c for c in call.episode.calls(gradients.APPLY) if c.order > call.order]
+        own = [c for c in later if not set(c.receiver.items).isdisjoint(call.receiver.items)]
+        if own and own[0].site not in applications and possible(call.condition, own[0].condition):
+            return True
+    return False
 
 
 def _direct_applications(site: Site) -> set[Site] | None:
@@ -157,9 +172,8 @@ def _direct_applications(site: Site) -> set[Site] | None:
             node, ast.keyword
         ):
             node = site.module.parents[node]
-        if not site.at(node).text.startswith(
-            f"{_gradients.receiver(site).text}.{gradients.APPLY}("
-        ) or not isinstance(node, ast.Call):
+        applying = f"{_gradients.receiver(site).text}.{gradients.APPLY}("
+        if not isinstance(node, ast.Call) or not site.at(node).text.startswith(applying):
             return None
         found.add(site.at(node))
     return found
@@ -169,6 +183,8 @@ def _direct_applications(site: Site) -> set[Site] | None:
 def keep_updates(finding: Finding, draft: Draft) -> None:
     if not training.written_for_keras2(finding.subject):
         draft.unsafe("the updates grow by the loss scale, to what they are on Keras 2")
+    if not finding.subject.scalers.has(Optimizer):
+        draft.unsafe("it assumes that the optimizer here is one of Keras")
     _gradients.rescale(draft, finding.site)
 
 

@@ -37,7 +37,8 @@ def check(facts: Facts) -> Iterator[Finding]:
 
     Fix: Safe. It multiplies the gradients by the scale that the optimizer will divide by, which
     keeps every update as it was on Keras 2. Scaling the loss, as above, also prevents underflow.
-    Unsafe if nothing shows that the code was written for Keras 2.
+    Unsafe if nothing shows that the code was written for Keras 2, or that the optimizer is the
+    wrapper.
     """
     for apply, step in training.never_scaled(facts):
         ported = training.written_for_keras2(apply)
@@ -59,4 +60,14 @@ def check(facts: Facts) -> Iterator[Finding]:
                 "pass scaled gradients",
                 apply,
                 training.wrapped_at(step),
+            )
+    for apply, made in training.unseen_wrappers(facts):
+        if training.written_for_keras2(apply):
+            yield Finding(
+                apply.site,
+                f"if this is the wrapper of {made.site}, Keras 3 divides these gradients by a "
+                "loss scale that they never had",
+                "pass the loss through `optimizer.scale_loss` inside the tape",
+                apply,
+                [(made.site, "no other step uses this wrapper")],
             )

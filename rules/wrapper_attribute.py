@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from precision_lint.analysis.facts import Access, Facts, by_site
 from precision_lint.findings import Finding
-from precision_lint.keras import queries, vocabulary
+from precision_lint.keras import queries, symbols, vocabulary
 from precision_lint.keras.objects import Optimizer
 from precision_lint.registry import rule
 
@@ -15,8 +15,8 @@ def check(facts: Facts) -> Iterator[Finding]:
     """An attribute of a `LossScaleOptimizer` is gone, or no longer reaches the inner optimizer.
 
     Keras 3 has no `loss_scale`, `dynamic`, `_optimizer` or `lr`, and silently ignores
-    `wrapper.lr = x`. With a fixed scale it has no `inner_optimizer` either. On both targets,
-    `wrapper.momentum = x` is silently ignored.
+    `lr = x`, on the inner optimizer too. With a fixed scale it has no `inner_optimizer` either. On
+    both targets, `wrapper.momentum = x` and `wrapper.clipnorm = x` are silently ignored.
 
     Bad:
         optimizer = keras.mixed_precision.LossScaleOptimizer(keras.optimizers.SGD())
@@ -31,7 +31,12 @@ def check(facts: Facts) -> Iterator[Finding]:
     """
     for site, visits in by_site(facts.events(Access)).items():
         name = visits[0].name
-        if not isinstance(site.node, ast.Attribute) or not queries.is_wrapper(facts, visits):
+        if not isinstance(site.node, ast.Attribute):
+            continue
+        if not queries.is_wrapper(facts, visits):
+            if name == "lr" and site.module.target == "keras3" and _is_wrapped(visits):
+                verb = "ignore" if visits[0].stored else "have no"
+                yield Finding(site, f"Keras 3's optimizers {verb} `lr`", _ADVICE[name], visits)
             continue
         fixed = any(o.may_be_fixed for visit in visits for o in visit.scalers.of(Optimizer))
         as_object = site.call or getattr(site.parent, "attr", None) in vocabulary.LOSS_SCALE_MEMBERS
@@ -48,6 +53,16 @@ def check(facts: Facts) -> Iterator[Finding]:
         elif name in ("inner_optimizer", "initial_scale") and fixed:
             message = f"a fixed scale has no wrapper on Keras 3, and so no `{name}`"
             yield Finding(site, message, "use the optimizer itself", visits)
+
+
+def _is_wrapped(visits: list[Access]) -> bool:
+    """Whether the optimizer is one that a wrapper holds."""
+    for visit in visits:
+        calls = visit.episode.calls(symbols.WRAPPER, "compile")
+        wrappers = [optimizer for call in calls for optimizer in call.result.of(Optimizer)]
+        if any(o in visit.receiver.items for w in wrappers for o in w.inner.of(Optimizer)):
+            return True
+    return False
 
 
 _SLOTS = "read the inner optimizer's `variables`, or use a `GradientTape`"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from typing import TYPE_CHECKING
 
-from precision_lint.analysis import budget, containers, definitions, stdlib
+from precision_lint.analysis import budget, containers, definitions, reflection, stdlib
 from precision_lint.analysis.modules import Site
 from precision_lint.analysis.objects import (
     Api,
@@ -53,6 +53,8 @@ def call(run: Run, callee: object, args: Args, site: Site) -> Value:
         result = stdlib.method(run, callee, args) or run.keras.method(callee, args, site)
     elif isinstance(callee, Instance) and callee.cls and callee.cls.find("__call__"):
         result = run.call(run.attribute(one(callee), "__call__", site), args, site)
+    elif (owner := reflection.owner_of_updated_dict(callee)) is not None:
+        result = reflection.update_attributes(run, owner, args, site)
     elif not isinstance(callee, Const):
         result = run.keras.call_object(callee, args, site)
     return result or out_of_sight(run, callee, args, site)

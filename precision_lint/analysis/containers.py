@@ -189,6 +189,15 @@ def entries_of(value: Value) -> tuple[dict[Hashable, Value], bool]:
     return {key: entry for key, entry in entries.items() if entry.options}, complete
 
 
+def unpack_keywords(args: Args, mapping: Value) -> None:
+    """Add `**mapping` to a call's arguments."""
+    entries, complete = entries_of(mapping)
+    args.more |= not complete
+    for key, entry in entries.items():
+        if isinstance(key, Const) and isinstance(key.value, str):
+            args.keywords[key.value] = entry
+
+
 def update(run: Run, receiver: Value, source: Value) -> None:
     entries, complete = entries_of(source)
     for target in receiver.of(Mapping):

@@ -73,11 +73,7 @@ def _call(run: Run, node: ast.Call, frame: Frame) -> Value:
         if keyword.arg is not None:
             args.keywords[keyword.arg] = value
         else:
-            entries, complete = containers.entries_of(value)
-            args.more |= not complete
-            for key, entry in entries.items():
-                if isinstance(key, Const) and isinstance(key.value, str):
-                    args.keywords[key.value] = entry
+            containers.unpack_keywords(args, value)
     return run.call(callee, args, frame.module.sites[node])
 
 

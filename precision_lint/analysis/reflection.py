@@ -15,6 +15,7 @@ from precision_lint.analysis.objects import (
     Mapping,
     ProjectModule,
     Seq,
+    present_or,
 )
 from precision_lint.analysis.values import (
     NONE,
@@ -81,10 +82,33 @@ def set_attribute(run: Run, args: Args, site: Site) -> Value | None:
         attributes.store(run, args.positional[0], name, args.positional[2], site)
     elif args.positional:
         for target in args.positional[0].of(Instance):
-            for key, old in list(target.cells.items()):
-                if old.only(Const):
-                    run.state.write(target.cells, key, either([old, unknown()]))
+            _forget_constants(run, target)
     return NONE
+
+
+def owner_of_updated_dict(callee: object) -> Instance | None:
+    """The object `x`, if the callee is `x.__dict__.update`."""
+    table = callee.parent if isinstance(callee, Unknown) and callee.label == "update" else None
+    owner = table.parent if table is not None and table.label == "__dict__" else None
+    return owner if isinstance(owner, Instance) else None
+
+
+def update_attributes(run: Run, owner: Instance, args: Args, site: Site) -> Value:
+    given = Args()
+    containers.unpack_keywords(given, containers.dictionary(run, args))
+    for name, value in given.keywords.items():
+        kept = owner.cells.get(name) or run.derived(owner, name)
+        attributes.store(run, one(owner), name, present_or(value, kept), site)
+    if given.more:
+        _forget_constants(run, owner)
+    return NONE
+
+
+def _forget_constants(run: Run, target: Instance) -> None:
+    """Any attribute may have been set."""
+    for key, old in list(target.cells.items()):
+        if old.only(Const):
+            run.state.write(target.cells, key, either([old, unknown()]))
 
 
 def is_instance(run: Run, args: Args, site: Site) -> Value | None:

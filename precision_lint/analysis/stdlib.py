@@ -129,6 +129,12 @@ def _namespace(run: Run, args: Args, site: Site) -> Value:
     return one(made)
 
 
+def _method_type(run: Run, args: Args, site: Site) -> Value | None:
+    if len(args.positional) != 2:
+        return None
+    return one(Partial(args.positional[0], Args(args.positional[1:]), site))
+
+
 def _field(run: Run, args: Args, site: Site) -> Value:
     factory = args.get(None, "default_factory")
     return run.call(factory, Args(), site) if factory else args.get(None, "default") or unknown()
@@ -172,7 +178,9 @@ _HANDLERS: dict[str, Handler] = {
     "functools.partial": _partial,
     "dataclasses.field": _field,
     "types.SimpleNamespace": _namespace,
+    "types.MethodType": _method_type,
     "argparse.Namespace": _namespace,
+    "tf.train.Checkpoint": _namespace,
     "argparse.ArgumentParser": lambda run, args, site: one(Options(run.state.cells())),
     "importlib.import_module": reflection.import_module,
     "importlib.metadata.version": _installed_version,

@@ -137,7 +137,10 @@ class Arguments:
         """Add a keyword argument at the end, though before any `**`."""
         module = self.site.module
         if not self.all:
-            self.draft.insert(module, self.site.span.end - 1, text)
+            end = self.site.span.end - 1
+            earlier = [r for r in self.draft.rewrites.get(module, ()) if r.span == (end, end)]
+            if not any(text in str(rewrite.pieces[0]) for rewrite in earlier):
+                self.draft.insert(module, end, f", {text}" if earlier else text, len(earlier))
             return
         last = self.all[-1]
         if last.starred and module.text.startswith("**", last.span.start):

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from precision_lint.analysis import containers
 from precision_lint.analysis.facts import Call
 from precision_lint.analysis.modules import Site
 from precision_lint.analysis.objects import Api, Args, Bound, Function, Mapping, Method, Parts, Seq
@@ -242,8 +243,8 @@ def method(run: Run, method: Method, args: Args, site: Site) -> Value | None:
     if name in ("run", "experimental_run_v2") and function.has(Function, Bound):
         given_args = (args.get(1, "args") or NONE).only(Seq)
         known = given_args.exactly() if given_args else None
-        more = args.get(1, "args", "kwargs") is not None and (
-            known is None or "kwargs" in args.keywords
-        )
-        return run.call(function, Args(known or (), more=more), site)
+        passed = Args(known or (), more=known is None and args.get(1, "args") is not None)
+        if (keywords := args.get(2, "kwargs")) is not None:
+            containers.unpack_keywords(passed, keywords)
+        return run.call(function, passed, site)
     return None

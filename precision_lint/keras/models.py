@@ -127,7 +127,7 @@ def _call_loss(run: Run, model: Layer, loss: Value, site: Site) -> None:
 
 def _train(run: Run, model: Layer, site: Site) -> None:
     model.trained = True
-    if model.cls is not None and model.cls.find("train_step"):
+    if "train_step" in model.cells or (model.cls is not None and model.cls.find("train_step")):
         run.call(run.attribute(one(model), "train_step", site), Args([unknown()]), site)
 
 

@@ -151,7 +151,9 @@ class Keras:
                 return const((target == "keras3") != (name == "legacy"), versioned=True)
         elif isinstance(item, Policy) and name == "loss_scale":
             return const(item.legacy or name in item.cells)
-        elif name in ("get_scaled_loss", "get_unscaled_gradients", "scale_loss"):
+        elif name in ("get_scaled_loss", "get_unscaled_gradients", "scale_loss") or (
+            name == "loss_scale" and isinstance(item, Optimizer) and item.is_wrapper
+        ):
             return optimizers.has_method(self.run, item, name, site)
         return None
 

@@ -58,6 +58,22 @@ def never_scaled(facts: Facts) -> Iterator[tuple[Call, Step]]:
                     yield apply, step
 
 
+def unseen_wrappers(facts: Facts) -> Iterator[tuple[Call, Call]]:
+    """Where an unknown optimizer takes an unscaled step, in a run whose wrapper takes none."""
+    trained = facts.calls("compile", gradients.APPLY, "minimize")
+    in_use = {o.made.site for c in trained for o in c.scalers.of(Optimizer) if o.made is not None}
+    for visits in by_site(facts.calls(gradients.APPLY)).values():
+        every = [(apply, step) for apply in visits for step in steps(apply)]
+        if all(
+            s.optimizer is None and s.untouched_by_scale and not s.flow.manual for _, s in every
+        ):
+            for apply, step in every:
+                for made in apply.episode.calls(symbols.WRAPPER):
+                    earlier = made.order < apply.order and possible(made.condition, step.condition)
+                    if earlier and made.site not in in_use:
+                        yield apply, made
+
+
 def scaled_and_back(facts: Facts) -> Iterator[tuple[Call, Step]]:
     """Where an optimizer that scales is given gradients that were scaled and unscaled by hand."""
     for visits in by_site(facts.calls(gradients.APPLY)).values():

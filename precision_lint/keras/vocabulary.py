@@ -41,6 +41,7 @@ LEGACY_OPTIMIZER_HOOKS = (
 """Methods that only those classes call."""
 HYPERPARAMETERS = frozenset(
     {"momentum", "beta_1", "beta_2", "epsilon", "rho", "nesterov", "amsgrad", "centered"}
+    | {"clipnorm", "clipvalue", "global_clipnorm"}
 )
 WRAPPER_ONLY_ON_KERAS2 = frozenset(
     {"loss_scale", "lr", "_optimizer", "dynamic", "dynamic_counter"}
