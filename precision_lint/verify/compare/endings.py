@@ -80,9 +80,7 @@ def compare_endings(evidence: Evidence) -> None:
     if evidence.crashed and not alike:
         clock = max((step["clock"] + 1 for step in evidence.migrated["steps"]), default=0)
         message = "the migrated script crashes"
-        began = evidence.migrated["steps"] or evidence.migrated["calls"]
-        step = evidence.step_at(clock) if began else None
-        difference = Difference("crash", message, "runs", _crash(new), step)
+        difference = Difference("crash", message, "runs", _crash(new), evidence.step_at(clock))
         evidence.add(clock, Stage.ENDING, difference)
 
 
