@@ -49,8 +49,13 @@ def _on_keras3(optimizer: Site) -> str:
     node = optimizer.node
     if not isinstance(node, ast.Attribute) or node.attr not in ("_optimizer", "inner_optimizer"):
         return optimizer.text
-    outer = optimizer.module.source(node.value)
-    return style.quoted(optimizer.module, f'getattr({outer}, "inner_optimizer", {outer})')
+    return unwrapped(optimizer.at(node.value))
+
+
+def unwrapped(optimizer: Site) -> str:
+    """Text for the inner optimizer of one that may not be wrapped."""
+    text = optimizer.text
+    return style.quoted(optimizer.module, f'getattr({text}, "inner_optimizer", {text})')
 
 
 def rescale(draft: Draft, apply: Site) -> None:

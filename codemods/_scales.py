@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from precision_lint.analysis.facts import Access, Call, Facts
 from precision_lint.analysis.modules import Module, Site
-from precision_lint.analysis.objects import Class, Function, Mapping
+from precision_lint.analysis.objects import Function, Mapping
 from precision_lint.analysis.values import Const, Value, const, unknown
 from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
@@ -60,7 +60,7 @@ def require_expressible(draft: Draft, values: Iterable[Value]) -> None:
 
 def _require_plain(draft: Draft, scale: LossScale) -> None:
     made = scale.site, "the scale is made here"
-    classes = [cls for cls in scale.cls.order if isinstance(cls, Class)] if scale.cls else []
+    classes = scale.cls.lineage if scale.cls else []
     overridden = {name for cls in classes for name, v in cls.cells.items() if v.of(Function)}
     if scale.kind == "LossScale" or overridden - {"__init__", "__repr__", "get_config"}:
         raise NoFix(

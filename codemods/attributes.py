@@ -15,7 +15,7 @@ from precision_lint.keras import gradients, symbols, training, vocabulary
 from precision_lint.keras.objects import Optimizer
 from precision_lint.registry import mends
 
-from . import _scales
+from . import _gradients, _scales
 
 POLICY_SCALE = Helper(
     "policy_loss_scale",
@@ -112,10 +112,7 @@ def wrapper_attribute(finding: Finding, draft: Draft) -> None:
         and not (item.may_be_fixed and site.module.target == "keras3")
         for item in seen
     )
-    inner = style.quoted(
-        site.module, f'getattr({receiver.text}, "inner_optimizer", {receiver.text})'
-    )
-    inner = f"{receiver.text}.inner_optimizer" if always_wrapped else inner
+    inner = f"{receiver.text}.inner_optimizer" if always_wrapped else _gradients.unwrapped(receiver)
     if name == "lr":
         _learning_rate(draft, site, receiver)
     elif name in vocabulary.HYPERPARAMETERS and style.is_simple(receiver.node):

@@ -63,8 +63,8 @@ def _applications(facts: Facts, calls: Sequence[Call]) -> dict[Site, list[Call]]
     site = calls[0].site
     optimizers = {item for call in calls for item in call.receiver.items}
     receiver = _gradients.receiver(site).text
-    found = {}
-    for place, visits in by_site(facts.calls(gradients.APPLY)).items():
+    every, found = by_site(facts.calls(gradients.APPLY)), {}
+    for place, visits in every.items():
         flows = [flow for apply in visits for flow in gradients.flows_of(apply.tensors)]
         reached = any(flow.unscaled is not None and flow.unscaled.site == site for flow in flows)
         same = any(not optimizers.isdisjoint(apply.receiver.items) for apply in visits)
@@ -77,13 +77,12 @@ def _applications(facts: Facts, calls: Sequence[Call]) -> dict[Site, list[Call]]
             (same or sibling) and not any(flow.unscaled or flow.scaled for flow in flows)
         ):
             found[place] = visits
-    following = {
+    return found or {
         place: visits
-        for place, visits in by_site(facts.calls(gradients.APPLY)).items()
+        for place, visits in every.items()
         if place.module is site.module and place.scope is site.scope
         if place.span > site.span and place.text.startswith(f"{receiver}.")
     }
-    return found or following
 
 
 def _unscale(draft: Draft, site: Site, calls: Sequence[Call]) -> None:

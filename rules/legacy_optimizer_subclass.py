@@ -4,7 +4,6 @@ import ast
 from collections.abc import Iterator
 
 from precision_lint.analysis.facts import Facts
-from precision_lint.analysis.objects import Class
 from precision_lint.findings import Finding
 from precision_lint.keras import queries, vocabulary
 from precision_lint.keras.objects import Optimizer
@@ -39,7 +38,7 @@ def check(facts: Facts) -> Iterator[Finding]:
         hook = next((name for name in vocabulary.LEGACY_OPTIMIZER_HOOKS if cls.find(name)), None)
         if hook is None or cls.find("update_step") or not queries.sets_up_precision(facts, call):
             continue
-        heir = next(c for c in cls.order if isinstance(c, Class) and base in c.bases)
+        heir = next(c for c in cls.lineage if base in c.bases)
         home, _, name = base.name.rpartition(".")
         replaced = home == "keras.optimizers" and queries.family(call) == "keras"
         keras3 = heir.site.module.target == "keras3"

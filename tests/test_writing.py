@@ -22,7 +22,6 @@ AFTER = {"a.py": b"Policy(name)\n" + b"#" * 5000, "b.py": b"LossScaleOptimizer(o
 
 CHILD = """
 import os, resource, sys
-from collections.abc import Callable
 from pathlib import Path
 sys.path.insert(0, {tests!r})
 from test_writing import changes, writing

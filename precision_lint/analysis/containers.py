@@ -166,8 +166,9 @@ def store_item(run: Run, receiver: Value, key: Value, value: Value) -> None:
                 name = Mapping.REST
                 # A loop that replaces every entry looks the same as one that adds entries.
                 old = target.cells.get(name)
-                replaced = old is None or any(map(run.keras.is_tensor, value.items))
-                value = join([unknown() if replaced or old is None else old, value])
+                if old is None or any(map(run.keras.is_tensor, value.items)):
+                    old = unknown()
+                value = join([old, value])
             run.state.write(target.cells, name, value)
         elif isinstance(target, Seq):
             elements, position = target.exactly(), key.literal()

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from precision_lint.analysis import definitions
+from precision_lint.analysis import definitions, scopes
 from precision_lint.analysis.bindings import effect_of, locate
 from precision_lint.analysis.facts import Reference
 from precision_lint.analysis.modules import Site
@@ -28,8 +28,7 @@ def statement(run: Run, node: ast.Import | ast.ImportFrom, frame: Frame) -> bool
     if effect.star is not None:
         frame.stars = (effect.star, *frame.stars)
     for name, value in effect.bindings:
-        owner = frame.declared.get(name, frame) if frame.declared else frame
-        run.state.write(owner.cells, name, value)
+        scopes.bind(run, name, value, frame)
     if effect.outside and run.trial is None:
         dormant_fallback = NEVER in run.state.path and frame.function is None
         if not dormant_fallback:
@@ -100,7 +99,7 @@ def member(run: Run, module: ProjectModule, name: str, site: Site) -> Value | No
         frame = globals_of(run, module.path)
     if frame is not None:
         value = frame.cells.get(name)
-        if value is not None and (value.items != [Deferred(module, name)]):
+        if value is not None and value.items != [Deferred(module, name)]:
             return resolved(run, value.given(run.state.path), site)
     if inner is not None:
         return one(ProjectModule(inner))

@@ -121,6 +121,11 @@ class Class:
             order = [known for known in order if known not in inherited] + inherited
         self.order: list[object] = order
 
+    @property
+    def lineage(self) -> list[Class]:
+        """This class and those of its ancestors that the project defines."""
+        return [cls for cls in self.order if isinstance(cls, Class)]
+
     def find(self, name: str, after: Class | None = None) -> Value | None:
         """Look a name up in the classes of the project, in method resolution order."""
         start = self.order.index(after) + 1 if after in self.order else 0

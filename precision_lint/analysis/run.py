@@ -13,7 +13,7 @@ from precision_lint.analysis.facts import Episode, Event, Facts
 from precision_lint.analysis.modules import Module, Site
 from precision_lint.analysis.objects import Api, Args, Deferred, Frame, Function, Instance
 from precision_lint.analysis.state import Cells, State
-from precision_lint.analysis.values import EMPTY, Unknown, Value, one, unknown
+from precision_lint.analysis.values import Unknown, Value, one, unknown
 from precision_lint.keras.semantics import Keras
 
 _Event = TypeVar("_Event", bound=Event)
@@ -74,10 +74,10 @@ class Run:
         return True
 
     def call(self, callee: Value, args: Args, site: Site) -> Value:
-        if len(callee.options) > 1 or (callee.options and callee.options[0][1]):
+        if len(callee.options) != 1 or callee.options[0][1]:
             return self.each(callee, lambda item: calls.call(self, item, args, site))
         path = self.state.path
-        result = calls.call(self, callee.options[0][0], args, site) if callee.options else EMPTY
+        result = calls.call(self, callee.options[0][0], args, site)
         self.state.path = path
         return result if result.options else unknown()
 

@@ -71,7 +71,8 @@ def lint(
     for task in _tasks(project, selected, digests, context):
         known = cache.result(task.key)
         if known is None or (fix and any(found.fix for found in known)):
-            tasks.append(task._replace(footprints=footprints if task.group else None))
+            own = {path: footprints[path] for path in task.group or () if path in footprints}
+            tasks.append(task._replace(footprints=own))
         else:
             outcome.diagnostics.extend(known)
     sizes = {task.key: len(task.selected) for task in tasks}
@@ -149,8 +150,7 @@ def _result(
 
     project.release()
     interpreter.collect_if_due()
-    known = task.footprints or {}
-    project.footprints = {path: known[path] for path in task.group if path in known}
+    project.footprints = task.footprints or {}
     outcome = group.lint(project, task.group, frozenset(task.selected), pool, fix)
     return outcome, project.footprints
 

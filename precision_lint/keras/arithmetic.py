@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from precision_lint.analysis.run import Run
 
 
-def joined(run: Run, api: Api, name: str, args: Args, site: Site) -> Value:
+def joined(run: Run, api: Api, args: Args, site: Site) -> Value:
     given = args.first("values", "xs", "tensors", "inputs", "x")
     elements = (seq.exactly() if (seq := given.only(Seq)) else None) or ()
     listed = argument_node(site, 0, "values", "xs", "tensors", "inputs", "x")

@@ -68,7 +68,7 @@ def flowing(value: Value) -> Value:
 
 def carried(values: Sequence[Value], *, manual: bool = False) -> Value | None:
     """The result of computing something from losses or gradients, if there are any."""
-    found = [flows for value in values if _may_flow(value) and (flows := flowing(value)).options]
+    found = [flows for value in values if (flows := flowing(value)).options]
     if not found:
         return None
     manual = manual or len({flow.kind for flows in found for flow in flows_of(flows)}) > 1

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from precision_lint.analysis.facts import Call
 from precision_lint.analysis.modules import Site
-from precision_lint.analysis.objects import Args, Bound, Class, Function, Instance, Method, Seq
+from precision_lint.analysis.objects import Args, Bound, Function, Instance, Method, Seq
 from precision_lint.analysis.values import NONE, Const, Unknown, Value, const, either, one, unknown
 from precision_lint.keras import applying, layers, optimizers, policies
 from precision_lint.keras.gradients import tensors_in
@@ -110,8 +110,9 @@ def _auto_wrapped(run: Run, optimizer: Value, policy: Value, call: Call | None) 
 
 def _may_be_half(run: Run, layer: Layer) -> bool:
     """A model also counts if some layer was given a half policy of its own."""
-    parts = [part for part in run.episode.layers if "dtype" in part.args.keywords]
-    candidates = [layer, *parts] if layer.is_model else [layer]
+    candidates = [layer]
+    if layer.is_model:
+        candidates += [part for part in run.episode.layers if "dtype" in part.args.keywords]
     return any(policy.is_half for part in candidates for policy in part.policy.of(Policy))
 
 
@@ -136,9 +137,7 @@ def _call_back(run: Run, model: Unknown, args: Args, site: Site) -> None:
     listed = (args.get(5, "callbacks") or NONE).of(Seq)
     given = [item for seq in listed for value in seq.contents() for item in value.of(Instance)]
     for callback in dict.fromkeys(given):
-        classes = (
-            [cls for cls in callback.cls.order if isinstance(cls, Class)] if callback.cls else []
-        )
+        classes = callback.cls.lineage if callback.cls else []
         hooks = [str(name) for cls in classes for name in cls.cells if str(name).startswith("on_")]
         with run.state.undone():
             run.state.write(callback.cells, "model", one(model))

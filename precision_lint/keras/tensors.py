@@ -79,7 +79,7 @@ def call(run: Run, api: Api, args: Args, site: Site) -> Value | None:
             run, operations.ALIASES.get(name, name), operands, site, args, promotes
         )
     if name in operations.JOINING:
-        return arithmetic.joined(run, api, name, args, site)
+        return arithmetic.joined(run, api, args, site)
     if name in operations.KEEPING or name in operations.MAPPING:
         return _map(run, api, name, args, site)
     if name in operations.NO_DATA:

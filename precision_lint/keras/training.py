@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from precision_lint.analysis.facts import Call, Facts, by_site
@@ -48,40 +48,45 @@ def steps(apply: Call, *, dormant: bool = False) -> list[Step]:
     return found
 
 
-def never_scaled(facts: Facts) -> Iterator[tuple[Call, Step]]:
-    """Where an optimizer that scales is given gradients that no path has scaled."""
+def _where_always(facts: Facts, holds: Callable[[Step], bool]) -> Iterator[tuple[Call, Step]]:
+    """The steps of each `apply_gradients` at which something holds on every visit and path."""
     for visits in by_site(facts.calls(gradients.APPLY)).values():
         every = [(apply, step) for apply in visits for step in steps(apply)]
-        if all(step.untouched_by_scale for _, step in every):
-            for apply, step in every:
-                if step.scales and not _scale_is_one(step.optimizer):
-                    yield apply, step
+        if all(holds(step) for _, step in every):
+            yield from every
+
+
+def never_scaled(facts: Facts) -> Iterator[tuple[Call, Step]]:
+    """Where an optimizer that scales is given gradients that no path has scaled."""
+    for apply, step in _where_always(facts, lambda step: step.untouched_by_scale):
+        if step.scales and not _scale_is_one(step.optimizer):
+            yield apply, step
 
 
 def unseen_wrappers(facts: Facts) -> Iterator[tuple[Call, Call]]:
     """Where an unknown optimizer takes an unscaled step, in a run whose wrapper takes none."""
+
+    def unknown_and_unscaled(step: Step) -> bool:
+        return step.optimizer is None and step.untouched_by_scale and not step.flow.manual
+
     trained = facts.calls("compile", gradients.APPLY, "minimize")
     in_use = {o.made.site for c in trained for o in c.scalers.of(Optimizer) if o.made is not None}
-    for visits in by_site(facts.calls(gradients.APPLY)).values():
-        every = [(apply, step) for apply in visits for step in steps(apply)]
-        if all(
-            s.optimizer is None and s.untouched_by_scale and not s.flow.manual for _, s in every
-        ):
-            for apply, step in every:
-                for made in apply.episode.calls(symbols.WRAPPER):
-                    earlier = made.order < apply.order and possible(made.condition, step.condition)
-                    if earlier and made.site not in in_use:
-                        yield apply, made
+    for apply, step in _where_always(facts, unknown_and_unscaled):
+        for made in apply.episode.calls(symbols.WRAPPER):
+            earlier = made.order < apply.order and possible(made.condition, step.condition)
+            if earlier and made.site not in in_use:
+                yield apply, made
 
 
 def scaled_and_back(facts: Facts) -> Iterator[tuple[Call, Step]]:
     """Where an optimizer that scales is given gradients that were scaled and unscaled by hand."""
-    for visits in by_site(facts.calls(gradients.APPLY)).values():
-        every = [(apply, step) for apply in visits for step in steps(apply)]
-        if all(s.untouched_by_scale or (s.by_hand and not s.flow.power) for _, s in every):
-            for apply, step in every:
-                if step.by_hand and step.scales and not _scale_is_one(step.optimizer):
-                    yield apply, step
+
+    def true_gradients(step: Step) -> bool:
+        return step.untouched_by_scale or (step.by_hand and not step.flow.power)
+
+    for apply, step in _where_always(facts, true_gradients):
+        if step.by_hand and step.scales and not _scale_is_one(step.optimizer):
+            yield apply, step
 
 
 def _scale_is_one(optimizer: Optimizer | None) -> bool:
