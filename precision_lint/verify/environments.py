@@ -30,21 +30,29 @@ _CPU = (
     "tensorflow-cpu" if (sys.platform, platform.machine()) == ("linux", "x86_64") else "tensorflow"
 )
 _NEW = ("3.12", "3.11", "3.13", "3.10")
+# Every requirement has an upper bound: the newest release that the tests have run on.
+_KERAS = ("keras>=3,<3.17", "numpy<2.6", "ml-dtypes<0.8", "h5py<3.17")
 TF23 = Recipe(
     "tensorflow-2.3",
     ("3.8",),
-    (f"{_CPU}==2.3.4", "protobuf<3.20", "setuptools"),
+    (f"{_CPU}==2.3.4", "protobuf<3.20", "numpy<1.19", "setuptools<76"),
     "PRECISION_LINT_TF23_PYTHON",
 )
 TF28 = Recipe(
     "tensorflow-2.8",
     ("3.10", "3.9", "3.8"),
-    (f"{_CPU}==2.8.4", "protobuf<3.20", "numpy<1.24", "setuptools"),
+    (f"{_CPU}==2.8.4", "protobuf<3.20", "numpy<1.24", "setuptools<85"),
     "PRECISION_LINT_TF28_PYTHON",
 )
 # tf-keras requires the `tensorflow` wheel of its own version.
-CURRENT = Recipe("tensorflow", _NEW, ("tensorflow>=2.16", "tf-keras"), "PRECISION_LINT_TF_PYTHON")
-JAX = Recipe("jax", _NEW, ("keras>=3", "jax"), "PRECISION_LINT_JAX_PYTHON")
+CURRENT = Recipe(
+    "tensorflow",
+    _NEW,
+    ("tensorflow>=2.16,<2.23", "tf-keras<2.23", "protobuf<8", *_KERAS),
+    "PRECISION_LINT_TF_PYTHON",
+)
+# Keras imports `jax.experimental.sparse`, which needs SciPy, and neither of them requires it.
+JAX = Recipe("jax", _NEW, ("jax<0.13", "scipy<1.19", *_KERAS), "PRECISION_LINT_JAX_PYTHON")
 _ACCELERATED = {
     (CURRENT, "gpu"): "tensorflow[and-cuda]",
     (JAX, "gpu"): "jax[cuda12]",

@@ -5,6 +5,7 @@ import sys
 import zipfile
 
 import pytest
+from packaging.requirements import Requirement
 
 from precision_lint.verify import environments, pythons
 from precision_lint.verify.environments import TF23, TF28, Recipe
@@ -31,6 +32,12 @@ VERSION = f"{sys.version_info.major}.{sys.version_info.minor}"
 def test_the_pin_chooses_the_old_tensorflow(tmp_path, name, content, first):
     (tmp_path / name).write_text(content)
     assert environments.legacy_recipes(tmp_path)[0] == first
+
+
+@pytest.mark.parametrize("recipe", [TF23, TF28, environments.CURRENT, environments.JAX])
+def test_no_new_release_can_enter_an_environment(recipe):
+    unbounded = [r for r in recipe.requirements if "9999" in Requirement(r).specifier]
+    assert unbounded == []
 
 
 def test_pyenv_versions_are_found_and_shims_and_impostors_are_not(tmp_path, monkeypatch):
