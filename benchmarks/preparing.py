@@ -9,8 +9,8 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from precision_lint.verify import environments
-from precision_lint.verify.environments import Recipe
+from precision_lint.runtime import environments
+from precision_lint.runtime.environments import Recipe
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 SMALL, LARGE = "tf-models-official==2.3.0", "tf-models-official==2.16.0"

@@ -6,9 +6,9 @@ from precision_lint.analysis.modules import Site
 from precision_lint.editing import spelling, style
 from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
+from precision_lint.engine.registry import mends
 from precision_lint.findings import Finding, NoFix
 from precision_lint.keras import numerics
-from precision_lint.registry import mends
 
 
 @mends("PRC204")

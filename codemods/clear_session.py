@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from precision_lint.editing import spelling
 from precision_lint.editing.draft import Draft
+from precision_lint.engine.registry import mends
 from precision_lint.findings import Finding
-from precision_lint.registry import mends
 
 
 @mends("PRC123")

@@ -10,10 +10,10 @@ from precision_lint.analysis.modules import Site
 from precision_lint.editing import spelling, style
 from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
+from precision_lint.engine.registry import mends
 from precision_lint.findings import Finding, NoFix
 from precision_lint.keras import words
 from precision_lint.keras.objects import Head, Layer
-from precision_lint.registry import mends
 
 
 def _pin(draft: Draft, layer: Layer) -> None:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from precision_lint.analysis.facts import Call
 from precision_lint.editing import spelling, style
 from precision_lint.editing.draft import Draft
+from precision_lint.engine.registry import mends
 from precision_lint.findings import Finding, NoFix
 from precision_lint.keras import queries, symbols
 from precision_lint.keras.legacy import Use
-from precision_lint.registry import mends
 
 from ._names import respell
 from .loss_scale_optimizer import convert

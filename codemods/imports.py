@@ -9,10 +9,10 @@ from precision_lint.analysis.facts import Reference
 from precision_lint.analysis.modules import Site, Span
 from precision_lint.editing import style
 from precision_lint.editing.draft import Draft
+from precision_lint.engine.registry import mends
 from precision_lint.findings import Finding, NoFix
 from precision_lint.keras import symbols
 from precision_lint.keras.legacy import Use
-from precision_lint.registry import mends
 
 from ._names import new_binding, new_path, require_in_sight, require_public_layers, respell
 

@@ -13,10 +13,10 @@ from precision_lint.editing import helpers, spelling, style
 from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
 from precision_lint.editing.helpers import Helper
+from precision_lint.engine.registry import mends
 from precision_lint.findings import Finding, NoFix
 from precision_lint.keras import gradients, training, vocabulary
 from precision_lint.keras.objects import Optimizer
-from precision_lint.registry import mends
 
 from . import _gradients
 

@@ -13,11 +13,11 @@ from precision_lint.editing.arguments import Argument, Arguments
 from precision_lint.editing.draft import Draft
 from precision_lint.editing.helpers import Helper
 from precision_lint.editing.rewrites import Piece
+from precision_lint.engine.registry import mends
 from precision_lint.findings import Finding, NoFix
 from precision_lint.keras import gradients, legacy, queries, training
 from precision_lint.keras.legacy import Use
 from precision_lint.keras.objects import Optimizer
-from precision_lint.registry import mends
 
 from . import _gradients, _scales
 from ._compile import follow_fixed_scale, optimizer_call, widen_check

@@ -9,9 +9,9 @@ from precision_lint.analysis.modules import Site
 from precision_lint.editing import spelling
 from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
+from precision_lint.engine.registry import mends
 from precision_lint.findings import Finding, NoFix
 from precision_lint.keras import vocabulary
-from precision_lint.registry import mends
 
 _BOTH_RATES = "both `lr` and `learning_rate` are given; keep the value of `lr`, which won"
 _RATE_USERS = re.compile(

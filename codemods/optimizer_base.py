@@ -7,9 +7,9 @@ import re
 from precision_lint.analysis.facts import Call
 from precision_lint.editing import spelling, style
 from precision_lint.editing.draft import Draft
+from precision_lint.engine.registry import mends
 from precision_lint.findings import Finding, NoFix
 from precision_lint.keras import symbols
-from precision_lint.registry import mends
 
 
 @mends("PRC130")

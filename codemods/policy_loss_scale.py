@@ -17,10 +17,10 @@ from precision_lint.editing import helpers, spelling, style
 from precision_lint.editing.arguments import Argument, Arguments
 from precision_lint.editing.draft import Draft
 from precision_lint.editing.helpers import Helper
+from precision_lint.engine.registry import mends
 from precision_lint.findings import Finding
 from precision_lint.keras import policies, vocabulary
 from precision_lint.keras.objects import Layer, Optimizer, Policy
-from precision_lint.registry import mends
 
 from . import _scales
 from ._compile import (

@@ -7,9 +7,9 @@ import ast
 from precision_lint.analysis.modules import Site
 from precision_lint.editing import spelling, style
 from precision_lint.editing.draft import Draft
+from precision_lint.engine.registry import mends
 from precision_lint.findings import Finding, NoFix
 from precision_lint.keras import configs, vocabulary
-from precision_lint.registry import mends
 
 from ._scales import only_assignment
 

@@ -6,10 +6,10 @@ from precision_lint.editing import helpers, style
 from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
 from precision_lint.editing.helpers import Helper
+from precision_lint.engine.registry import mends
 from precision_lint.findings import Finding
 from precision_lint.keras import legacy, symbols
 from precision_lint.keras.legacy import Use
-from precision_lint.registry import mends
 
 from ._names import replace_name
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from precision_lint.editing.draft import Draft
+from precision_lint.engine.registry import mends
 from precision_lint.findings import Finding, NoFix
 from precision_lint.keras import symbols
 from precision_lint.keras.legacy import Use
 from precision_lint.keras.objects import Policy
-from precision_lint.registry import mends
 
 from ._names import require_in_sight, respell
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 
-from precision_lint import registry
-from precision_lint.registry import Rule
+from precision_lint.engine import registry
+from precision_lint.engine.registry import Rule
 
 PAGE = Path(__file__).with_name("rules.md")
 FAMILIES = {

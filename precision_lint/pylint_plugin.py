@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING
 
 from pylint.checkers import BaseChecker
 
-from precision_lint import baseline, config, projects, registry, selection
-from precision_lint.diagnostics import Diagnostic
-from precision_lint.engine import run as engine
+from precision_lint.config import baseline, discovery, projects, selection, table
+from precision_lint.config.settings import Settings
+from precision_lint.engine import linting, registry
 from precision_lint.report.base import Report, printable
-from precision_lint.settings import Settings
-from precision_lint.source import discovery
+from precision_lint.source.diagnostics import Diagnostic
 
 if TYPE_CHECKING:
     from astroid.nodes import Module  # type: ignore[import-untyped]
@@ -83,15 +82,17 @@ class PrecisionChecker(BaseChecker):
         errors: list[str] = []
         files = [file for file in named if file not in self._findings and file != path] + [path]
         self._findings |= {file: [] for file in files}
-        flags = config.Flags(jobs=None if self.linter.config.jobs == 1 else 1)
-        for settings, included, known in projects.grouped(files, named, flags, errors):
-            outcome = engine.run(included, self._with_enabled(settings), contents=contents)
+        flags = table.Flags(jobs=None if self.linter.config.jobs == 1 else 1)
+        for settings, included, known in projects.grouped(
+            files, named, flags, registry.CATALOGUE, errors
+        ):
+            outcome = linting.run(included, self._with_enabled(settings), contents=contents)
             errors += outcome.errors
             diagnostics = outcome.diagnostics
             try:
                 if known:
                     diagnostics = baseline.new_findings(known, diagnostics, outcome.documents)
-            except config.ConfigError as error:
+            except table.ConfigError as error:
                 errors.append(str(error))
             for found in diagnostics:
                 if found.code != selection.SYNTAX_ERROR:
@@ -110,8 +111,8 @@ class PrecisionChecker(BaseChecker):
         ]
         if not extra:
             return settings
-        base = selection.resolve(settings.select, settings.ignore)
-        codes = base | selection.resolve(None, settings.ignore, base=extra)
+        base = registry.CATALOGUE.resolve(settings.select, settings.ignore)
+        codes = base | registry.CATALOGUE.resolve(None, settings.ignore, base=extra)
         return settings._replace(select=tuple(sorted(codes)), ignore=())
 
 

@@ -3,10 +3,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from precision_lint.analysis.facts import Facts
+from precision_lint.engine.registry import rule
 from precision_lint.findings import Finding
 from precision_lint.keras import queries
 from precision_lint.keras.objects import Policy
-from precision_lint.registry import rule
 
 
 @rule("PRC123", "clear-session-resets-policy", targets=("keras3",))

@@ -3,9 +3,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from precision_lint.analysis.facts import Facts
+from precision_lint.engine.registry import rule
 from precision_lint.findings import Finding
 from precision_lint.keras import numerics, queries
-from precision_lint.registry import rule
 
 
 @rule("PRC202", "constant-overflow")

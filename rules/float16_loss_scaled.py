@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from precision_lint.analysis.facts import Facts
 from precision_lint.analysis.values import possible
+from precision_lint.engine.registry import rule
 from precision_lint.findings import Finding
 from precision_lint.keras import gradients, queries
 from precision_lint.keras.objects import Tensor
-from precision_lint.registry import rule
 
 
 @rule("PRC208", "float16-loss-scaled")

@@ -3,9 +3,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from precision_lint.analysis.facts import Call, Facts
+from precision_lint.engine.registry import rule
 from precision_lint.findings import Finding
 from precision_lint.keras import gradients, training
-from precision_lint.registry import rule
 
 _AGAIN = "these gradients were unscaled by hand, and Keras 3 unscales them again"
 

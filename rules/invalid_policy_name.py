@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 
 from precision_lint.analysis.facts import Facts
+from precision_lint.engine.registry import rule
 from precision_lint.findings import Finding
 from precision_lint.keras import queries, vocabulary
-from precision_lint.registry import rule
 
 
 @rule("PRC403", "invalid-policy-name")

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from precision_lint.analysis.facts import Facts
 from precision_lint.analysis.values import Const
+from precision_lint.engine.registry import rule
 from precision_lint.findings import Finding
 from precision_lint.keras import symbols
-from precision_lint.registry import rule
 
 
 @rule("PRC124", "keras2-wrapper-arguments", targets=("keras3",))

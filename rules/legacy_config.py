@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from precision_lint.analysis.facts import Facts
 from precision_lint.analysis.modules import Site
+from precision_lint.engine.registry import rule
 from precision_lint.findings import Finding
 from precision_lint.keras import configs
-from precision_lint.registry import rule
 
 
 @rule("PRC114", "legacy-config")

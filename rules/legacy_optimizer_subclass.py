@@ -4,10 +4,10 @@ import ast
 from collections.abc import Iterator
 
 from precision_lint.analysis.facts import Facts
+from precision_lint.engine.registry import rule
 from precision_lint.findings import Finding
 from precision_lint.keras import queries, vocabulary
 from precision_lint.keras.objects import Optimizer
-from precision_lint.registry import rule
 
 
 @rule("PRC130", "legacy-optimizer-subclass")

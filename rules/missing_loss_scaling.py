@@ -3,10 +3,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from precision_lint.analysis.facts import Call, Facts, by_site
+from precision_lint.engine.registry import rule
 from precision_lint.findings import Finding
 from precision_lint.keras import gradients, queries, training
 from precision_lint.keras.objects import Tape
-from precision_lint.registry import rule
 
 
 @rule("PRC301", "missing-loss-scaling")

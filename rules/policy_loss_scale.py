@@ -3,9 +3,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from precision_lint.analysis.facts import Facts, by_site
+from precision_lint.engine.registry import rule
 from precision_lint.findings import Finding
 from precision_lint.keras import legacy, symbols
-from precision_lint.registry import rule
 
 
 @rule("PRC104", "policy-loss-scale")

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from precision_lint.analysis.facts import Call, Facts
 from precision_lint.analysis.objects import Mapping
 from precision_lint.analysis.values import Condition, Const
+from precision_lint.engine.registry import rule
 from precision_lint.findings import Finding
 from precision_lint.keras import queries, symbols
-from precision_lint.registry import rule
 
 
 @rule("PRC407", "policy-with-graph-rewrite")

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from precision_lint.analysis.facts import Facts, Operation
 from precision_lint.analysis.objects import Seq
 from precision_lint.analysis.values import NONE
+from precision_lint.engine.registry import rule
 from precision_lint.findings import Finding
 from precision_lint.keras import numerics, operations, queries
-from precision_lint.registry import rule
 
 
 @rule("PRC206", "reduction-overflow", default=False)

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from precision_lint.analysis.facts import Access, Facts, by_site
 from precision_lint.analysis.values import Unknown
+from precision_lint.engine.registry import rule
 from precision_lint.findings import Finding
 from precision_lint.keras import queries, vocabulary
 from precision_lint.keras.objects import Layer, Policy
-from precision_lint.registry import rule
 
 
 @rule("PRC111", "removed-attribute")

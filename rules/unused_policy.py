@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from precision_lint.analysis.facts import Facts, by_site
 from precision_lint.analysis.modules import Site
+from precision_lint.engine.registry import rule
 from precision_lint.findings import Finding
 from precision_lint.keras import queries, symbols
 from precision_lint.keras.objects import Policy
-from precision_lint.registry import rule
 
 
 @rule("PRC402", "unused-policy")

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from scratch import REPOSITORY, project
 
-from precision_lint.diagnostics import Diagnostic
-from precision_lint.engine.run import run
-from precision_lint.settings import Settings, Target
+from precision_lint.config.settings import Settings, Target
+from precision_lint.engine.linting import run
+from precision_lint.source.diagnostics import Diagnostic
 
 FIXTURES = REPOSITORY / "tests" / "fixtures"
 TARGETS: tuple[Target, ...] = ("keras2", "keras3")

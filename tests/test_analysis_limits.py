@@ -3,8 +3,8 @@
 import pytest
 from scratch import project
 
-from precision_lint.engine.run import run
-from precision_lint.settings import Settings
+from precision_lint.config.settings import Settings
+from precision_lint.engine.linting import run
 
 BRANCHES = 40
 

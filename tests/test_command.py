@@ -27,7 +27,8 @@ from scratch import (
     project,
 )
 
-from precision_lint import __version__, registry
+from precision_lint import __version__
+from precision_lint.engine import registry
 
 
 def test_check_then_diff_then_fix(tmp_path: Path) -> None:
@@ -224,5 +225,5 @@ def test_an_unrelated_file_imports_nothing_heavy(tmp_path: Path) -> None:
     project(tmp_path, {"a.py": "print(1)\n", ".gitignore": "build/\n"})
     result = execute([sys.executable, "-X", "importtime", "-m", "precision_lint", "a.py"], tmp_path)
     imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
-    assert result.returncode == 0 and "precision_lint.engine.run" in imported
-    assert imported.isdisjoint({"libcst", "typer", "rich", "pathspec", "packaging", "yaml"})
+    assert result.returncode == 0 and "precision_lint.engine.linting" in imported
+    assert imported.isdisjoint({"libcst", "rich", "pathspec", "packaging", "yaml"})

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import json
 from pathlib import Path
 
 import pytest
-from scratch import project
+from scratch import GOVERNED, LEGACY, lint, project
 
-from precision_lint import config
-from precision_lint.config import ConfigError, Flags
-from precision_lint.selection import Selection
+from precision_lint.config import table as config
+from precision_lint.config.selection import Selection
+from precision_lint.config.table import ConfigError, Flags
+from precision_lint.engine.registry import CATALOGUE
 
 CODES = ("PRC001", "PRC002", "PRC101", "PRC102", "PRC201")
 
 
 def enabled(root: Path, table: str, flags: Flags, name: str = "a.py") -> str:
-    selection = Selection(config.merged(root, config.nearest(project(root, {}, table)), flags))
+    found = config.nearest(project(root, {}, table), CATALOGUE)
+    selection = Selection(config.merged(root, found, flags, CATALOGUE), CATALOGUE)
     return " ".join(code[3:] for code in CODES if selection.enabled(code, root / name))
 
 
@@ -65,17 +68,49 @@ def test_per_file_ignores(tmp_path: Path) -> None:
 )
 def test_a_mistake_is_named(tmp_path: Path, table: str, message: str) -> None:
     with pytest.raises(ConfigError, match=rf"pyproject\.toml: .*{message}"):
-        config.nearest(project(tmp_path, {}, table))
+        config.nearest(project(tmp_path, {}, table), CATALOGUE)
 
 
 def test_flags_override_the_table(tmp_path: Path) -> None:
-    table = config.nearest(project(tmp_path, {}, 'target = "keras3"\nunsafe-fixes = true'))
-    settings = config.merged(tmp_path, table, Flags())
+    table = config.nearest(
+        project(tmp_path, {}, 'target = "keras3"\nunsafe-fixes = true'), CATALOGUE
+    )
+    settings = config.merged(tmp_path, table, Flags(), CATALOGUE)
     assert (settings.target, settings.unsafe_fixes) == ("keras3", True)
-    settings = config.merged(tmp_path, table, Flags(target="keras2", unsafe_fixes=False))
+    settings = config.merged(tmp_path, table, Flags(target="keras2", unsafe_fixes=False), CATALOGUE)
     assert (settings.target, settings.unsafe_fixes) == ("keras2", False)
 
 
 def test_the_search_ends_at_the_repository(tmp_path: Path) -> None:
     project(tmp_path, {"clone/.git/HEAD": ""}, 'target = "keras3"')
-    assert config.nearest(tmp_path / "clone").target is None
+    assert config.nearest(tmp_path / "clone", CATALOGUE).target is None
+
+
+def test_flags_stand_in_for_settings(tmp_path: Path) -> None:
+    project(tmp_path, {"lib/network.py": GOVERNED["network.py"], "old/a.py": LEGACY})
+
+    def codes(*flags: str) -> list[str]:
+        report = lint(tmp_path, "--output-format=json", *flags).stdout
+        return [found["code"] for found in json.loads(report)]
+
+    assert codes() == ["PRC102"]
+    assert codes("--assume-policy", "mixed_bfloat16") == ["PRC201", "PRC102"]
+    assert codes("--exclude", "old") == codes("--exclude", "./old/a.py") == []
+    (tmp_path / "ci.toml").write_text('assume-policy = "mixed_float16"\nexclude = ["old/*"]')
+    (tmp_path / "tool.toml").write_text('[tool.precision-lint]\nignore = ["PRC1"]')
+    assert codes("--config", "ci.toml") == ["PRC201"]
+    assert codes("--config", "tool.toml") == []
+
+
+@pytest.mark.parametrize(
+    ("flags", "error"),
+    [
+        (["--config", "absent.toml"], "absent.toml: cannot read it"),
+        (["--config", "other.toml"], "other.toml: it has no `[tool.precision-lint]` table"),
+        (["--config", "a.py"], "a.py: not valid TOML"),
+        (["--assume-policy", "fp16"], "use one of mixed_float16"),
+    ],
+)
+def test_a_bad_flag_is_an_error(tmp_path: Path, flags: list[str], error: str) -> None:
+    result = lint(project(tmp_path, {"a.py": LEGACY, "other.toml": "[tool.ruff]"}), *flags)
+    assert result.returncode == 2 and error in result.stderr

@@ -7,14 +7,15 @@ from pathlib import Path
 import pytest
 from scratch import project
 
-from precision_lint.config import Flags
-from precision_lint.projects import Project, discover
-from precision_lint.source.discovery import project_files
+from precision_lint.config.discovery import project_files
+from precision_lint.config.projects import Project, discover
+from precision_lint.config.table import Flags
+from precision_lint.engine.registry import CATALOGUE
 
 
 def found(*paths: Path) -> list[Project]:
     errors: list[str] = []
-    projects = discover(paths, Flags(), errors)
+    projects = discover(paths, Flags(), CATALOGUE, errors)
     assert errors == []
     return projects
 
@@ -77,5 +78,5 @@ def test_links_count_once_and_cannot_loop(tmp_path: Path) -> None:
     (tmp_path / "dangling.py").symlink_to("gone.py")
     assert found(tmp_path, tmp_path / "loop/link.py")[0].files == [tmp_path / "a.py"]
     errors: list[str] = []
-    assert discover([tmp_path / "dangling.py"], Flags(), errors) == []
+    assert discover([tmp_path / "dangling.py"], Flags(), CATALOGUE, errors) == []
     assert errors == [f"{tmp_path / 'dangling.py'}: the link to gone.py leads nowhere"]

@@ -12,8 +12,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from precision_lint.diagnostics import Location
 from precision_lint.source import parsing
+from precision_lint.source.diagnostics import Location
 from precision_lint.source.document import Document, Edit, SourceError, load
 
 

@@ -11,14 +11,13 @@ import pytest
 from fixture_support import TARGETS, Linted, lint_files, lint_folder
 from scratch import GOVERNED, LEGACY, MIGRATED, SPLIT, fixture_cases, lint, project
 
-from precision_lint import registry
 from precision_lint.analysis import project as index
 from precision_lint.analysis.facts import Facts
 from precision_lint.analysis.summary import Summary, summarize
+from precision_lint.config.settings import Target
 from precision_lint.editing.draft import Draft
-from precision_lint.engine import cache, group, run, scheduling
+from precision_lint.engine import cache, group, linting, registry, scheduling
 from precision_lint.findings import Finding
-from precision_lint.settings import Target
 
 CASES = fixture_cases()
 
@@ -97,7 +96,7 @@ def read_everything(monkeypatch: pytest.MonkeyPatch) -> None:
     def loud(data: bytes) -> Summary:
         return summarize(data)._replace(precision=True, framework=True)
 
-    monkeypatch.setattr(run, "_is_unrelated", lambda path, data: False)
+    monkeypatch.setattr(linting, "_is_unrelated", lambda path, data: False)
     monkeypatch.setattr(scheduling, "summarize", loud)
     monkeypatch.setattr(index, "summarize", loud)
     monkeypatch.setattr(index.Project, "roots", lambda self, files, _: self.warmth.roots(files))

@@ -27,8 +27,8 @@ from fixture_support import FIXTURES, TARGETS, Linted, lint_files, stored_fix
 from scratch import fixture_cases
 from verify.verify_support import assert_equivalent, verify_folder
 
-from precision_lint import registry
-from precision_lint.settings import Target
+from precision_lint.config.settings import Target
+from precision_lint.engine import registry
 
 CASES = fixture_cases()
 RULES = {rule.name: rule for rule in registry.rules().values()}

@@ -14,7 +14,7 @@ import pytest
 import yaml
 from scratch import LEGACY, REPOSITORY, execute, lint, project
 
-from precision_lint.config import Config
+from precision_lint.config.table import Config
 
 PAGES = (
     "command-line.md",

@@ -11,7 +11,7 @@ from typing import Any
 import pytest
 from scratch import notebook
 
-from precision_lint.diagnostics import Location
+from precision_lint.source.diagnostics import Location
 from precision_lint.source.document import Document, Edit, SourceError, load
 
 

@@ -26,7 +26,7 @@ from scratch import (
     project,
 )
 
-from precision_lint import registry
+from precision_lint.engine import registry
 
 pytestmark = pytest.mark.xdist_group("pre-commit")
 

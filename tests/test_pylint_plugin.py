@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from scratch import GOVERNED, LEGACY, execute, project
 
-from precision_lint import registry
+from precision_lint.engine import registry
 from precision_lint.pylint_plugin import message_id
 
 PLUGIN = "--load-plugins=precision_lint.pylint_plugin"
@@ -78,7 +78,7 @@ def test_the_engine_runs_once_for_a_project(tmp_path: Path) -> None:
         "with cProfile.Profile() as profile:\n"
         f"    Run(['{PLUGIN}', '--persistent=n', '-d', 'all', '-e', '{NAME}', '.'], exit=False)\n"
         "print([calls[1] for (file, _, name), calls in pstats.Stats(profile).stats.items()\n"
-        "       if name == 'run' and file.endswith('engine/run.py')])"
+        "       if name == 'run' and file.endswith('engine/linting.py')])"
     )
     project(tmp_path, {"__init__.py": "", "a.py": LEGACY, "b.py": LEGACY, "c.py": LEGACY})
     output = execute([sys.executable, "-c", script], tmp_path).stdout

@@ -13,12 +13,11 @@ import jsonschema  # type: ignore[import-untyped]
 import pytest
 from scratch import git, notebook, project
 
-from precision_lint.diagnostics import Diagnostic, Location, Related, Replacement, Suggestion
-from precision_lint.engine.outcome import Change
 from precision_lint.report import concise, diff, github, sarif, statistics, text
 from precision_lint.report import json as json_format
 from precision_lint.report.base import Report
-from precision_lint.source.document import load
+from precision_lint.source.diagnostics import Diagnostic, Location, Related, Replacement, Suggestion
+from precision_lint.source.document import Change, load
 
 ROOT = Path("/project")
 HOSTILE = "::error::100%,\n\x1b[31m[red]<b>{0}[a](1)\u202e"

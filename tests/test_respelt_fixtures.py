@@ -15,9 +15,10 @@ from hypothesis import strategies as st
 from respelling import Style, code_tokens, respell
 from scratch import fixture_cases, project
 
-from precision_lint import config
-from precision_lint.engine.run import run
-from precision_lint.settings import Target
+from precision_lint.config import table as config
+from precision_lint.config.settings import Target
+from precision_lint.engine.linting import run
+from precision_lint.engine.registry import CATALOGUE
 from precision_lint.source.document import Document, SourceError, load
 from precision_lint.source.lexer import tokens
 from precision_lint.source.lines import line_starts
@@ -54,7 +55,7 @@ def outcome(files: dict[str, bytes], target: Target) -> tuple[list[object], dict
     with tempfile.TemporaryDirectory() as folder:
         root = project(Path(folder).resolve(), files)
         flags = config.Flags(target=target, unsafe_fixes=True, cache=False, jobs=1)
-        chosen = config.merged(root, config.nearest(root), flags)
+        chosen = config.merged(root, config.nearest(root, CATALOGUE), flags, CATALOGUE)
         paths = [root / name for name in files if is_module(name)]
         checked, fixed = run(paths, chosen), run(paths, chosen, fix=True)
     assert checked.errors == fixed.errors == []

@@ -5,7 +5,7 @@ from __future__ import annotations
 import pytest
 from fixture_support import lint_files
 
-from precision_lint import registry
+from precision_lint.engine import registry
 
 IMPORTS = "import tensorflow as tf\nfrom tensorflow import keras\n"
 

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from precision_lint.config.suppression import Suppressions
+from precision_lint.engine.registry import CATALOGUE
 from precision_lint.source.document import load
-from precision_lint.suppression import Suppressions
 
 
 def silenced(text: str) -> tuple[bool, Suppressions]:
@@ -64,6 +65,6 @@ def test_unused_selectors_are_reported_only_when_their_rule_ran() -> None:
         "b  # noqa\n"
         "c  # precision-lint: ignore[legacy-polcy]\n"
     )
-    unused = silenced(text)[1].unused(lambda code: code != "PRC201")
+    unused = silenced(text)[1].unused(CATALOGUE, lambda code: code != "PRC201")
     assert [text[start:end] for start, end, _ in unused] == ["PRC102", "legacy-polcy"]
     assert "did you mean `legacy-policy`" in unused[1][2]

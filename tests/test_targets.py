@@ -9,8 +9,8 @@ import pytest
 from fixture_support import lint_files
 from scratch import notebook, project
 
-from precision_lint.settings import Settings
-from precision_lint.targets import Choice, Targets
+from precision_lint.config.settings import Settings
+from precision_lint.config.targets import Choice, Targets
 
 UNDECIDED = Choice("keras2", "nothing names a version of Keras")
 

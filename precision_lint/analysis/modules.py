@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import accumulate
 from typing import TYPE_CHECKING, NamedTuple
 
-from precision_lint.settings import Target
+from precision_lint.config.settings import Target
 from precision_lint.source.document import Document
 
 if TYPE_CHECKING:

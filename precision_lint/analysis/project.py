@@ -13,9 +13,9 @@ from precision_lint.analysis.modules import Module
 from precision_lint.analysis.resolver import Resolver
 from precision_lint.analysis.summary import Summary, summarize
 from precision_lint.analysis.warmth import Warmth
-from precision_lint.settings import Settings
+from precision_lint.config.settings import Settings
+from precision_lint.config.targets import Targets
 from precision_lint.source.document import Document, SourceError, load
-from precision_lint.targets import Targets
 
 
 class Footprint(NamedTuple):

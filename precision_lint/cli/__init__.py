@@ -9,9 +9,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from precision_lint.cli.options import everyday
-
-_SUBCOMMANDS = {"rule": "precision_lint.cli.rule", "verify": "precision_lint.verify.command"}
+_SUBCOMMANDS = ("rule", "verify")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -33,19 +31,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 def _dispatch(args: list[str]) -> None:
     """Import only the command that runs."""
-    if args and args[0] in _SUBCOMMANDS:
-        import_module(_SUBCOMMANDS[args[0]]).app(
-            args=args[1:], prog_name=f"precision-lint {args[0]}"
-        )
-        return
-    # The process ends with the run, so looking through its trees for garbage would be wasted.
-    gc.disable()
-    atexit.register(gc.freeze)
-    if (options := everyday(args)) is not None:
-        from precision_lint.cli.check import run
-
-        sys.exit(run(options))
-    else:
-        from precision_lint.cli.command import app
-
-        app(args=args, prog_name="precision-lint")
+    named = args[:1] if args and args[0] in _SUBCOMMANDS else []
+    if named != ["verify"]:
+        # The process ends with the run, so looking through its trees for garbage would be wasted.
+        gc.disable()
+        atexit.register(gc.freeze)
+    command = import_module(f"precision_lint.cli.{named[0] if named else 'check'}")
+    command.app(args=args[len(named) :], prog_name=" ".join(["precision-lint", *named]))

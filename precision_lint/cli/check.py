@@ -1,68 +1,140 @@
 """`precision-lint [PATHS]`: finds the projects, runs them and prints the result."""
 
-from __future__ import annotations
-
 import sys
+from enum import Enum
 from importlib import import_module
 from pathlib import Path
+from typing import Annotated
 
-from precision_lint import config, projects
-from precision_lint.cli import summary, terminal
-from precision_lint.cli.options import Options
-from precision_lint.cli.session import Mode, Session
+import typer
+from typer import Option
+
+from precision_lint import __version__
+from precision_lint.cli import options, summary, terminal
+from precision_lint.cli.session import Session
+from precision_lint.config import projects
+from precision_lint.config.table import ConfigError, Flags, selectors
+from precision_lint.engine.registry import CATALOGUE
 from precision_lint.report.base import Report
+from precision_lint.source import patterns
+
+app = options.application()
+
+_EPILOG = """Other commands: `precision-lint rule [CODE]` explains the rules, and
+`precision-lint verify` compares how a program trains before and after migration.
+
+Exit status: 0 if no finding remains, 1 if any does, 2 if the job could not be done."""
 
 
-def run(options: Options) -> int:
-    """Do what the options ask, and return the exit status."""
-    mode: Mode = "diff" if options.diff else "fix" if options.fix else "check"
-    session = Session(mode, options.write_baseline)
+class _Format(str, Enum):
+    TEXT = "text"
+    CONCISE = "concise"
+    JSON = "json"
+    SARIF = "sarif"
+    GITHUB = "github"
+
+
+@app.command(epilog=_EPILOG, context_settings=options.HELP)
+def check(
+    paths: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[PATHS]...", help="Files and folders, or - for standard input."),
+    ] = None,
+    fix: Annotated[bool, Option("--fix", help="Apply safe fixes.")] = False,
+    unsafe_fixes: Annotated[
+        bool | None, Option(help="Let --fix and --diff include unsafe fixes.", show_default=False)
+    ] = None,
+    diff: Annotated[bool, Option("--diff", help="Show the fixes and write nothing.")] = False,
+    target: options.Target = None,
+    select: Annotated[
+        list[str] | None,
+        Option(metavar="RULES", help="Run only these: codes, prefixes or names, with commas."),
+    ] = None,
+    extend_select: Annotated[
+        list[str] | None, Option(metavar="RULES", help="Run these rules as well.")
+    ] = None,
+    ignore: Annotated[list[str] | None, Option(metavar="RULES", help="Skip these rules.")] = None,
+    exclude: Annotated[
+        list[str] | None, Option(metavar="PATTERN", help="Neither report nor fix these files.")
+    ] = None,
+    assume_policy: options.AssumePolicy = None,
+    config: options.Config = None,
+    output_format: Annotated[_Format, Option(help="How to print findings.")] = _Format.TEXT,
+    statistics: Annotated[
+        bool, Option("--statistics", help="Print a count for each rule instead.")
+    ] = False,
+    baseline: Annotated[
+        str | None, Option(metavar="FILE", help="Hide the findings that this file records.")
+    ] = None,
+    write_baseline: Annotated[
+        bool, Option("--write-baseline", help="Record the findings in the baseline.")
+    ] = False,
+    stdin_filename: Annotated[
+        str | None, Option(metavar="FILE", help="The file that standard input stands for.")
+    ] = None,
+    exit_zero: Annotated[
+        bool, Option("--exit-zero", help="Exit with 0 even if findings remain.")
+    ] = False,
+    jobs: Annotated[
+        int | None, Option("--jobs", "-j", min=1, metavar="N", help="Use at most N processes.")
+    ] = None,
+    no_cache: Annotated[bool, Option("--no-cache", help="Do not use the cache.")] = False,
+    version: Annotated[bool, Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Find and fix faults in mixed-precision TensorFlow and Keras code."""
+    if version:
+        terminal.emit(f"precision-lint {__version__}\n")
+        return
+    session = Session("diff" if diff else "fix" if fix else "check", write_baseline)
     try:
-        _refuse_conflicts(options)
-        session.run(_projects(options, session))
-    except config.ConfigError as error:
+        _refuse_conflicts(session, output_format.value, statistics)
+        flags = Flags(
+            target=target.value if target else None,
+            select=_rules(select, "--select") if select else None,
+            extend_select=_rules(extend_select, "--extend-select"),
+            ignore=_rules(ignore, "--ignore"),
+            unsafe_fixes=unsafe_fixes,
+            baseline=Path(baseline) if baseline else None,
+            cache=not no_cache,
+            jobs=jobs,
+            exclude=tuple(patterns.anchored(pattern, Path.cwd()) for pattern in exclude or ()),
+            assume_policy=assume_policy,
+            config=config and config.resolve(),
+        )
+        session.run(_projects(paths or [], stdin_filename, flags, session))
+    except ConfigError as error:
         terminal.error(summary.shortened(str(error)))
-        return 2
-    _print(session, options.output_format, options.statistics)
-    if session.errors:
-        return 2
-    failed = session.diagnostics or (options.diff and session.changes)
-    return 1 if failed and not options.exit_zero else 0
+        raise typer.Exit(2) from None
+    _print(session, output_format.value, statistics)
+    failed = session.diagnostics or (diff and session.changes)
+    raise typer.Exit(2 if session.errors else 1 if failed and not exit_zero else 0)
 
 
-def _refuse_conflicts(options: Options) -> None:
-    if options.reads_stdin and options.paths not in ((), ("-",)):
-        raise config.ConfigError("standard input cannot be linted together with other paths")
-    for_machines = options.output_format not in ("text", "concise")
-    if options.diff and (options.statistics or options.write_baseline or for_machines):
-        raise config.ConfigError(
+def _refuse_conflicts(session: Session, output_format: str, statistics: bool) -> None:
+    for_machines = output_format not in ("text", "concise")
+    if session.mode == "diff" and (statistics or session.write_baseline or for_machines):
+        raise ConfigError(
             "--diff prints a patch, so it cannot go with --statistics, --write-baseline or "
             "another --output-format"
         )
-    if options.statistics and options.output_format in ("sarif", "github"):
-        raise config.ConfigError(f"--statistics has no {options.output_format} format")
+    if statistics and output_format in ("sarif", "github"):
+        raise ConfigError(f"--statistics has no {output_format} format")
 
 
-def _projects(options: Options, session: Session) -> list[projects.Project]:
-    flags = config.Flags(
-        target=options.target,
-        select=_rules(options.select, "--select") if options.select else None,
-        extend_select=_rules(options.extend_select, "--extend-select"),
-        ignore=_rules(options.ignore, "--ignore"),
-        unsafe_fixes=options.unsafe_fixes,
-        baseline=Path(options.baseline) if options.baseline else None,
-        cache=not options.no_cache,
-        jobs=options.jobs,
-    )
-    if not options.reads_stdin:
-        return projects.discover([*map(Path, options.paths or ["."])], flags, session.errors)
-    file = Path(options.stdin_filename or "<stdin>.py").resolve()
+def _projects(
+    paths: list[str], stdin_filename: str | None, flags: Flags, session: Session
+) -> list[projects.Project]:
+    if stdin_filename is None and "-" not in paths:
+        return projects.discover([*map(Path, paths or ["."])], flags, CATALOGUE, session.errors)
+    if paths not in ([], ["-"]):
+        raise ConfigError("standard input cannot be linted together with other paths")
+    file = Path(stdin_filename or "<stdin>.py").resolve()
     session.stdin = {file: sys.stdin.buffer.read()}
-    return projects.grouped([file], [file], flags, session.errors)
+    return projects.grouped([file], [file], flags, CATALOGUE, session.errors)
 
 
-def _rules(values: tuple[str, ...], flag: str) -> tuple[str, ...]:
-    return config.selectors(",".join(values).replace(",", " ").split(), flag)
+def _rules(values: list[str] | None, flag: str) -> tuple[str, ...]:
+    return selectors(",".join(values or ()).replace(",", " ").split(), flag, CATALOGUE)
 
 
 def _print(session: Session, output_format: str, statistics: bool) -> None:

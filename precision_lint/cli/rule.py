@@ -4,14 +4,14 @@ from typing import Annotated
 
 import typer
 
-from precision_lint import registry, selection
-from precision_lint.cli import terminal
+from precision_lint.cli import options, terminal
+from precision_lint.engine import registry
 from precision_lint.report import rule_page
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = options.application()
 
 
-@app.command(context_settings={"help_option_names": ["-h", "--help"]})
+@app.command(context_settings=options.HELP)
 def rule(
     code: Annotated[
         str | None, typer.Argument(metavar="[CODE]", help="A code, a name or a code prefix.")
@@ -24,8 +24,8 @@ def rule(
         for each in rules:
             state = "" if each.default else " (off by default)"
             terminal.emit(f"{each.code}  {each.name:<{width}}  {each.summary}{state}\n")
-    elif named := selection.matching(code) or selection.matching(code.upper()):
-        terminal.emit("\n\n".join(map(rule_page.plain, named)))
+    elif named := registry.CATALOGUE.matching(code) or registry.CATALOGUE.matching(code.upper()):
+        terminal.emit("\n\n".join(rule_page.plain(registry.rules()[each]) for each in named))
     else:
-        terminal.error(selection.unknown_rule(code))
+        terminal.error(registry.CATALOGUE.unknown(code))
         raise typer.Exit(2)

@@ -10,15 +10,15 @@ from pathlib import Path
 from typing import Literal
 
 from precision_lint.cli import terminal
-from precision_lint.config import ConfigError
-from precision_lint.diagnostics import Diagnostic
-from precision_lint.engine.outcome import Batch, Change, Outcome
-from precision_lint.engine.run import run as run_engine
-from precision_lint.projects import Project
-from precision_lint.settings import Target
+from precision_lint.config.projects import Project
+from precision_lint.config.settings import Target
+from precision_lint.config.table import ConfigError
+from precision_lint.config.targets import Choice, Targets
+from precision_lint.engine.linting import run as run_engine
+from precision_lint.engine.outcome import Batch, Outcome
 from precision_lint.source import journal
-from precision_lint.source.document import Document
-from precision_lint.targets import Choice, Targets
+from precision_lint.source.diagnostics import Diagnostic
+from precision_lint.source.document import Change, Document
 
 Mode = Literal["check", "fix", "diff"]
 
@@ -49,7 +49,7 @@ class Session:
             raise ConfigError("--write-baseline needs --baseline FILE, or the `baseline` setting")
         for path in by_baseline:
             if path and (path.exists() or not self.write_baseline):
-                from precision_lint import baseline
+                from precision_lint.config import baseline
 
                 baseline.read(path)
 
@@ -62,7 +62,7 @@ class Session:
     def _beyond_baseline(
         self, path: Path, group: Sequence[Project], found: list[Diagnostic]
     ) -> list[Diagnostic]:
-        from precision_lint import baseline
+        from precision_lint.config import baseline
 
         if not self.write_baseline:
             new = baseline.new_findings(path, found, self.documents)

@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from precision_lint.cli.session import Session
+from precision_lint.config.targets import NEEDS
 from precision_lint.report.base import counted
-from precision_lint.targets import NEEDS
 
 
 def shortened(message: str) -> str:

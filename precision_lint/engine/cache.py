@@ -20,8 +20,8 @@ from typing import Any
 from precision_lint import __version__
 from precision_lint.analysis.project import Footprint
 from precision_lint.analysis.summary import Summary
-from precision_lint.diagnostics import Diagnostic, Location, Related, Replacement, Suggestion
-from precision_lint.settings import Settings
+from precision_lint.config.settings import Settings
+from precision_lint.source.diagnostics import Diagnostic, Location, Related, Replacement, Suggestion
 
 MAX_RESULTS = 20_000
 SETTLED_NS = 2 * 10**9
@@ -48,7 +48,7 @@ def _tool_version() -> str:
     homes = [home for package in packages for home in import_module(package).__path__]
     for home in homes:
         for parent, folders, names in os.walk(home):
-            folders[:] = sorted(set(folders) - {"__pycache__", "verify"})
+            folders[:] = sorted(set(folders) - {"__pycache__", "runtime"})
             stamps += [os.stat(os.path.join(parent, name)).st_mtime_ns for name in sorted(names)]
     return digest(stamps)
 

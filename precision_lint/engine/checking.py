@@ -7,23 +7,23 @@ import traceback
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
-from precision_lint import registry
 from precision_lint.analysis.episodes import explore
 from precision_lint.analysis.facts import Facts
 from precision_lint.analysis.project import Project
-from precision_lint.engine import sharing
+from precision_lint.config.selection import Selection
+from precision_lint.config.suppression import Suppressions
+from precision_lint.engine import registry, sharing
 from precision_lint.engine.planning import Item
 from precision_lint.engine.pool import Pool
+from precision_lint.engine.registry import CATALOGUE
 from precision_lint.findings import Finding
-from precision_lint.selection import Selection
-from precision_lint.suppression import Suppressions
 
 
 class Checker:
     def __init__(self, project: Project, selected: Collection[Path]) -> None:
         self.project = project
         self.selected = selected
-        self.selection = Selection(project.settings)
+        self.selection = Selection(project.settings, CATALOGUE)
         self.errors: dict[Path, str] = {}
         self.suppressions: dict[Path, Suppressions] = {}
 

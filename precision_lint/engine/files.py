@@ -5,15 +5,15 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from precision_lint.diagnostics import Diagnostic
+from precision_lint.config.selection import Selection
 from precision_lint.keras import configs
-from precision_lint.selection import Selection
+from precision_lint.source.diagnostics import Diagnostic
 from precision_lint.source.document import Document, SourceError, load
 from precision_lint.source.parsing import is_plainly_valid
 
 if TYPE_CHECKING:
     from precision_lint.analysis.project import Project
-    from precision_lint.suppression import Suppressions
+    from precision_lint.config.suppression import Suppressions
 
 SYNTAX_ERROR = "PRC001", "syntax-error"
 UNUSED_SUPPRESSION = "PRC002", "unused-suppression"
@@ -42,7 +42,7 @@ def alone(path: Path, data: bytes, selection: Selection) -> list[Diagnostic]:
                 document.parse()
             if b"PRC" not in data and b"precision-lint" not in data:
                 return unparsed(path, document.problems, selection)
-        from precision_lint.suppression import Suppressions
+        from precision_lint.config.suppression import Suppressions
 
         suppressions = Suppressions(document)
         found = [] if document.is_python else _saved_config(document, selection, suppressions)
@@ -70,7 +70,9 @@ def unused(document: Document, selection: Selection, used: Suppressions) -> list
         return []
     return [
         Diagnostic(*UNUSED_SUPPRESSION, message, path, locate(start), locate(end), "remove it")
-        for start, end, message in used.unused(lambda code: selection.enabled(code, path))
+        for start, end, message in used.unused(
+            selection.catalogue, lambda code: selection.enabled(code, path)
+        )
     ]
 
 

@@ -8,17 +8,17 @@ from pathlib import Path
 
 from precision_lint.analysis.modules import Module, Site
 from precision_lint.analysis.project import Footprint, Project
-from precision_lint.diagnostics import Diagnostic, Location, Related, Replacement, Suggestion
 from precision_lint.editing.draft import Draft
 from precision_lint.editing.rewrites import flatten
 from precision_lint.editing.tidy import tidied
 from precision_lint.engine import files
 from precision_lint.engine.checking import Checker
-from precision_lint.engine.outcome import Batch, Change, Outcome
+from precision_lint.engine.outcome import Batch, Outcome
 from precision_lint.engine.planning import Answer, Item, Planner, Postponed, choose
 from precision_lint.engine.pool import Pool
 from precision_lint.findings import NoFix
-from precision_lint.source.document import Document, SourceError
+from precision_lint.source.diagnostics import Diagnostic, Location, Related, Replacement, Suggestion
+from precision_lint.source.document import Change, Document, SourceError
 
 MAX_ROUNDS = 10
 

@@ -5,15 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 from typing import NamedTuple
 
-from precision_lint.diagnostics import Diagnostic
-from precision_lint.source.document import Document
-
-
-class Change(NamedTuple):
-    """One file before and after its fixes."""
-
-    before: Document
-    after: Document
+from precision_lint.source.diagnostics import Diagnostic
+from precision_lint.source.document import Change, Document
 
 
 class Batch(NamedTuple):

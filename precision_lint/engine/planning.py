@@ -6,11 +6,11 @@ from collections.abc import Callable, Collection, Hashable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from precision_lint import registry
 from precision_lint.analysis.facts import Facts
 from precision_lint.analysis.modules import Module, Site
 from precision_lint.editing.draft import Draft
 from precision_lint.editing.rewrites import Rewrite, conflict
+from precision_lint.engine import registry
 from precision_lint.findings import Finding, NoFix
 from precision_lint.keras.vocabulary import KERAS3_ONLY
 

@@ -11,13 +11,14 @@ from typing import NamedTuple
 
 from precision_lint.analysis.project import Footprint, Project
 from precision_lint.analysis.summary import Summary, summarize
+from precision_lint.config.discovery import project_files
+from precision_lint.config.selection import Selection
+from precision_lint.config.settings import Settings
 from precision_lint.engine import files, interpreter
 from precision_lint.engine.cache import Cache, digest
 from precision_lint.engine.outcome import Outcome
 from precision_lint.engine.pool import Pool, cores, shared
-from precision_lint.selection import Selection
-from precision_lint.settings import Settings
-from precision_lint.source.discovery import project_files
+from precision_lint.engine.registry import CATALOGUE
 
 FILES_FOR_A_POOL = 120
 """With fewer files than this to parse, starting processes costs more than it saves."""
@@ -144,7 +145,7 @@ def _result(
 ) -> tuple[Outcome, dict[Path, Footprint]]:
     if task.group is None:
         path = task.selected[0]
-        found = files.alone(path, project.data(path), Selection(project.settings))
+        found = files.alone(path, project.data(path), Selection(project.settings, CATALOGUE))
         return Outcome(found, [], [], {}), {}
     from precision_lint.engine import group
 

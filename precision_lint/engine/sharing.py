@@ -7,11 +7,10 @@ from functools import partial
 from importlib import import_module
 from pathlib import Path
 
-from precision_lint import registry
 from precision_lint.analysis.episodes import explore
 from precision_lint.analysis.facts import Facts
 from precision_lint.analysis.project import Project
-from precision_lint.engine import interpreter
+from precision_lint.engine import interpreter, registry
 from precision_lint.engine.pool import Pool, shared
 from precision_lint.source.document import load
 

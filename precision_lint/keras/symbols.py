@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cache
 from typing import NamedTuple
 
-from precision_lint.settings import Target
+from precision_lint.config.settings import Target
 
 FRAMEWORKS = frozenset({"tensorflow", "keras", "tf_keras"})
 VERSIONS: dict[Target, dict[str, str]] = {

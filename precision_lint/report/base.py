@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from precision_lint.diagnostics import Diagnostic, Location
+from precision_lint.source.diagnostics import Diagnostic, Location
 from precision_lint.source.document import Document
 
 BOLD, RED, GREEN, BLUE, CYAN = "1", "1;31", "32", "1;34", "36"

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from precision_lint.diagnostics import Diagnostic
 from precision_lint.report.base import BOLD, CYAN, RED, Report, printable
+from precision_lint.source.diagnostics import Diagnostic
 
 
 def render(report: Report) -> str:

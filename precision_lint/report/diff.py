@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from difflib import unified_diff
 from pathlib import Path
 
-from precision_lint.engine.outcome import Change
 from precision_lint.report.base import BOLD, CYAN, GREEN, RED, Report, printable
+from precision_lint.source.document import Change
 
 _STYLES = (("--- ", BOLD), ("+++ ", BOLD), ("@@", CYAN), ("-", RED), ("+", GREEN))
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from precision_lint.diagnostics import Diagnostic
 from precision_lint.report.base import Report, printable
+from precision_lint.source.diagnostics import Diagnostic
 
 _MESSAGE = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
 _PROPERTY = _MESSAGE | str.maketrans({":": "%3A", ",": "%2C"})

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 
-from precision_lint.diagnostics import Diagnostic, Related, Replacement
 from precision_lint.report.base import Report
+from precision_lint.source.diagnostics import Diagnostic, Related, Replacement
 
 
 def render(report: Report) -> str:

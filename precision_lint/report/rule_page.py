@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from textwrap import indent
 
-from precision_lint.registry import Rule
+from precision_lint.engine.registry import Rule
 
 
 def plain(rule: Rule) -> str:

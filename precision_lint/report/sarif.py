@@ -8,10 +8,11 @@ import re
 from pathlib import Path
 from urllib.parse import quote
 
-from precision_lint import __version__, registry
-from precision_lint.diagnostics import Diagnostic, Location, Related, Replacement, Suggestion
+from precision_lint import __version__
+from precision_lint.engine import registry
 from precision_lint.report import rule_page
 from precision_lint.report.base import Report, printable
+from precision_lint.source.diagnostics import Diagnostic, Location, Related, Replacement, Suggestion
 
 SCHEMA = (
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"

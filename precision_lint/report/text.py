@@ -5,9 +5,9 @@ from __future__ import annotations
 import unicodedata
 from collections.abc import Iterator
 
-from precision_lint.diagnostics import Diagnostic
 from precision_lint.report.base import BLUE, BOLD, RED, Report, printable
 from precision_lint.report.concise import headline
+from precision_lint.source.diagnostics import Diagnostic
 
 MAX_ROWS = 4
 MAX_COLUMNS = 160

@@ -7,14 +7,15 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
-from precision_lint.diagnostics import Location
 from precision_lint.source import parsing
+from precision_lint.source.diagnostics import Location
 from precision_lint.source.encoding import data_encoding, python_encoding
 from precision_lint.source.errors import SourceError
 from precision_lint.source.lines import Edit, line_starts, normalised, spliced
 
-__all__ = ["CONFIG_SUFFIXES", "MAX_BYTES", "Document", "Edit", "SourceError", "load"]
+__all__ = ["CONFIG_SUFFIXES", "MAX_BYTES", "Change", "Document", "Edit", "SourceError", "load"]
 
 CONFIG_SUFFIXES = (".json", ".yaml", ".yml")
 MAX_BYTES = 256 * 2**20
@@ -68,6 +69,13 @@ class Document:
     def file_row(self, location: Location) -> int:
         """The row of a location in the file as stored, which in a notebook is a row of JSON."""
         return location.row
+
+
+class Change(NamedTuple):
+    """One file before and after its fixes."""
+
+    before: Document
+    after: Document
 
 
 def load(path: Path, data: bytes) -> Document:

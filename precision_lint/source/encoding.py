@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import codecs
 import re
+import tokenize
 from typing import NamedTuple
 
-from precision_lint.diagnostics import Location
+from precision_lint.source.diagnostics import Location
 from precision_lint.source.errors import SourceError
 
-_CODING_LINE = re.compile(
-    rb"(?:[ \t\f]*(?:#[^\r\n]*)?(?:\r\n|\r|\n))??[ \t\f]*#[^\r\n]*?coding[:=][ \t]*([-\w.]+)"
-)
-_EMACS_SUFFIX = re.compile(r"-(?:unix|dos|mac)$")
 _BOMS = (
     (codecs.BOM_UTF8, "utf-8"),
     (codecs.BOM_UTF32_LE, "utf-32-le"),
@@ -67,7 +64,10 @@ def python_encoding(data: bytes) -> Encoding:
         raise SourceError(
             f"the file is {marked.name[:6].upper()}, which Python cannot run; save it as UTF-8"
         )
-    if not marked.bom and (declared := _CODING_LINE.match(data)):
-        name = _EMACS_SUFFIX.sub("", declared[1].decode().lower())
-        return Encoding(name.replace("_", "-").removesuffix("-sig"))
-    return marked
+    # Python lets a comment above the coding line be in that encoding, and `tokenize` does not.
+    lines = (line.decode("ascii", "ignore").encode() for line in data[:4096].splitlines(True))
+    try:
+        return marked if marked.bom else Encoding(tokenize.detect_encoding(lines.__next__)[0])
+    except SyntaxError as error:
+        name = error.msg.rpartition(" ")[2]
+        raise SourceError(f"the coding line names an unknown encoding, {name}") from None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from precision_lint.diagnostics import Location
+from precision_lint.source.diagnostics import Location
 
 
 class SourceError(Exception):

@@ -6,7 +6,7 @@ import json
 import json.scanner
 from typing import Any
 
-from precision_lint.diagnostics import Location
+from precision_lint.source.diagnostics import Location
 from precision_lint.source.errors import SourceError
 
 

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from precision_lint.diagnostics import Location
 from precision_lint.source import located_json, parsing
+from precision_lint.source.diagnostics import Location
 from precision_lint.source.document import Document
 from precision_lint.source.encoding import data_encoding
 from precision_lint.source.errors import SourceError

@@ -8,7 +8,7 @@ import symtable
 import sys
 import warnings
 
-from precision_lint.diagnostics import Location
+from precision_lint.source.diagnostics import Location
 from precision_lint.source.errors import SourceError
 
 MAX_CHARACTERS = 8 * 2**20

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from precision_lint.diagnostics import Location
 from precision_lint.source import located_json
+from precision_lint.source.diagnostics import Location
 from precision_lint.source.document import Document
 from precision_lint.source.errors import SourceError
 from precision_lint.source.located_json import Located, located

@@ -18,7 +18,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from precision_lint.engine.outcome import Change
+from precision_lint.source.document import Change
 from precision_lint.source.journal import NAME as JOURNAL
 
 JOURNAL_VERSION = 2

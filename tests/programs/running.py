@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from precision_lint.verify import environments
+from precision_lint.runtime import environments
 
 TARGETS = ("keras2", "keras3")
 

@@ -7,9 +7,9 @@ import zipfile
 import pytest
 from packaging.requirements import Requirement
 
-from precision_lint.verify import environments, pythons
-from precision_lint.verify.environments import TF23, TF28, Recipe
-from precision_lint.verify.results import VerifyError
+from precision_lint.runtime import environments, pythons
+from precision_lint.runtime.environments import TF23, TF28, Recipe
+from precision_lint.runtime.results import VerifyError
 
 VERSION = f"{sys.version_info.major}.{sys.version_info.minor}"
 

@@ -8,8 +8,8 @@ import zipfile
 import pytest
 from verify.verify_support import FIXTURES, run_command
 
-from precision_lint.verify import cases, programs, scratch, traces
-from precision_lint.verify.results import VerifyError
+from precision_lint.runtime import cases, programs, scratch, traces
+from precision_lint.runtime.results import VerifyError
 
 STORED = FIXTURES / "stored/version1.trace"
 

@@ -5,8 +5,8 @@ import math
 import re
 from xml.etree import ElementTree
 
-from precision_lint.verify.report import data, page, text
-from precision_lint.verify.results import Difference, Error, Result, StepSummary, exit_status
+from precision_lint.runtime.report import data, page, text
+from precision_lint.runtime.results import Difference, Error, Result, StepSummary, exit_status
 
 SAME = Result("same.py", "keras2")
 UNSURE = Result("idle.py", "keras2", reason="the original never trains or predicts")

@@ -5,8 +5,8 @@ import os
 import pytest
 from verify.verify_support import FIXTURES, assert_equivalent, shared_verifier, tf23_python
 
-from precision_lint.verify import cases
-from precision_lint.verify.runner import Options
+from precision_lint.runtime import cases
+from precision_lint.runtime.runner import Options
 
 pytestmark = pytest.mark.tensorflow
 

@@ -19,11 +19,11 @@ from verify.verify_support import (
     tf28_python,
 )
 
-from precision_lint.verify import programs, traces
-from precision_lint.verify.cases import Case
-from precision_lint.verify.results import exit_status
-from precision_lint.verify.runner import Options, Run
-from precision_lint.verify.scratch import SMALL_FILE
+from precision_lint.runtime import programs, traces
+from precision_lint.runtime.cases import Case
+from precision_lint.runtime.results import exit_status
+from precision_lint.runtime.runner import Options, Run
+from precision_lint.runtime.scratch import SMALL_FILE
 
 pytestmark = pytest.mark.tensorflow
 

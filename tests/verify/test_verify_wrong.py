@@ -5,9 +5,9 @@ from typing import NamedTuple
 import pytest
 from verify.verify_support import FIXTURES, shared_verifier
 
-from precision_lint.verify import cases
-from precision_lint.verify.report import text
-from precision_lint.verify.runner import Options
+from precision_lint.runtime import cases
+from precision_lint.runtime.report import text
+from precision_lint.runtime.runner import Options
 
 pytestmark = pytest.mark.tensorflow
 

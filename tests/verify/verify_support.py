@@ -12,11 +12,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-from precision_lint.verify import cases, environments
-from precision_lint.verify.report import text
-from precision_lint.verify.results import Result
-from precision_lint.verify.runner import Options
-from precision_lint.verify.verifier import Verifier
+from precision_lint.runtime import cases, environments
+from precision_lint.runtime.report import text
+from precision_lint.runtime.results import Result
+from precision_lint.runtime.runner import Options
+from precision_lint.runtime.verifier import Verifier
 
 FIXTURES = Path(__file__).parent / "fixtures"
 

@@ -1,0 +1,102 @@
+"""Records known findings, so that only new ones are reported.
+
+A finding is known by its file, its rule and the text of its line, so it survives moving.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from precision_lint.config.table import ConfigError
+from precision_lint.source.diagnostics import Diagnostic
+from precision_lint.source.document import Document
+
+VERSION = 1
+
+
+class _Key(NamedTuple):
+    path: str
+    code: str
+    source: str
+
+
+def new_findings(
+    path: Path, diagnostics: list[Diagnostic], documents: Mapping[Path, Document]
+) -> list[Diagnostic]:
+    """The diagnostics that the baseline at `path` does not hold."""
+    known = read(path)
+    result = []
+    for diagnostic, key in zip(diagnostics, _keys(path, diagnostics, documents), strict=True):
+        if known[key] > 0:
+            known[key] -= 1
+        else:
+            result.append(diagnostic)
+    return result
+
+
+def write(
+    path: Path,
+    diagnostics: list[Diagnostic],
+    documents: Mapping[Path, Document],
+    checked: Collection[Path],
+) -> None:
+    """Record the findings of the `checked` files, and keep those of other files that exist."""
+    from precision_lint.source.writing import replace
+
+    names = {_relative(file, path) for file in checked}
+    known = Counter(_keys(path, diagnostics, documents))
+    for key, count in (read(path) if path.exists() else {}).items():
+        if key.path not in names and (path.parent / key.path).exists():
+            known[key] = count
+    findings = [{**key._asdict(), "count": count} for key, count in sorted(known.items())]
+    text = json.dumps({"version": VERSION, "findings": findings}, indent=2) + "\n"
+    try:
+        replace(path.resolve(), text.encode())
+    except OSError as error:
+        raise ConfigError(f"{path}: cannot write the baseline: {error.strerror}") from None
+
+
+def read(path: Path) -> Counter[_Key]:
+    """How often each finding is known. Raises `ConfigError`."""
+    try:
+        stored = json.loads(path.read_bytes())
+        if stored["version"] != VERSION:
+            raise ConfigError(
+                f"{path}: the baseline has format version {stored['version']!r}, and this release "
+                f"reads {VERSION}; upgrade precision-lint, or delete the file and write it again"
+            )
+        known: Counter[_Key] = Counter()
+        for entry in stored["findings"]:
+            known[_Key(*(str(entry[field]) for field in _Key._fields))] += entry["count"]
+    except FileNotFoundError:
+        raise ConfigError(f"{path}: no such baseline; create it with --write-baseline") from None
+    except OSError as error:
+        raise ConfigError(f"{path}: cannot read the baseline: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise ConfigError(f"{path}: the baseline is not valid JSON: {error}") from None
+    except (KeyError, TypeError):
+        raise ConfigError(f"{path}: this is not a precision-lint baseline") from None
+    return known
+
+
+def _keys(
+    baseline: Path, diagnostics: Iterable[Diagnostic], documents: Mapping[Path, Document]
+) -> Iterable[_Key]:
+    name = cache(_relative)
+    for diagnostic in diagnostics:
+        document = documents.get(diagnostic.path)
+        line = document.line(diagnostic.start) if document else ""
+        # A saved config is often one enormous line, so only the part at the finding counts.
+        source = line if len(line) <= 200 else line[diagnostic.start.column - 1 :][:200]
+        source = "".join(source.split()).replace("'", '"')
+        yield _Key(name(diagnostic.path, baseline), diagnostic.code, source)
+
+
+def _relative(file: Path, baseline: Path) -> str:
+    return Path(os.path.relpath(file, baseline.parent.resolve())).as_posix()

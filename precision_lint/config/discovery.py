@@ -1,0 +1,86 @@
+"""Finds the files to lint, the project that each belongs to, and that project's modules."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from precision_lint.config.settings import Settings
+from precision_lint.source import gitignore, patterns
+
+ROOT_MARKERS = ("pyproject.toml", "setup.py", ".git")
+LINTED_SUFFIXES = (".py", ".ipynb")
+
+_ENVIRONMENT_MARKERS = frozenset({"pyvenv.cfg", "conda-meta"})
+_SKIPPED_FOLDERS = frozenset(
+    {
+        *(".bzr", ".git", ".hg", ".svn", ".direnv", ".eggs", ".nox", ".pixi", ".tox", ".venv"),
+        *(".ipynb_checkpoints", ".mypy_cache", ".pytest_cache", ".ruff_cache", "__MACOSX"),
+        *("__pycache__", "__pypackages__", "dist-packages", "node_modules", "site-packages"),
+    }
+)
+
+
+def marked_root(folder: Path) -> Path | None:
+    """The nearest folder, from `folder` up, that holds `pyproject.toml`, `setup.py` or `.git`."""
+    for candidate in (folder, *folder.parents):
+        if any(os.path.exists(os.path.join(candidate, name)) for name in ROOT_MARKERS):
+            return candidate
+    return None
+
+
+def loose_root(paths: Sequence[Path]) -> Path:
+    """The folder that paths in no marked project are imported from."""
+    root = Path(os.path.commonpath([p if os.path.isdir(p) else p.parent for p in paths]))
+    while os.path.exists(root / "__init__.py") and root.parent != root:
+        root = root.parent
+    return root
+
+
+def is_excluded(path: Path, settings: Settings) -> bool:
+    """Whether the configuration's `exclude` names this file or one of its folders."""
+    return any(patterns.matches(pattern, path, settings.root) for pattern in settings.exclude)
+
+
+def project_files(settings: Settings) -> list[Path]:
+    """Every Python module of a project, excluded ones included, as sorted and resolved paths."""
+    files: set[Path] = set()
+    for path in settings.members or (settings.root,):
+        if os.path.isdir(path):
+            files.update(walk(path, (".py",)))
+        elif path.suffix == ".py" and os.path.isfile(path):
+            files.add(path)
+    return sorted(files, key=str)
+
+
+def walk(
+    top: Path,
+    suffixes: tuple[str, ...] = LINTED_SUFFIXES,
+    on_error: Callable[[OSError], None] | None = None,
+) -> Iterator[Path]:
+    """Yield the resolved files below a resolved folder. Links to folders are not followed."""
+    pending = [(str(top), gitignore.inherited(top))]
+    while pending:
+        folder, ignores = pending.pop()
+        try:
+            with os.scandir(folder) as scan:
+                entries = {entry.name: entry for entry in scan}
+        except OSError as error:
+            if on_error:
+                on_error(error)
+            continue
+        is_project = folder == str(top) or not entries.keys().isdisjoint(ROOT_MARKERS)
+        if not is_project and not entries.keys().isdisjoint(_ENVIRONMENT_MARKERS):
+            continue
+        if ".gitignore" in entries:
+            ignores = ignores.extended(folder)
+        for name, entry in entries.items():
+            if entry.is_dir(follow_symlinks=False):
+                if name not in _SKIPPED_FOLDERS and not ignores.ignores(entry.path, True):
+                    pending.append((entry.path, ignores))
+            elif name.endswith(suffixes) and not ignores.ignores(entry.path, False):
+                if entry.is_file(follow_symlinks=False):
+                    yield Path(entry.path)
+                elif os.path.isfile(entry.path):
+                    yield Path(entry.path).resolve()

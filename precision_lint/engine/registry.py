@@ -1,0 +1,94 @@
+"""Finds the rules and codemods. Both packages are loaded by name, and only when needed."""
+
+from __future__ import annotations
+
+import importlib
+import inspect
+import pkgutil
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from precision_lint.config.selection import Catalogue, Listing
+from precision_lint.config.settings import Target
+
+if TYPE_CHECKING:
+    from precision_lint.analysis.facts import Facts
+    from precision_lint.findings import Finding
+
+Check = Callable[["Facts"], Iterable["Finding"]]
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+class Rule(NamedTuple):
+    """A rule and its documentation, which is read from the docstring of `check`."""
+
+    code: str
+    name: str
+    summary: str
+    why: str
+    bad: str
+    good: str
+    fix: str
+    default: bool
+    targets: tuple[Target, ...]
+    check: Check
+
+
+_RULES: dict[str, Rule] = {}
+_CODEMODS: dict[str, Callable[..., Any]] = {}
+
+
+def rule(
+    code: str,
+    name: str,
+    *,
+    default: bool = True,
+    targets: tuple[Target, ...] = ("keras2", "keras3"),
+) -> Callable[[Check], Check]:
+    """Register a check. Its docstring holds a summary, why, then `Bad:`, `Good:` and `Fix:`."""
+
+    def register(check: Check) -> Check:
+        summary, rest = inspect.cleandoc(check.__doc__ or "").split("\n\n", 1)
+        why, rest = rest.split("\nBad:\n")
+        bad, rest = rest.split("\nGood:\n")
+        good, fix = rest.split("\nFix: ")
+        bad, good = (inspect.cleandoc("\n" + example).strip() for example in (bad, good))
+        _RULES[code] = Rule(
+            code, name, summary, why.strip(), bad, good, fix.strip(), default, targets, check
+        )
+        return check
+
+    return register
+
+
+def mends(*codes: str) -> Callable[[_Function], _Function]:
+    """Register the codemod for the findings of these rules."""
+
+    def register(codemod: _Function) -> _Function:
+        _CODEMODS.update(dict.fromkeys(codes, codemod))
+        return codemod
+
+    return register
+
+
+def _import_all(name: str) -> None:
+    for module in pkgutil.iter_modules(importlib.import_module(name).__path__):
+        importlib.import_module(f"{name}.{module.name}")
+
+
+@cache
+def rules() -> dict[str, Rule]:
+    """Every rule, by code and in order."""
+    _import_all("precision_lint.rules")
+    return dict(sorted(_RULES.items()))
+
+
+CATALOGUE = Catalogue(lambda: [Listing(r.code, r.name, r.default) for r in rules().values()])
+
+
+@cache
+def codemods() -> dict[str, Callable[..., Any]]:
+    """Every codemod, by the code of the rule that it mends."""
+    _import_all("precision_lint.codemods")
+    return _CODEMODS

@@ -1,0 +1,96 @@
+"""Finds what there is to verify in a folder."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple, get_args
+
+from precision_lint.config import discovery, table
+from precision_lint.config.settings import Target
+from precision_lint.config.targets import Targets
+from precision_lint.engine.registry import CATALOGUE
+from precision_lint.runtime.programs import Program, in_folder
+from precision_lint.runtime.results import VerifyError
+from precision_lint.runtime.scratch import is_environment
+
+
+class Case(NamedTuple):
+    """An original and its migration for each target; None stands for what `--fix` makes of it."""
+
+    name: str
+    original: Program
+    migrated: Mapping[Target, Program | None]
+
+
+def default_target(script: Path) -> Target:
+    """The target that the linter would choose."""
+    root = discovery.marked_root(script.parent) or script.parent
+    try:
+        settings = table.merged(root, table.nearest(root, CATALOGUE), table.Flags(), CATALOGUE)
+    except table.ConfigError as error:
+        raise VerifyError(str(error)) from None
+    return Targets(settings).choose(script, script.read_bytes()).target
+
+
+def discover(folder: Path, targets: Sequence[Target] = (), args: Sequence[str] = ()) -> list[Case]:
+    """Every case at or below `folder`, once for each row of its `args.txt`."""
+    folder = folder.resolve()
+    cases = []
+    for place, original, migrated in _layouts(folder, targets):
+        name = place.relative_to(folder).as_posix() if place != folder else folder.name
+        for row in _rows(original.parent, place):
+            arguments = (*row, *args)
+            programs = {t: in_folder(p, arguments) if p else None for t, p in migrated.items()}
+            cases.append(Case(shlex.join([name, *row]), in_folder(original, arguments), programs))
+    return cases
+
+
+def _layouts(
+    folder: Path, targets: Sequence[Target]
+) -> Iterator[tuple[Path, Path, dict[Target, Path | None]]]:
+    def side(name: str) -> Path | None:
+        paths = (folder / f"{name}.py", folder / name / "main.py")
+        return next((path for path in paths if path.is_file()), None)
+
+    def to_migrate(script: Path) -> dict[Target, Path | None]:
+        return dict.fromkeys(targets or [default_target(script)])
+
+    if before := side("before"):
+        given: dict[Target, Path | None] = {t: side(t) for t in get_args(Target) if side(t)}
+        wanted = {t: path for t, path in given.items() if not targets or t in targets}
+        if wanted or not given:
+            yield folder, before, wanted or to_migrate(before)
+    elif (folder / "main.py").is_file():
+        yield folder, folder / "main.py", to_migrate(folder / "main.py")
+    elif not (folder / "before").is_dir():
+        for script in _scripts(folder):
+            yield script, script, to_migrate(script)
+        for child in sorted(folder.iterdir()):
+            if child.is_dir() and not (child.is_symlink() or _is_skipped(child)):
+                yield from _layouts(child, targets)
+
+
+def _is_skipped(folder: Path) -> bool:
+    package = (folder / "__init__.py").exists()
+    return package or folder.name.startswith(".") or is_environment(folder)
+
+
+def _scripts(folder: Path) -> list[Path]:
+    """The Python files here that none of the others imports."""
+    files = sorted(path for path in folder.glob("*.py") if path.is_file())
+    text = "\n".join(path.read_text(errors="replace") for path in files)
+    imported = set(re.findall(r"(?m)^\s*(?:from|import)\s+(\w+)", text))
+    return [f for f in files if f.stem not in {"__init__", "conftest", "setup", *imported}]
+
+
+def _rows(script_folder: Path, place: Path) -> list[list[str]]:
+    for path in (place / "args.txt", script_folder / "args.txt"):
+        if path.is_file() and place.is_dir():
+            try:
+                return [shlex.split(row) for row in path.read_text().splitlines()] or [[]]
+            except ValueError as error:
+                raise VerifyError(f"{path}: {error}") from None
+    return [[]]

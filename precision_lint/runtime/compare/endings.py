@@ -1,0 +1,98 @@
+"""Judges how each run ended, and says what the comparison did not reach."""
+
+from __future__ import annotations
+
+from precision_lint.runtime.compare.evidence import Evidence, Stage
+from precision_lint.runtime.recorder.schema import Ending, Trace
+from precision_lint.runtime.results import Difference
+
+_FRAMEWORKS = ("", "tensorflow", "keras", "tf_keras")
+_NO_CHECKPOINT = ("FileNotFoundError", "NotFoundError", "OSError")
+_PROVOKED = {
+    "shortened": ("AssertionError", "IndexError", "KeyError", "ValueError", *_NO_CHECKPOINT),
+    "undone": ("AssertionError",),
+}
+_FLAGS = {
+    "aliased": "`tf.keras` was aliased to `keras`; the script used nothing else of TensorFlow",
+    "bare-keras": "the script imports `keras`, which beside tf-keras is Keras 3 and is not "
+    "observed; use `tf.keras`, or give --python with TensorFlow 2.15",
+    "xla": "XLA compilation was turned off, since a compiled step cannot be observed",
+    "graph-rewrite": "the mixed-precision graph rewrite does nothing on a CPU; it is not compared",
+}
+
+
+def _crash(ending: Ending) -> str:
+    where = f" at {ending['where']}" if ending["where"] else ""
+    return f"{ending['error']}{where}: {ending['message']}"
+
+
+def _provoked(original: Trace) -> bool:
+    """Whether the original's error is one that less training than it expects would cause."""
+    error, flags = original["ending"]["error"], original["flags"]
+    return any(flag in flags and error in errors for flag, errors in _PROVOKED.items())
+
+
+def _install_hint(ending: Ending) -> str:
+    if ending["missing_module"].partition(".")[0] in _FRAMEWORKS:
+        return ""
+    return "; add its package with --with, or name an interpreter that has it"
+
+
+def unusable(original: Trace) -> str:
+    """Why nothing can be verified against this run, if so."""
+    ending, flags, steps = original["ending"], original["flags"], original["steps"]
+    if ending["how"] == "unable":
+        return ending["message"]
+    if ending["how"] == "crashed" and not _provoked(original):
+        framework = original["runtime"]["framework"]
+        return f"the original crashes on {framework}: {_crash(ending)}{_install_hint(ending)}"
+    if "graph-mode" in flags:
+        return "the original runs in TensorFlow 1's graph mode, which the verifier cannot observe"
+    if not steps and not original["calls"]:
+        return "the original never trains or predicts"
+    if not steps and "differentiates" in flags:
+        return "the original computes gradients, but no step of a Keras optimizer was seen"
+    return ""
+
+
+def unjudgeable(original: Trace, migrated: Trace, device: str) -> str:
+    """Why the migrated run says nothing about the migration, if so."""
+    ending = migrated["ending"]
+    if ending["how"] == "unable":
+        return ending["message"]
+    missing = ending["missing_module"]
+    if missing in original["modules"] and missing not in _FRAMEWORKS:
+        return f"the migrated side's environment lacks `{missing}`{_install_hint(ending)}"
+    found = set(migrated["devices"])
+    if (found or ending["how"] != "crashed") and found != {device} and (found or device != "cpu"):
+        places = " and ".join(sorted(found)).upper() or "no known device"
+        return f"the weights and outputs were on {places}, not only on the {device.upper()}"
+    return ""
+
+
+def compare_endings(evidence: Evidence) -> None:
+    old, new = evidence.original["ending"], evidence.migrated["ending"]
+    if old["how"] == "crashed":
+        message = f"once its training was cut short, the original raised {_crash(old)}"
+        evidence.result.note("warning", "stopped-by-error", message)
+    as_far = len(evidence.migrated["steps"]) >= len(evidence.original["steps"])
+    alike = as_far and old["error"] == new["error"]
+    if evidence.crashed and not alike:
+        clock = max((step["clock"] + 1 for step in evidence.migrated["steps"]), default=0)
+        message = "the migrated script crashes"
+        difference = Difference("crash", message, "runs", _crash(new), evidence.step_at(clock))
+        evidence.add(clock, Stage.ENDING, difference)
+
+
+def note_limits(evidence: Evidence) -> None:
+    original, result = evidence.original, evidence.result
+    steps = original["steps"]
+    if original["ending"]["how"] == "stopped":
+        message = f"the script was stopped {original['ending']['message']}; later code did not run"
+        result.note("note" if steps else "warning", "stopped", message)
+    if steps and not any(step["injected"] for step in steps):
+        result.note("note", "no-injection", "too few steps ran to inject a non-finite gradient")
+    for flag in sorted(_FLAGS.keys() & {*original["flags"], *evidence.migrated["flags"]}):
+        result.note("note" if flag in ("aliased", "xla") else "warning", flag, _FLAGS[flag])
+    if steps and all(step["skipped"] for step in steps) and result.verdict == "equivalent":
+        result.reason = "every step overflowed on both sides, so no update could be compared"

@@ -1,0 +1,145 @@
+"""Builds and caches the environment in which each side runs."""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import importlib.util
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from precision_lint.runtime import pythons
+from precision_lint.runtime.results import VerifyError
+
+
+class Recipe(NamedTuple):
+    name: str
+    pythons: tuple[str, ...]
+    requirements: tuple[str, ...]
+    variable: str  # names a ready interpreter to use in its place
+
+
+_CPU = (
+    "tensorflow-cpu" if (sys.platform, platform.machine()) == ("linux", "x86_64") else "tensorflow"
+)
+_NEW = ("3.12", "3.11", "3.13", "3.10")
+# Every requirement has an upper bound: the newest release that the tests have run on.
+_KERAS = ("keras>=3,<3.17", "numpy<2.6", "ml-dtypes<0.8", "h5py<3.17")
+TF23 = Recipe(
+    "tensorflow-2.3",
+    ("3.8",),
+    (f"{_CPU}==2.3.4", "protobuf<3.20", "numpy<1.19", "setuptools<76"),
+    "PRECISION_LINT_TF23_PYTHON",
+)
+TF28 = Recipe(
+    "tensorflow-2.8",
+    ("3.10", "3.9", "3.8"),
+    (f"{_CPU}==2.8.4", "protobuf<3.20", "numpy<1.24", "setuptools<85"),
+    "PRECISION_LINT_TF28_PYTHON",
+)
+# tf-keras requires the `tensorflow` wheel of its own version.
+CURRENT = Recipe(
+    "tensorflow",
+    _NEW,
+    ("tensorflow>=2.16,<2.23", "tf-keras<2.23", "protobuf<8", *_KERAS),
+    "PRECISION_LINT_TF_PYTHON",
+)
+# Keras imports `jax.experimental.sparse`, which needs SciPy, and neither of them requires it.
+JAX = Recipe("jax", _NEW, ("jax<0.13", "scipy<1.19", *_KERAS), "PRECISION_LINT_JAX_PYTHON")
+_ACCELERATED = {
+    (CURRENT, "gpu"): "tensorflow[and-cuda]",
+    (JAX, "gpu"): "jax[cuda12]",
+    (JAX, "tpu"): "jax[tpu]",
+}
+
+_PIN_FILES = ("*requirements*.txt", "requirements/*.txt", "setup.py", "setup.cfg", "pyproject.toml")
+_PIN = r"""(?im)^[^#\n]*?(?<![\w-])tensorflow(?:[-_][cg]pu)?["']?\s*"""
+_PIN += r"""(?:=\s*["'])?(?:[<>=~!]+\s*[\d.*]+\s*,\s*)*"""
+_BEFORE_2_4 = r"""(?:(?:==?|~=?|<=)?\s*2\.[0-3](?!\d)|<\s*2\.[1-4](?:\.0)?(?![\d.]))"""
+
+
+def legacy_recipes(root: Path) -> tuple[Recipe, Recipe]:
+    """The old TensorFlows to try, the one that the project's pin points to first."""
+    for pattern in (*_PIN_FILES, "Pipfile", "environment.y*ml"):
+        for path in sorted(root.glob(pattern)):
+            if path.is_file() and re.search(_PIN + _BEFORE_2_4, path.read_text(errors="replace")):
+                return TF23, TF28
+    return TF28, TF23
+
+
+def for_device(recipe: Recipe, device: str) -> Recipe:
+    if extra := _ACCELERATED.get((recipe, device)):
+        name = f"{recipe.name}-{device}"
+        return recipe._replace(name=name, requirements=(*recipe.requirements, extra))
+    return recipe
+
+
+def cache_folder() -> Path:
+    if folder := os.environ.get("PRECISION_LINT_ENVIRONMENTS"):
+        return Path(folder).absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "precision-lint/envs")
+
+
+def interpreter(recipe: Recipe, packages: Sequence[str] = ()) -> Path:
+    """The Python of the recipe's environment, which is built on first use."""
+    if given := os.environ.get(recipe.variable):
+        return checked(given, recipe.variable)
+    requirements = (*recipe.requirements, *sorted(packages))
+    digest = hashlib.sha256("\n".join(requirements).encode()).hexdigest()[:10]
+    folder = cache_folder() / f"{recipe.name}-{digest}"
+    python, ready = folder / "bin/python", folder / "ready"
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with open(f"{folder}.lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not (ready.exists() and python.exists()):
+                shutil.rmtree(folder, ignore_errors=True)
+                _build(recipe, requirements, folder)
+                ready.touch()
+    except OSError as error:
+        raise VerifyError(f"{folder}: cannot build the environment: {error.strerror}") from None
+    return python
+
+
+def checked(python: str, origin: str) -> Path:
+    """An interpreter that the user named. Its links lead out of a venv, so they stay."""
+    found = shutil.which(python) or shutil.which(os.path.join(python, "bin/python"))
+    if found is None:
+        raise VerifyError(f"{origin}: {python} is not an executable")
+    return Path(found).absolute()
+
+
+def _uv() -> list[str]:
+    if importlib.util.find_spec("uv"):
+        return [sys.executable, "-m", "uv"]
+    return [path] if (path := shutil.which("uv")) else []
+
+
+def _build(recipe: Recipe, requirements: Sequence[str], folder: Path) -> None:
+    base, uv, python = pythons.find(recipe.pythons), _uv(), str(folder / "bin/python")
+    advice = f"install Python {' or '.join(recipe.pythons)}, or set {recipe.variable}"
+    if uv:  # which downloads a Python if none was found
+        commands = [
+            [*uv, "venv", "--no-project", "--python", str(base or recipe.pythons[0]), str(folder)],
+            [*uv, "pip", "install", "--python", python, *requirements],
+        ]
+    elif base:
+        commands = [
+            [str(base), "-m", "venv", str(folder)],
+            [python, "-m", "pip", "install", *requirements],
+        ]
+    else:
+        raise VerifyError(f"found no Python for {recipe.name}: {advice}")
+    print(f"Building the {recipe.name} environment, once, in {folder}", file=sys.stderr, flush=True)
+    for command in commands:
+        if subprocess.run(command, cwd=folder.parent, stdout=2, check=False).returncode:
+            shutil.rmtree(folder, ignore_errors=True)
+            hint = "see the installer's output above" if base else advice
+            raise VerifyError(f"could not build the {recipe.name} environment: {hint}")

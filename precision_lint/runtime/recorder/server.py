@@ -1,0 +1,114 @@
+"""Imports the framework once, then runs each job from standard input in a fork of itself.
+
+Started by path as `python server.py FLAVOUR`, since precision-lint is not installed here.
+Each request and each reply is one line of JSON.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import importlib
+import importlib.util
+import json
+import os
+import select
+import signal
+import sys
+import time
+import traceback
+from typing import Any
+
+PACKAGE = "precision_lint_recorder"
+
+
+def _load(name: str) -> Any:
+    if PACKAGE not in sys.modules:
+        folder = os.path.dirname(os.path.abspath(__file__))
+        sys.path[:] = [p for p in sys.path if os.path.realpath(p) != os.path.realpath(folder)]
+        spec = importlib.util.spec_from_file_location(PACKAGE, os.path.join(folder, "__init__.py"))
+        assert spec is not None
+        sys.modules[PACKAGE] = importlib.util.module_from_spec(spec)
+    return importlib.import_module(f"{PACKAGE}.{name}")
+
+
+def _import_framework(flavour: str) -> Any:
+    legacy = flavour in ("legacy", "keras2") and importlib.util.find_spec("tf_keras") is not None
+    os.environ["TF_USE_LEGACY_KERAS"] = "1" if legacy else "0"
+    os.environ["KERAS_BACKEND"] = "jax" if flavour == "jax" else "tensorflow"
+    if flavour == "jax":
+        return _load("bridge_jax").JaxBridge()
+    return _load("bridge_tf").TensorFlowBridge()
+
+
+def _start(job: dict[str, Any], bridge: Any, replies: int) -> int:
+    pid = os.fork()
+    if pid == 0:
+        try:
+            os.setpgid(0, 0)  # so that whatever the script starts can be ended with it
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            os.close(replies)
+            os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+            log = os.open(job["log"], os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+            os.dup2(log, 1)
+            os.dup2(log, 2)
+            _load("script").run(job, bridge)
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            os._exit(1)
+    with contextlib.suppress(OSError):
+        os.setpgid(pid, pid)
+    return pid
+
+
+def _supervise(pid: int, timeout: float) -> dict[str, Any]:
+    deadline = time.monotonic() + timeout
+    running = True
+    try:
+        while time.monotonic() < deadline:
+            ended, status = os.waitpid(pid, os.WNOHANG)
+            if ended:
+                running = False
+                if os.WIFSIGNALED(status):
+                    return {"status": -os.WTERMSIG(status)}
+                return {"status": os.WEXITSTATUS(status)}
+            if select.select([0], [], [], 0.02)[0]:  # only when the parent has gone
+                sys.exit(1)
+        return {"status": None}
+    finally:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(pid, signal.SIGKILL)
+        if running:
+            os.waitpid(pid, 0)
+
+
+def main(flavour: str) -> None:
+    replies = os.dup(1)
+    os.dup2(2, 1)
+
+    def reply(message: object) -> None:
+        os.write(replies, json.dumps(message).encode() + b"\n")
+
+    try:
+        bridge = _import_framework(flavour)
+        runtime = _load("session").runtime(bridge)
+        _load("script")
+    except Exception as error:
+        reply({"error": f"{type(error).__name__}: {error}"})
+        return
+    gc.freeze()  # or each fork would walk, and so copy, all of the framework's objects
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    reply({"runtime": runtime})
+    for line in iter(sys.stdin.readline, ""):
+        job = json.loads(line)
+        reply(_supervise(_start(job, bridge, replies), job["timeout"]))
+
+
+if __name__ == "__main__":
+    try:
+        main(sys.argv[1])
+    except Exception:
+        traceback.print_exc()
+    finally:
+        os._exit(0)  # unloading TensorFlow takes seconds

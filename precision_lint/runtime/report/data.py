@@ -1,0 +1,30 @@
+"""The JSON report."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import math
+from collections.abc import Sequence
+
+from precision_lint.runtime.results import Result
+
+
+def render(results: Sequence[Result]) -> str:
+    """A list with one object for each case and target."""
+    entries = [
+        {"verdict": result.verdict}
+        | {field.name: _plain(getattr(result, field.name)) for field in dataclasses.fields(result)}
+        for result in results
+    ]
+    return json.dumps(entries, indent=2, allow_nan=False)
+
+
+def _plain(value: object) -> object:
+    if hasattr(value, "_asdict"):
+        return {key: _plain(item) for key, item in value._asdict().items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)  # JSON has no number for these
+    return value

@@ -1,0 +1,114 @@
+"""The parent's handle on one recorder process."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import tempfile
+import threading
+from pathlib import Path
+from typing import Any
+
+from precision_lint.runtime.recorder.schema import Job, Runtime
+from precision_lint.runtime.results import VerifyError
+
+SERVER = Path(__file__).with_name("recorder") / "server.py"
+_KERAS_MAJOR = {"keras2": "2", "keras3": "3", "jax": "3"}
+
+
+class Worker:
+    """An interpreter that has imported its framework. `flavour` is a target, `legacy` or `jax`."""
+
+    def __init__(self, python: Path, flavour: str, device: str) -> None:
+        self._python, self._flavour = python, flavour
+        self._lock = threading.Lock()
+        self._greeting: dict[str, Any] | None = None
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        try:
+            # In a session of its own, Ctrl-C reaches it only through `close`.
+            self._process = subprocess.Popen(
+                [python, "-u", SERVER, flavour],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._log,
+                env=_environment(device),
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise VerifyError(f"{python}: cannot run it: {error.strerror}") from None
+
+    def runtime(self) -> Runtime:
+        """Wait for the import, and check that it gave the right Keras."""
+        with self._lock:
+            if self._greeting is None:
+                self._greeting = self._reply()
+        if "error" in self._greeting:
+            framework = "Keras on JAX" if self._flavour == "jax" else "TensorFlow"
+            raise VerifyError(
+                f"{self._python} cannot import {framework}: {self._greeting['error']}"
+            )
+        runtime: Runtime = self._greeting["runtime"]
+        if not runtime["keras"].startswith(_KERAS_MAJOR.get(self._flavour, "")):
+            needs = "tf-keras" if self._flavour == "keras2" else "Keras 3"
+            raise VerifyError(f"{self._python} has Keras {runtime['keras']}; install {needs} there")
+        return runtime
+
+    def run(self, job: Job) -> int | None:
+        """The job's exit status, or None if it ran out of time."""
+        self.runtime()
+        with self._lock:
+            assert self._process.stdin is not None
+            with contextlib.suppress(OSError, ValueError):  # the missing reply reports it
+                self._process.stdin.write(json.dumps(job).encode() + b"\n")
+                self._process.stdin.flush()
+            reply = self._reply()
+        if "error" in reply:
+            raise VerifyError(f"{self._python}: {reply['error']}")
+        status: int | None = reply["status"]
+        return status
+
+    def _reply(self) -> dict[str, Any]:
+        assert self._process.stdout is not None
+        try:
+            return dict(json.loads(self._process.stdout.readline()))
+        except (ValueError, TypeError):
+            self._log.seek(0)
+            tail = self._log.read().decode(errors="replace").strip()[-500:]
+            return {"error": f"the recorder process ended. {tail}".strip()}
+
+    def stop(self) -> None:
+        """End the process, which first ends the script that it is running."""
+        self._process.terminate()
+        try:
+            self._process.wait(10)
+        except subprocess.TimeoutExpired:
+            os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+
+    def close(self) -> None:
+        self.stop()
+        for stream in (self._process.stdin, self._process.stdout, self._log):
+            with contextlib.suppress(OSError):
+                if stream is not None:
+                    stream.close()
+
+
+def _environment(device: str) -> dict[str, str]:
+    env = {
+        "TF_CPP_MIN_LOG_LEVEL": "3",
+        # Both sides of a folder run share the card.
+        "TF_FORCE_GPU_ALLOW_GROWTH": "true",
+        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+        **os.environ,
+        "MPLBACKEND": "Agg",
+        "NVIDIA_TF32_OVERRIDE": "0",
+        "PYTHONDONTWRITEBYTECODE": "1",
+        "PYTHONHASHSEED": "0",
+        "JAX_PLATFORMS": {"cpu": "cpu", "gpu": "cuda,cpu", "tpu": "tpu,cpu"}[device],
+    }
+    if device != "gpu":
+        env["CUDA_VISIBLE_DEVICES"] = "-1"
+    return env
