@@ -1,19 +1,19 @@
 """Edits calls of `compile`, and what else a fixed scale affects on Keras 3."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Collection
 
-from precision_lint.analysis.facts import Call, by_site
-from precision_lint.analysis.modules import Site, Span
-from precision_lint.analysis.values import Unknown, possible
 from precision_lint.editing import helpers, style
 from precision_lint.editing.arguments import Argument, Arguments
 from precision_lint.editing.draft import Draft
-from precision_lint.findings import NoFix
-from precision_lint.keras import queries
-from precision_lint.keras.objects import Optimizer, Policy
+from precision_lint.frameworks.findings import NoFix
+from precision_lint.frameworks.keras import events, queries
+from precision_lint.frameworks.keras.objects import Optimizer, Policy
+from precision_lint.interpreter.facts import by_site
+from precision_lint.interpreter.values import Unknown, possible
+from precision_lint.tensors.scaling import Call
+from precision_lint.workspace import syntax
+from precision_lint.workspace.modules import Site, Span
 
 from ._scales import compiling_helper
 
@@ -40,14 +40,14 @@ def scale_by_policy(draft: Draft, site: Site) -> None:
     if arguments.find(0, "optimizer") is None and len(starred) == 1:
         keywords = site.module.text.startswith("**", starred[0].span.start)
         options = starred[0].value if keywords and style.is_simple(starred[0].value.node) else None
-    if "with_policy_loss_scale" in site.text:
+    if any(name.startswith("with_policy_loss_scale") for name in syntax.identifiers(site.node)):
         return
     given = None if options else optimizer_argument(arguments)
     if given is not None and given.value.text == "None":
         return
     model = getattr(arguments.node.func, "value", None)
     name = site.module.source(model) if model is not None else ""
-    if name.startswith("super("):
+    if syntax.called_name(model) == "super":
         name = vars(site.scope)["args"].args[0].arg
     elif model is None or not style.is_simple(model):
         reason = f"assign the model that is compiled at {site} to a variable, and run again"
@@ -69,7 +69,7 @@ def widen_check(draft: Draft, site: Site) -> None:
     if not style.is_simple(subject.node):
         raise NoFix(f"assign the optimizer that is tested at {site} to a variable, and run again")
     factor = style.quoted(site.module, f'getattr({subject.text}, "loss_scale_factor", None)')
-    checks = draft.facts.at(site, Call)
+    checks = draft.facts.at(site, events.WrapperTest)
     if all(isinstance(item, Optimizer) for call in checks for item in call.scalers.items):
         factor = f"{subject.text}.loss_scale_factor"
     plain = isinstance(site.parent, ast.If | ast.Assign | ast.Return | ast.Assert)
@@ -102,7 +102,7 @@ def follow_fixed_scale(
         made = item.made if isinstance(item, Optimizer) and item.may_be_fixed else None
         return made is not None and made.site in made_by
 
-    for site, calls in by_site(facts.calls("compile")).items():
+    for site, calls in by_site(facts.events(events.Compiled)).items():
         if site not in done and any(is_ours(item) for call in calls for item in call.scalers.items):
             automatic = any(_wraps_another(call) for call in calls)
             if automatic:
@@ -119,13 +119,13 @@ def follow_fixed_scale(
             widen_check(draft, call.site)
 
 
-def _wraps_another(call: Call) -> bool:
+def _wraps_another(call: events.Compiled) -> bool:
     """Whether this `compile` also gets optimizers that it ought to wrap."""
     for item, first in call.scalers:
         scales = isinstance(item, Optimizer) and item.scaling != "none"
         for policy, second in call.policies.cases(Policy) if not scales else ():
             wraps = policy.name in (None, "mixed_float16")
-            if wraps and possible(call.condition, first, second, dormant=True):
+            if wraps and possible(call.condition, first, second, disabled=True):
                 return True
     return False
 
@@ -133,5 +133,7 @@ def _wraps_another(call: Call) -> bool:
 def optimizer_call(draft: Draft, site: Site) -> Arguments | None:
     """The arguments of an expression that makes one of Keras's optimizers."""
     calls = draft.facts.at(site, Call)
-    plain = calls and all(c.name == "optimizer" and queries.family(c) == "keras" for c in calls)
+    plain = calls and all(
+        isinstance(c, events.OptimizerMade) and queries.family(c) == "keras" for c in calls
+    )
     return Arguments(draft, site) if plain else None

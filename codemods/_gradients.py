@@ -1,17 +1,17 @@
 """What the fixes for gradients share: the helpers that move them in and out of scale."""
 
-from __future__ import annotations
-
 import ast
-import re
 
-from precision_lint.analysis.modules import Site, Span
 from precision_lint.editing import helpers, style
 from precision_lint.editing.arguments import Argument, Arguments
 from precision_lint.editing.draft import Draft
 from precision_lint.editing.helpers import Helper
-from precision_lint.findings import NoFix
-from precision_lint.keras import gradients
+from precision_lint.frameworks.findings import NoFix
+from precision_lint.interpreter.objects import Mapping
+from precision_lint.tensors.scaling import GradientsTaken
+from precision_lint.tensors.tensor import Tensor, Variable
+from precision_lint.workspace import syntax
+from precision_lint.workspace.modules import Site, Span
 
 UNSCALE = Helper(
     "unscale_gradients",
@@ -65,14 +65,14 @@ def rescale(draft: Draft, apply: Site) -> None:
     if getattr(function, "attr", None) == "apply" and len(arguments.all) == 2:
         grads, variables = (given.value.span for given in arguments.all)
         opening = f"{helpers.use(draft, apply, RESCALE)}({_on_keras3(receiver(apply))}, zip("
-        draft.rename_attribute(apply.at(function), gradients.APPLY)
+        draft.rename_attribute(apply.at(function), "apply_gradients")
         span = Span(arguments.all[0].span.start, arguments.all[1].span.end)
         draft.replace(apply, opening, grads, ", ", variables, "))", span=span)
         return
-    if getattr(function, "attr", None) != gradients.APPLY:
+    if getattr(function, "attr", None) != "apply_gradients":
         raise NoFix(f"call `apply_gradients` at {apply} directly, and run again")
     pairs = arguments.require(0, "grads_and_vars")
-    if pairs.value.text.startswith(RESCALE.name):
+    if (syntax.called_name(pairs.value.node) or "").startswith(RESCALE.name):
         return
     helper = helpers.use(draft, apply, RESCALE)
     _wrap_argument(draft, pairs, f"{helper}({_on_keras3(receiver(apply))}, ")
@@ -95,9 +95,8 @@ def unscale_at(draft: Draft, taken: Site, optimizer: Site) -> None:
     """Unscale gradients as soon as they are taken."""
     if optimizer.module is not taken.module or optimizer.scope is not taken.scope:
         raise NoFix("the optimizer is not at hand where the gradients are taken")
-    sources = Arguments(draft, taken).require(1, "sources").value
-    listed = isinstance(sources.node, ast.List | ast.BinOp | ast.ListComp)
-    if not listed and not re.search(r"vars|variables|weights|params", sources.text):
+    sources = [call.args.get(1, "sources") for call in draft.facts.at(taken, GradientsTaken)]
+    if any(value is None or value.has(Tensor, Variable, Mapping) for value in sources):
         raise NoFix("the gradients may not be a list; unscale them by hand")
     if taken.module.target == "keras3":
         draft.wrap(taken, f"{helpers.use(draft, taken, UNSCALE)}({optimizer.text}, ", ")")

@@ -1,24 +1,23 @@
 """Respells a stale symbol, in the way that the file already imports Keras."""
 
-from __future__ import annotations
-
 import ast
-import re
 from collections.abc import Sequence
 
-from precision_lint.analysis.facts import Facts, Reference
-from precision_lint.analysis.modules import Site
 from precision_lint.editing import spelling
 from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
-from precision_lint.findings import NoFix
-from precision_lint.keras import legacy, symbols
-from precision_lint.keras.legacy import Use
+from precision_lint.frameworks.findings import NoFix
+from precision_lint.frameworks.keras import legacy, queries, symbols
+from precision_lint.frameworks.keras.legacy import Use
+from precision_lint.interpreter.events import Reference
+from precision_lint.interpreter.facts import Facts
+from precision_lint.workspace import syntax
+from precision_lint.workspace.modules import Site
 
 
 def new_path(facts: Facts, reference: Reference) -> str | None:
     """What a stale import or alias will stand for, or None if nothing public does."""
-    symbol = reference.symbol
+    symbol = legacy.symbol_of(reference)
     if symbol.kind == symbols.MODULE and not symbol.root:
         return "tensorflow.compat.v1.mixed_precision"
     if symbol.kind not in (symbols.MODULE, *symbols.STABLE, *symbols.V1_MEMBERS):
@@ -33,12 +32,13 @@ def new_binding(facts: Facts, holder: Reference) -> str:
     assert isinstance(alias, ast.alias)
     old, new = alias.asname or alias.name, (new_path(facts, holder) or "").rpartition(".")[2]
     imported = {found.name for found in facts.imports(module).values()}
-    seen = {r.site for r in facts.references() if r.api.origin == holder.site} - {holder.site}
-    all_known = seen == {Site(module, node) for node in module.names.get(old, ())}
-    clash = (
-        new in module.names or new in imported or re.search(rf"(def|class) {new}\b", module.text)
-    )
-    exported = facts.project.is_exported(module, old) or f'"{old}"' in module.text.replace("'", '"')
+    seen = {r.site for r in facts.everywhere(Reference) if r.api.origin == holder.site} - {
+        holder.site
+    }
+    all_known = seen == {module.sites[node] for node in module.names.get(old, ())}
+    defined = {node.name for node in module.parents if isinstance(node, syntax.DEFINITIONS)}
+    clash = new in module.names or new in imported | defined
+    exported = facts.workspace.is_exported(module, old) or old in module.strings
     return old if alias.asname or not new or not all_known or clash or exported else new
 
 
@@ -58,7 +58,7 @@ def respell(draft: Draft, use: Use, kind: str | None = None) -> None:
         if use.holders & draft.kept:
             raise NoFix("it is taken from a collection that still holds the legacy name")
         return
-    if len({reference.symbol.kind for reference in use.references}) > 1:
+    if len({legacy.symbol_of(reference).kind for reference in use.references}) > 1:
         raise NoFix("this name stands for different things on different paths")
     require_public_layers(draft, use)
     root = spelling.new_home(draft.facts, site.module, use.symbol.root)
@@ -125,14 +125,12 @@ def restate_callee(draft: Draft, call: Site) -> None:
 
 
 def require_public_layers(draft: Draft, use: Use) -> None:
-    if use.symbol.detached and symbols.DETACHED_ROOT in set().union(
-        *draft.facts.layer_roots.values()
-    ):
+    if use.symbol.detached and symbols.DETACHED_ROOT in queries.layer_roots(draft.facts):
         raise NoFix("some layers come from `tensorflow.python.keras` too; move them all together")
 
 
 def require_in_sight(draft: Draft, use: Use) -> None:
     """A class whose arguments changed may be renamed only if all its calls can be seen."""
     stored = isinstance(use.site.parent, ast.Dict | ast.Tuple | ast.List)
-    if use.symbol.legacy and use.api.origin in draft.facts.escaped and not stored:
+    if use.symbol.legacy and legacy.escapes(draft.facts, use) and not stored:
         raise NoFix("the class is handed to code that may call it with a loss scale")

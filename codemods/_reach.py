@@ -1,24 +1,27 @@
 """Finds the calls of `compile` that took a policy's loss scale."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from precision_lint.analysis.facts import Access, Call, by_site
-from precision_lint.analysis.modules import Site
-from precision_lint.analysis.values import NONE, Value, possible
 from precision_lint.editing.draft import Draft
-from precision_lint.findings import NoFix
-from precision_lint.keras import gradients, symbols
-from precision_lint.keras.objects import Layer, Optimizer, Policy
+from precision_lint.frameworks.findings import NoFix
+from precision_lint.frameworks.keras import events, queries
+from precision_lint.frameworks.keras.events import Access
+from precision_lint.frameworks.keras.objects import Layer, Optimizer, Policy
+from precision_lint.frameworks.keras.uses import uses_of
+from precision_lint.interpreter.events import Escape, Limit, Run
+from precision_lint.interpreter.facts import Facts, by_site
+from precision_lint.interpreter.reasons import Why
+from precision_lint.interpreter.values import NONE, Value, possible
+from precision_lint.tensors.scaling import Call, GradientsApplied
+from precision_lint.workspace.modules import Site
 
 
 class Reach(NamedTuple):
     """Where a policy's scale was used."""
 
-    governed: dict[Site, list[Call]]
+    governed: dict[Site, list[events.Compiled]]
     """The calls of `compile` that took it, with every visit to each."""
     possibly: list[Site]
     """Calls of `compile` whose model could not be followed."""
@@ -40,39 +43,51 @@ def reach_of(draft: Draft, site: Site, calls: Sequence[Call]) -> Reach:
     def holds(value: Value) -> bool:
         return any(is_from(item, site) for item in value.items)
 
-    compiles = by_site(facts.calls("compile"))
+    compiles = by_site(facts.events(events.Compiled))
     governed = {
         place: visits for place, visits in compiles.items() if any(_takes(c, site) for c in visits)
     }
-    is_read = any(holds(access.receiver) for access in facts.events(Access, "loss_scale"))
-    if not any(holds(call.result) for call in facts.calls(symbols.SETTER, "policy_scope")):
+    is_read = any(
+        holds(access.receiver) for access in facts.events(Access) if access.name == "loss_scale"
+    )
+    if not any(holds(call.result) for call in facts.events(events.PolicySet, events.PolicyScoped)):
         on_layers = [
-            layer for episode in facts.episodes for layer in episode.layers if holds(layer.policy)
+            layer for run in facts.runs for layer in queries.layers_of(run) if holds(layer.policy)
         ]
         lost = any(not call.receiver.of(Layer) for visits in compiles.values() for call in visits)
         if not on_layers and not _is_local(site, layers_too=not lost):
             raise NoFix("the policy is set out of sight; give its scale to the optimizer there")
         return Reach(governed, [], is_read)
-    episodes = {call.episode for call in calls if not facts.is_guess(call)}
-    near = facts.project.imported_from({episode.module.path for episode in episodes})
-    unseen = facts.project.imported_from({path for e in episodes for path in e.unfollowed})
+    runs = {call.run for call in calls if not facts.is_guess(call.run)}
+    near = facts.workspace.imported_from({run.module.path for run in runs})
+    stopped = [limit for limit, run in facts.observed_in(Limit) if run in runs]
+    unseen = facts.workspace.imported_from(
+        {limit.site.module.path for limit in stopped if limit.reason.why is Why.WORK}
+    )
     possibly = [
         place
         for place, visits in compiles.items()
         if place not in governed
         and place.module.path in near
         and any(
-            _is_unsettled(call, place.module.path in unseen and call.episode not in episodes)
+            _is_unsettled(call, place.module.path in unseen and call.run not in runs)
             for call in visits
         )
     ]
-    trained = facts.calls("compile", gradients.APPLY, "minimize", "run model")
-    in_sight = any(holds(call.policy) or holds(call.policies) for call in trained)
+    trained = facts.events(events.Compiled, GradientsApplied, events.Minimized, events.ModelRun)
+    in_sight = any(holds(call.policy) or holds(getattr(call, "policies", NONE)) for call in trained)
     handed = [
-        c for c in facts.calls("escape", "load_model", "fit") if holds(c.policy) and _may_compile(c)
+        c.site
+        for c in facts.events(events.ModelLoaded, events.Fitted)
+        if holds(c.policy) and _may_compile(c)
+    ]
+    handed += [
+        escape.site
+        for escape, run in uses_of(facts, site).lost
+        if _leaves_uncompiled(facts, escape, run)
     ]
     if not in_sight and not governed and not possibly:
-        because = [(call.site, "the model may be compiled in here") for call in handed]
+        because = [(place, "the model may be compiled in here") for place in handed]
         raise NoFix(
             "no `compile` or training loop is in sight under this policy; wrap the optimizer "
             "where it is compiled, then delete `loss_scale`",
@@ -81,42 +96,45 @@ def reach_of(draft: Draft, site: Site, calls: Sequence[Call]) -> Reach:
     if not in_sight and not governed:
         draft.unsafe(f"it assumes that the policy governs no `compile` but that at {possibly[0]}")
     elif handed:
-        draft.unsafe(f"it assumes that no model is compiled out of sight, at {handed[0].site}")
+        draft.unsafe(f"it assumes that no model is compiled out of sight, at {handed[0]}")
     return Reach(governed, possibly, is_read)
 
 
-def _takes(call: Call, site: Site) -> bool:
+def _takes(call: events.Compiled, site: Site) -> bool:
     """Whether a `compile` gets this policy together with an optimizer that is not yet wrapped."""
     return any(
-        possible(call.condition, first, second, dormant=True)
+        possible(call.condition, first, second, disabled=True)
         for policy, first in call.policies
         for optimizer, second in call.scalers
         if is_from(policy, site) and not (isinstance(optimizer, Optimizer) and optimizer.is_wrapper)
     )
 
 
-def _is_unsettled(call: Call, unseen: bool) -> bool:
+def _is_unsettled(call: events.Compiled, unseen: bool) -> bool:
     wrapped = all(isinstance(item, Optimizer) and item.is_wrapper for item in call.scalers.items)
     unknown = any(
-        policy.name is None and policy.site is None for policy in call.policies.of(Policy)
+        policy.name is None and policy.origin.site is None for policy in call.policies.of(Policy)
     )
     return not wrapped and (unseen or unknown or not call.receiver.of(Layer))
 
 
 def _may_compile(call: Call) -> bool:
-    """Whether a call hands a model that has not been compiled to code that may train it."""
-    if call.name == "load_model":
+    """Whether a call loads or trains a model that is compiled out of sight."""
+    if isinstance(call, events.ModelLoaded):
         return (call.args.get(2, "compile") or NONE).literal() is not False
     model = call.receiver.only(Layer)
-    compiled = any(
+    return not any(
         c.order < call.order and (model is None or model in c.receiver.items)
-        for c in call.episode.calls("compile")
+        for c in call.run.history(events.Compiled)
     )
-    if call.name == "fit":
-        return not compiled
-    looped = bool(call.episode.calls(gradients.APPLY, "minimize"))
-    later = any(model in c.receiver.items for c in call.episode.calls("compile"))
-    return model is not None and not later and not looped
+
+
+def _leaves_uncompiled(facts: Facts, escape: Escape, run: Run) -> bool:
+    """Whether a model that nothing in sight trains is handed to code that may."""
+    is_model = any(model.site is escape.made for model, _ in facts.observed_in(events.ModelMade))
+    compiled = {m.site for call in run.history(events.Compiled) for m in call.receiver.of(Layer)}
+    trained = escape.made in compiled or run.history(GradientsApplied, events.Minimized)
+    return is_model and not trained and escape.reason.why is not Why.RETURNED
 
 
 def _is_local(site: Site, *, layers_too: bool) -> bool:

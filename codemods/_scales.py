@@ -1,22 +1,21 @@
 """Reads a legacy `loss_scale` argument, and writes the helpers for one that varies."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from precision_lint.analysis.facts import Access, Call, Facts
-from precision_lint.analysis.modules import Module, Site
-from precision_lint.analysis.objects import Function, Mapping
-from precision_lint.analysis.values import Const, Value, const, unknown
 from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
 from precision_lint.editing.helpers import Helper
 from precision_lint.editing.rewrites import Piece
-from precision_lint.findings import NoFix
-from precision_lint.keras import policies, queries, symbols
-from precision_lint.keras.objects import LossScale, Policy
+from precision_lint.frameworks.findings import NoFix
+from precision_lint.frameworks.keras import events, policies, queries
+from precision_lint.frameworks.keras.events import Access
+from precision_lint.frameworks.keras.objects import LossScale, Policy
+from precision_lint.interpreter.facts import Facts
+from precision_lint.interpreter.objects import Mapping
+from precision_lint.interpreter.values import Const, Value, const, unknown
+from precision_lint.workspace.modules import Module, Site
 
 
 class Scale(NamedTuple):
@@ -60,8 +59,7 @@ def require_expressible(draft: Draft, values: Iterable[Value]) -> None:
 
 def _require_plain(draft: Draft, scale: LossScale) -> None:
     made = scale.site, "the scale is made here"
-    classes = scale.cls.lineage if scale.cls else []
-    overridden = {name for cls in classes for name, v in cls.cells.items() if v.of(Function)}
+    overridden = scale.cls.method_names if scale.cls else frozenset()
     if scale.kind == "LossScale" or overridden - {"__init__", "__repr__", "get_config"}:
         raise NoFix(
             "no current optimizer takes a custom `LossScale`; choose dynamic or fixed", made
@@ -86,9 +84,8 @@ def read(draft: Draft, site: Site, values: Sequence[Value]) -> Scale | None:
         if node.value is None or node.value == "dynamic":
             return Scale("dynamic" if node.value else "none")
         return None if isinstance(node.value, str) else Scale("fixed", site)
-    calls = draft.facts.at(site, Call)
-    if calls and calls[0].name in symbols.SCALES:
-        return _constructed(draft, site, calls[0].name)
+    if made := draft.facts.at(site, events.ScaleMade):
+        return _constructed(draft, site, made[0].result.of(LossScale)[0].kind)
     if isinstance(node, ast.BinOp) or getattr(getattr(node, "func", None), "id", "") in (
         "int",
         "float",
@@ -103,7 +100,7 @@ def read(draft: Draft, site: Site, values: Sequence[Value]) -> Scale | None:
             and named.initial != assignment.at(vars(assignment.node)["value"])
         ):
             single = len(site.module.names[site.text]) == 2
-            private = not draft.facts.project.is_exported(site.module, site.text)
+            private = not draft.facts.workspace.is_exported(site.module, site.text)
             movable = all(is_constant(part) for part in named.parts)
             return named._replace(definition=assignment) if single and private and movable else None
         if named is not None and named.kind == "fixed":
@@ -165,7 +162,7 @@ def is_constant(site: Site, *, literal: bool = False) -> bool:
 
 def _object_arms(facts: Facts, indent: str = "    ") -> str:
     """The lines that unpack `LossScale` objects, if the project makes any that reach a helper."""
-    calls = facts.calls(symbols.WRAPPER, symbols.POLICY, symbols.ENABLE_REWRITE)
+    calls = facts.events(events.WrapperMade, events.PolicyMade, events.RewriteEnabled)
     values = [value for call in calls for value in call.args.values()[1:]]
     kinds = {scale.kind for value in values for scale in value.of(LossScale)}
     lines = []

@@ -1,19 +1,18 @@
 """Rewrites attributes that policies, wrappers and layers have lost."""
 
-from __future__ import annotations
-
 import ast
 
-from precision_lint.analysis.facts import Access
-from precision_lint.analysis.modules import Site, Span
 from precision_lint.editing import helpers, spelling, style
 from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
 from precision_lint.editing.helpers import Helper
 from precision_lint.engine.registry import mends
-from precision_lint.findings import Finding, NoFix
-from precision_lint.keras import gradients, symbols, training, vocabulary
-from precision_lint.keras.objects import Optimizer
+from precision_lint.frameworks.findings import Finding, NoFix
+from precision_lint.frameworks.keras import events, legacy, training, vocabulary
+from precision_lint.frameworks.keras.events import Access
+from precision_lint.frameworks.keras.objects import Optimizer
+from precision_lint.tensors.scaling import GradientsApplied
+from precision_lint.workspace.modules import Site, Span
 
 from . import _gradients, _scales
 
@@ -35,7 +34,7 @@ def _receiver(site: Site) -> Site:
 
 
 @mends("PRC111")
-def removed_attribute(finding: Finding, draft: Draft) -> None:
+def removed_attribute(finding: Finding[legacy.Owner], draft: Draft) -> None:
     site = finding.site
     if finding.subject == "weight":
         arguments = Arguments(draft, site)
@@ -64,8 +63,8 @@ def removed_attribute(finding: Finding, draft: Draft) -> None:
 
 def _current_scale(draft: Draft, whole: Site, attribute: Site) -> None:
     """Without a wrapper, `scale_loss(1.0)` is a Python number, which has no methods."""
-    episodes = {access.episode for access in draft.facts.at(attribute, Access)}
-    for apply in (call for episode in episodes for call in episode.calls(gradients.APPLY)):
+    runs = {access.run for access in draft.facts.at(attribute, Access)}
+    for apply in (call for run in runs for call in run.history(GradientsApplied)):
         scaled = any(s.scales and s.by_hand and s.flow.power > 0 for s in training.steps(apply))
         if scaled and training.written_for_keras2(apply):
             draft.unsafe(f"it assumes that the gradients at {apply.site} are still scaled")
@@ -80,18 +79,20 @@ def _policy_scale(draft: Draft, site: Site, receiver: Site) -> None:
     parent = site.parent
     if site.call or isinstance(parent, ast.Attribute):
         raise NoFix("it is used as a `LossScale` object; read the scale from the optimizer")
-    scaling = draft.facts.calls(symbols.WRAPPER, symbols.POLICY, symbols.ENABLE_REWRITE)
+    scaling = draft.facts.events(events.WrapperMade, events.PolicyMade, events.RewriteEnabled)
     passed = any(call.site.node in site.ancestors() for call in scaling)
     tested = isinstance(parent, ast.If | ast.IfExp | ast.BoolOp | ast.UnaryOp)
-    tested = tested or (isinstance(parent, ast.Compare) and site.at(parent).text.endswith("None"))
+    tested = tested or (
+        isinstance(parent, ast.Compare) and getattr(parent.comparators[-1], "value", 0) is None
+    )
     stored = isinstance(parent, ast.Assign | ast.Return)
-    wrapped = bool(draft.facts.calls(symbols.WRAPPER))
+    wrapped = bool(draft.facts.events(events.WrapperMade))
     if not (passed or tested or (stored and wrapped)):
         draft.unsafe(
             'the value becomes "dynamic", a number or None, and is no longer a `LossScale`'
         )
     direct = any(
-        call.name == symbols.WRAPPER
+        isinstance(call, events.WrapperMade)
         and parent in (call.site.node, *vars(call.site.node).get("keywords", ()))
         for call in scaling
     )
@@ -102,7 +103,7 @@ def _policy_scale(draft: Draft, site: Site, receiver: Site) -> None:
 
 
 @mends("PRC125")
-def wrapper_attribute(finding: Finding, draft: Draft) -> None:
+def wrapper_attribute(finding: Finding[list[Access]], draft: Draft) -> None:
     site, visits = finding.site, finding.subject
     name, receiver = visits[0].name, _receiver(site)
     seen = [item for visit in visits for item in visit.scalers.items]

@@ -1,38 +1,36 @@
 """Casts a tensor to the dtype that its use needs."""
 
-from __future__ import annotations
+import ast
 
-from precision_lint.analysis.modules import Site
 from precision_lint.editing import spelling, style
 from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
 from precision_lint.engine.registry import mends
-from precision_lint.findings import Finding, NoFix
-from precision_lint.keras import numerics
+from precision_lint.frameworks.findings import Finding, NoFix
+from precision_lint.tensors.observations import Mismatch
+from precision_lint.workspace.modules import Site
 
 
 @mends("PRC204")
-def follow_activations(finding: Finding, draft: Draft) -> None:
-    clashes: list[numerics.Clash] = finding.subject
+def follow_activations(finding: Finding[list[Mismatch]], draft: Draft) -> None:
+    clashes = finding.subject
     for clash in clashes:
-        operation = clash.operation
         if clash.source.how == "upcast":
             raise NoFix("it was cast up on purpose; cast the other side up, or this one back")
-        if clash.traits.extreme or clash.traits.counts_to:
+        if clash.float32.range and (clash.float32.range.extreme or clash.float32.counts_to):
             raise NoFix("its values may not fit in half precision; cast the activations up instead")
-        node, other = operation.operands[clash.operand][0], operation.operands[clash.other][0]
-        if node is None or node is getattr(operation.site.node, "target", None):
+        site, other = clash.operand, clash.other
+        if site is None or site.node is getattr(clash.site.node, "target", None):
             raise NoFix("create it with the activations' dtype")
-        site = operation.site.at(node)
-        if other is not None and style.is_simple(other):
-            dtype = f"{site.module.source(other)}.dtype"
-        elif operation.in_layer and _is_in_method(site):
+        if other is not None and style.is_simple(other.node):
+            dtype = f"{other.text}.dtype"
+        elif _is_in_call(site):
             dtype = "self.compute_dtype"
         else:
             raise NoFix("assign the activations to a variable, and run again")
-        if operation.promotes:
+        if clash.promotes:
             draft.unsafe("the result is half precision, where it was promoted to float32")
-        ops = clash.source.function.startswith(("keras.ops", "keras.random")) or operation.promotes
+        ops = clash.source.function.startswith(("keras.ops", "keras.random")) or clash.promotes
         cast = (
             spelling.keras(draft, site, "ops.cast")
             if ops
@@ -41,14 +39,14 @@ def follow_activations(finding: Finding, draft: Draft) -> None:
         draft.wrap(site, f"{cast}(", f", {dtype})")
 
 
-def _is_in_method(site: Site) -> bool:
-    return (
-        getattr(site.scope, "name", None) == "call" and site.at(site.scope).text.count("(self") > 0
-    )
+def _is_in_call(site: Site) -> bool:
+    method = site.scope
+    in_call = isinstance(method, ast.FunctionDef) and method.name == "call"
+    return in_call and [given.arg for given in vars(method)["args"].args[:1]] == ["self"]
 
 
 @mends("PRC208")
-def float32_loss(finding: Finding, draft: Draft) -> None:
+def float32_loss(finding: Finding[None], draft: Draft) -> None:
     site = finding.site
     loss = Arguments(draft, site).require(0, "loss").value
     cast = spelling.tensorflow(draft, site, "cast")

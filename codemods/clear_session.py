@@ -1,15 +1,13 @@
 """Keeps the policy across `clear_session()`, as Keras 2 did."""
 
-from __future__ import annotations
-
 from precision_lint.editing import spelling
 from precision_lint.editing.draft import Draft
 from precision_lint.engine.registry import mends
-from precision_lint.findings import Finding
+from precision_lint.frameworks.findings import Finding
 
 
 @mends("PRC123")
-def restore_policy(finding: Finding, draft: Draft) -> None:
+def restore_policy(finding: Finding[None], draft: Draft) -> None:
     site = finding.site
     name = draft.fresh_name(site, "dtype_policy")
     draft.before(site, f"{name} = {spelling.keras(draft, site, 'mixed_precision.global_policy')}()")

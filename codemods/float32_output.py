@@ -1,30 +1,29 @@
 """Moves a model's output to float32, keeping the names of its layers and weights."""
 
-from __future__ import annotations
-
 import ast
-import re
 from collections.abc import Collection
 
-from precision_lint.analysis.modules import Site
 from precision_lint.editing import spelling, style
 from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
 from precision_lint.engine.registry import mends
-from precision_lint.findings import Finding, NoFix
-from precision_lint.keras import words
-from precision_lint.keras.objects import Head, Layer
+from precision_lint.frameworks.findings import Finding, NoFix
+from precision_lint.frameworks.keras import applying, events, words
+from precision_lint.tensors.observations import Feeds, MeetsHalf, MeetsUnknown
+from precision_lint.tensors.tensor import Producer
+from precision_lint.workspace import syntax
+from precision_lint.workspace.modules import Site
 
 
-def _pin(draft: Draft, layer: Layer) -> None:
+def _pin(draft: Draft, layer: Producer) -> None:
     site = layer.site
-    if layer.cls is not None or not isinstance(site.node, ast.Call):
-        raise NoFix("the layer is of the project's own class; pin its dtype there")
+    if layer.obstacle not in ("", applying.HIDDEN_DTYPE):
+        raise NoFix(layer.obstacle)
     arguments = Arguments(draft, site)
     dtype = arguments.find(None, "dtype")
     text = style.quoted(site.module, '"float32"')
-    if dtype is None and ("dtype" in layer.args.keywords or layer.args.more):
-        raise NoFix("a dtype may already arrive through `**`; set it to float32 there")
+    if dtype is None and layer.obstacle:
+        raise NoFix(layer.obstacle)
     if dtype is None:
         arguments.append(f"dtype={text}")
     elif len(site.module.names.get(dtype.value.text, ())) == 2:
@@ -34,12 +33,12 @@ def _pin(draft: Draft, layer: Layer) -> None:
         draft.unsafe("it overrides the dtype that the layer is given")
 
 
-def _note_other_uses(draft: Draft, site: Site, outputs: Collection[Layer | None]) -> None:
-    made = [
-        layer for episode in draft.facts.episodes for layer in episode.layers if layer.site == site
-    ]
+def _note_other_uses(draft: Draft, site: Site, outputs: Collection[Producer]) -> None:
+    fed = [use.producer for use, _ in draft.facts.observed_in(Feeds) if use.site is site]
     in_loop = any(isinstance(n, ast.For | ast.While | ast.ListComp) for n in site.ancestors())
-    feeds_on = any(layer not in outputs and layer.feeds for layer in made)
+    feeds_on = not {(p.activation, p.width) for p in fed} <= {
+        (p.activation, p.width) for p in outputs
+    }
     chosen = getattr(site.node, "keywords", [])
     varies = any(
         k.arg == "activation" and not isinstance(k.value, ast.Constant | ast.Attribute)
@@ -50,33 +49,40 @@ def _note_other_uses(draft: Draft, site: Site, outputs: Collection[Layer | None]
 
 
 @mends("PRC201")
-def float32_head(finding: Finding, draft: Draft) -> None:
-    heads: list[Head] = finding.subject
+def float32_head(finding: Finding[list[Producer]], draft: Draft) -> None:
+    heads = finding.subject
     head, site = heads[0], finding.site
-    consumers = [consumer for other in heads for consumer in other.consumers]
+    consumers = [use.site for use, _ in draft.facts.observed_in(MeetsHalf) if use.producer in heads]
     if consumers:
         draft.unsafe(
             f"the output meets a half-precision tensor at {consumers[0]}, which must be cast"
         )
-    strangers = [stranger for other in heads for stranger in other.strangers]
-    if strangers and not consumers and _names_a_half_dtype(draft, head, strangers[0]):
+    unknowns = [
+        use.site for use, _ in draft.facts.observed_in(MeetsUnknown) if use.producer in heads
+    ]
+    if unknowns and not consumers and _names_a_half_dtype(draft, head, unknowns[0]):
         draft.unsafe(
-            f"it assumes that what the output meets at {strangers[0]} is not half precision"
+            f"it assumes that what the output meets at {unknowns[0]} is not half precision"
         )
-    if head.layer is None:
+    if not head.layer:
         _cast_logits(draft, head)
-    elif head.layer.kind == "application":
+    elif head.layer == "application":
         _application(draft, head)
     else:
-        _pin(draft, head.layer)
-        _note_other_uses(draft, site, [other.layer for other in heads])
+        _pin(draft, head)
+        _note_other_uses(draft, site, heads)
 
 
-def _names_a_half_dtype(draft: Draft, head: Head, meeting: Site) -> bool:
+def _names_a_half_dtype(draft: Draft, head: Producer, meeting: Site) -> bool:
     """Whether the code around could have made a half-precision tensor that is not followed."""
-    project, setter = draft.facts.project, head.policy.set_by
-    near = {meeting.module.path, *([setter.episode.module.path] if setter else [])}
-    return any(re.search(words.HALF_DTYPE, project.code(p)) for p in project.imported_from(near))
+    workspace = draft.facts.workspace
+    near = {
+        run.module.path
+        for output, run in draft.facts.observed_in(events.Output)
+        if output.producer == head
+    }
+    around = workspace.imported_from({meeting.module.path, *near})
+    return any(words.HALF_DTYPE & workspace.words(path) for path in around)
 
 
 def _cast(draft: Draft, site: Site, function: str) -> str:
@@ -88,10 +94,10 @@ def _cast(draft: Draft, site: Site, function: str) -> str:
     return spelling.tensorflow(draft, site, "cast")
 
 
-def _cast_logits(draft: Draft, head: Head) -> None:
+def _cast_logits(draft: Draft, head: Producer) -> None:
     site = head.site
     arguments = Arguments(draft, site)
-    if not site.module.source(arguments.node.func).endswith(head.activation):
+    if syntax.called_name(site.node) != head.activation:
         raise NoFix("the function is chosen at run time; cast its input where it is called")
     logits = arguments.require(0, "logits", "x").value
     function = head.function
@@ -112,7 +118,7 @@ def _cast_logits(draft: Draft, head: Head) -> None:
     )
 
 
-def _application(draft: Draft, head: Head) -> None:
+def _application(draft: Draft, head: Producer) -> None:
     site, statement = head.site, head.site.parent
     target = statement.targets[0] if isinstance(statement, ast.Assign) else None
     if target is None or not style.is_simple(target):
@@ -138,9 +144,9 @@ def _application(draft: Draft, head: Head) -> None:
 
 
 @mends("PRC205")
-def float32_regression(finding: Finding, draft: Draft) -> None:
-    layer: Layer = finding.subject
-    if layer.kind not in ("Dense", "EinsumDense", "Activation") and not layer.kind.startswith(
+def float32_regression(finding: Finding[Producer], draft: Draft) -> None:
+    layer = finding.subject
+    if layer.layer not in ("Dense", "EinsumDense", "Activation") and not layer.layer.startswith(
         "Conv"
     ):
         raise NoFix("the layer before this one computes the output; pin both to float32")

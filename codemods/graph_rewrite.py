@@ -1,29 +1,26 @@
 """Spells out the two things that enabling the graph rewrite did."""
 
-from __future__ import annotations
-
-from precision_lint.analysis.facts import Call
 from precision_lint.editing import spelling, style
 from precision_lint.editing.draft import Draft
 from precision_lint.engine.registry import mends
-from precision_lint.findings import Finding, NoFix
-from precision_lint.keras import queries, symbols
-from precision_lint.keras.legacy import Use
+from precision_lint.frameworks.findings import Finding, NoFix
+from precision_lint.frameworks.keras import events, queries, symbols
+from precision_lint.frameworks.keras.legacy import Use
 
 from ._names import respell
 from .loss_scale_optimizer import convert
 
 
 @mends("PRC112")
-def graph_rewrite(finding: Finding, draft: Draft) -> None:
-    use: Use | None = finding.subject
+def graph_rewrite(finding: Finding[Use | None], draft: Draft) -> None:
+    use = finding.subject
     if use is not None and use.symbol.kind == symbols.DISABLE_REWRITE:
         respell(draft, use)
         return
     if use is not None and use.role != "call":
         raise NoFix("call it directly where it is used, and run again")
     site = finding.site if use is None else use.site.at(use.site.parent)
-    calls = draft.facts.at(site, Call)
+    calls = draft.facts.at(site, events.RewriteEnabled)
     families = set().union(*map(queries.optimizer_families, calls))
     keras3 = site.module.target == "keras3"
     if use is not None and families <= ({"v1"} if keras3 else {"v1", "legacy"}):

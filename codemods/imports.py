@@ -1,18 +1,16 @@
 """Points an import or alias at the stable API."""
 
-from __future__ import annotations
-
 import ast
 import re
 
-from precision_lint.analysis.facts import Reference
-from precision_lint.analysis.modules import Site, Span
 from precision_lint.editing import style
 from precision_lint.editing.draft import Draft
 from precision_lint.engine.registry import mends
-from precision_lint.findings import Finding, NoFix
-from precision_lint.keras import symbols
-from precision_lint.keras.legacy import Use
+from precision_lint.frameworks.findings import Finding, NoFix
+from precision_lint.frameworks.keras import legacy, symbols
+from precision_lint.frameworks.keras.legacy import Use
+from precision_lint.interpreter.events import Reference
+from precision_lint.workspace.modules import Site, Span
 
 from ._names import new_binding, new_path, require_in_sight, require_public_layers, respell
 
@@ -20,12 +18,12 @@ NO_EQUIVALENT = "nothing public replaces it"
 
 
 @mends("PRC105", "PRC116")
-def retarget(finding: Finding, draft: Draft) -> None:
-    use: Use = finding.subject
+def retarget(finding: Finding[Use], draft: Draft) -> None:
+    use = finding.subject
     site, kind = use.site, use.symbol.kind
     if kind == symbols.OTHER:
         raise NoFix(NO_EQUIVALENT)
-    if use.role == "holder" and use.api.origin in draft.facts.escaped:
+    if use.role == "holder" and legacy.escapes(draft.facts, use):
         require_in_sight(draft, use)
         if kind == symbols.MODULE:
             draft.unsafe("the module is handed to code that may use its old names")
@@ -47,7 +45,7 @@ def retarget(finding: Finding, draft: Draft) -> None:
 
 def _require_local(draft: Draft, use: Use) -> None:
     alias = vars(use.site.node)
-    if draft.facts.project.is_exported(use.site.module, alias["asname"] or alias["name"]):
+    if draft.facts.workspace.is_exported(use.site.module, alias["asname"] or alias["name"]):
         raise NoFix(f"other modules may import it from here, and {NO_EQUIVALENT}")
 
 

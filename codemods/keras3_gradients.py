@@ -1,22 +1,23 @@
 """Ports a Keras 2 training step, keeping the gradients that each part of it sees."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Sequence
 
-from precision_lint.analysis.facts import Call, Facts, by_site
-from precision_lint.analysis.modules import Site, Span
-from precision_lint.analysis.objects import Function
-from precision_lint.analysis.values import possible
 from precision_lint.editing import helpers, spelling, style
 from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
 from precision_lint.editing.helpers import Helper
 from precision_lint.engine.registry import mends
-from precision_lint.findings import Finding, NoFix
-from precision_lint.keras import gradients, training, vocabulary
-from precision_lint.keras.objects import Optimizer
+from precision_lint.frameworks.findings import Finding, NoFix
+from precision_lint.frameworks.keras import events, training, vocabulary
+from precision_lint.frameworks.keras.objects import Optimizer
+from precision_lint.interpreter.facts import Facts, by_site
+from precision_lint.interpreter.objects import Function
+from precision_lint.interpreter.values import possible
+from precision_lint.tensors.scaling import Call, GradientsApplied, GradientsUnscaled, OptimizerCall
+from precision_lint.tensors.tensor import scalings_of
+from precision_lint.workspace import syntax
+from precision_lint.workspace.modules import Site, Span
 
 from . import _gradients
 
@@ -35,21 +36,22 @@ SHARE = Helper(
 
 
 @mends("PRC120")
-def scaling_method(finding: Finding, draft: Draft) -> None:
+def scaling_method(finding: Finding[Sequence[Call]], draft: Draft) -> None:
     site, calls = finding.site, finding.subject
     function = vars(site.node)["func"]
-    if calls[0].name == "hasattr":
+    first = calls[0]
+    if not isinstance(first, OptimizerCall):
         name = Arguments(draft, site).require(1, "name").value
         if getattr(function, "id", None) != "hasattr":
             raise NoFix("call `scale_loss`, which every optimizer has")
         draft.replace(name, style.quoted(site.module, '"scale_loss"'))
-    elif getattr(function, "attr", None) != calls[0].name:
+    elif getattr(function, "attr", None) != first.method:
         raise NoFix("the method is called through another name; call it directly, and run again")
-    elif calls[0].name == gradients.UNSCALE:
-        _unscale(draft, site, calls)
+    elif isinstance(first, GradientsUnscaled):
+        _unscale(draft, site, draft.facts.at(site, GradientsUnscaled))
     else:
         draft.rename_attribute(site.at(function), "scale_loss")
-        for apply in draft.facts.calls(gradients.APPLY):
+        for apply in draft.facts.events(GradientsApplied):
             flows = [step.flow for step in training.steps(apply)]
             ours = [flow for flow in flows if flow.scaled is not None and flow.scaled.site == site]
             if ours and all(flow.power > 0 and not flow.manual for flow in ours):
@@ -58,21 +60,19 @@ def scaling_method(finding: Finding, draft: Draft) -> None:
                 raise NoFix("the gradients are unscaled by hand; Keras 3 would unscale them again")
 
 
-def _applications(facts: Facts, calls: Sequence[Call]) -> dict[Site, list[Call]]:
+def _applications(
+    facts: Facts, calls: Sequence[GradientsUnscaled]
+) -> dict[Site, list[GradientsApplied]]:
     """Where the optimizer of these calls, or the gradients that they return, are applied."""
     site = calls[0].site
     optimizers = {item for call in calls for item in call.receiver.items}
-    receiver = _gradients.receiver(site).text
-    every, found = by_site(facts.calls(gradients.APPLY)), {}
+    shared = isinstance(_gradients.receiver(site).node, ast.Attribute)
+    every, found = by_site(facts.events(GradientsApplied)), {}
     for place, visits in every.items():
-        flows = [flow for apply in visits for flow in gradients.flows_of(apply.tensors)]
+        flows = [flow for apply in visits for flow in scalings_of(apply.tensors)]
         reached = any(flow.unscaled is not None and flow.unscaled.site == site for flow in flows)
         same = any(not optimizers.isdisjoint(apply.receiver.items) for apply in visits)
-        sibling = (
-            place.module is site.module
-            and place.text.startswith(f"{receiver}.")
-            and receiver.startswith("self.")
-        )
+        sibling = shared and place.module is site.module and training.same_receiver(place, site)
         if reached or (
             (same or sibling) and not any(flow.unscaled or flow.scaled for flow in flows)
         ):
@@ -81,13 +81,13 @@ def _applications(facts: Facts, calls: Sequence[Call]) -> dict[Site, list[Call]]
         place: visits
         for place, visits in every.items()
         if place.module is site.module and place.scope is site.scope
-        if place.span > site.span and place.text.startswith(f"{receiver}.")
+        if place.span > site.span and training.same_receiver(place, site)
     }
 
 
-def _unscale(draft: Draft, site: Site, calls: Sequence[Call]) -> None:
-    taken = {flow.taken for call in calls for flow in gradients.flows_of(call.tensors)}
-    for apply in draft.facts.calls(gradients.APPLY):
+def _unscale(draft: Draft, site: Site, calls: Sequence[GradientsUnscaled]) -> None:
+    taken = {flow.taken for call in calls for flow in scalings_of(call.tensors)}
+    for apply in draft.facts.events(GradientsApplied):
         for flow in (step.flow for step in training.steps(apply)):
             if flow.taken in taken and flow.scaled and flow.power < 0:
                 raise NoFix("these gradients are unscaled twice; mend that first")
@@ -97,7 +97,7 @@ def _unscale(draft: Draft, site: Site, calls: Sequence[Call]) -> None:
             "the gradients are applied out of sight; hand `apply_gradients` the scaled ones, or "
             "multiply these by `optimizer.scale_loss(1.0)` there"
         )
-    given = [flow for call in calls for flow in gradients.flows_of(call.tensors)]
+    given = [flow for call in calls for flow in scalings_of(call.tensors)]
     if given and not any(flow.power > 0 or flow.manual for flow in given):
         draft.unsafe("the gradients were not scaled here, so the updates may change")
     direct = _direct_applications(site)
@@ -105,7 +105,7 @@ def _unscale(draft: Draft, site: Site, calls: Sequence[Call]) -> None:
         s
         for visits in applications.values()
         for apply in visits
-        for s in training.steps(apply, dormant=True)
+        for s in training.steps(apply, disabled=True)
     ]
     others = {step.flow.unscaled.site for step in steps if step.flow.unscaled} - {site}
     mixed = any(s.scales and s.untouched_by_scale and possible(s.condition) for s in steps)
@@ -126,14 +126,16 @@ def _unscale(draft: Draft, site: Site, calls: Sequence[Call]) -> None:
         draft.ties.add(place)
 
 
-def _scale_may_move(calls: Sequence[Call], applications: dict[Site, list[Call]]) -> bool:
+def _scale_may_move(
+    calls: Sequence[GradientsUnscaled], applications: dict[Site, list[GradientsApplied]]
+) -> bool:
     """Whether the optimizer takes another step, which may change its scale, before this one."""
     around = set(calls[0].site.ancestors())
     loops = (n for p in applications for n in p.ancestors() if isinstance(n, ast.For | ast.While))
     if not around.issuperset(loops):
         return True
     for call in calls:
-        later = [c for c in call.episode.calls(gradients.APPLY) if c.order > call.order]
+        later = [c for c in call.run.history(GradientsApplied) if c.order > call.order]
         own = [c for c in later if not set(c.receiver.items).isdisjoint(call.receiver.items)]
         if own and own[0].site not in applications and possible(call.condition, own[0].condition):
             return True
@@ -171,15 +173,15 @@ def _direct_applications(site: Site) -> set[Site] | None:
             node, ast.keyword
         ):
             node = site.module.parents[node]
-        applying = f"{_gradients.receiver(site).text}.{gradients.APPLY}("
-        if not isinstance(node, ast.Call) or not site.at(node).text.startswith(applying):
+        applies = syntax.called_name(node) == "apply_gradients"
+        if not applies or not training.same_receiver(site.at(node), site):
             return None
         found.add(site.at(node))
     return found
 
 
 @mends("PRC122")
-def keep_updates(finding: Finding, draft: Draft) -> None:
+def keep_updates(finding: Finding[GradientsApplied], draft: Draft) -> None:
     if not training.written_for_keras2(finding.subject):
         draft.unsafe("the updates grow by the loss scale, to what they are on Keras 2")
     if not finding.subject.scalers.has(Optimizer):
@@ -188,7 +190,7 @@ def keep_updates(finding: Finding, draft: Draft) -> None:
 
 
 @mends("PRC121")
-def spell_out_minimize(finding: Finding, draft: Draft) -> None:
+def spell_out_minimize(finding: Finding[Call], draft: Draft) -> None:
     site, call = finding.site, finding.subject
     module = site.module
     if not isinstance(site.parent, ast.Expr) or not style.owns_its_lines(module, site.statement):
@@ -229,7 +231,7 @@ def spell_out_minimize(finding: Finding, draft: Draft) -> None:
 
 
 @mends("PRC128")
-def aggregation(finding: Finding, draft: Draft) -> None:
+def aggregation(finding: Finding[list[GradientsApplied]], draft: Draft) -> None:
     site, calls = finding.site, finding.subject
     arguments = Arguments(draft, site)
     flag = arguments.require(None, *vocabulary.AGGREGATION)
@@ -238,7 +240,8 @@ def aggregation(finding: Finding, draft: Draft) -> None:
     arguments.remove(flag)
     if bool(flag.value.node.value) == vocabulary.AGGREGATION[flag.keyword or ""]:
         return
-    if not all(call.episode.calls("all_reduce") for call in calls):
+    reducing = {run for _, run in draft.facts.observed_in(events.AllReduced)}
+    if not all(reducing & {call.run, call.run.before} for call in calls):
         draft.unsafe("it assumes that the gradients are already the same on every replica")
     inner = [
         item for call in calls for o in call.scalers.of(Optimizer) for item in (o, *o.inner.items)

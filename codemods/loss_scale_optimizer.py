@@ -1,23 +1,23 @@
 """Moves a wrapper to the stable API of either target, with the same scale at every step."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterable, Sequence
 
-from precision_lint.analysis.facts import Call, by_site
-from precision_lint.analysis.modules import Site
-from precision_lint.analysis.values import EMPTY, Const, Value
 from precision_lint.editing import helpers
 from precision_lint.editing.arguments import Argument, Arguments
 from precision_lint.editing.draft import Draft
 from precision_lint.editing.helpers import Helper
 from precision_lint.editing.rewrites import Piece
 from precision_lint.engine.registry import mends
-from precision_lint.findings import Finding, NoFix
-from precision_lint.keras import gradients, legacy, queries, training
-from precision_lint.keras.legacy import Use
-from precision_lint.keras.objects import Optimizer
+from precision_lint.frameworks.findings import Finding, NoFix
+from precision_lint.frameworks.keras import events, legacy, queries, training
+from precision_lint.frameworks.keras.legacy import Use
+from precision_lint.frameworks.keras.objects import Optimizer
+from precision_lint.interpreter.facts import by_site
+from precision_lint.interpreter.values import EMPTY, Const, Value
+from precision_lint.tensors.scaling import Call, GradientsApplied, OptimizerCall
+from precision_lint.workspace import syntax
+from precision_lint.workspace.modules import Site
 
 from . import _gradients, _scales
 from ._compile import follow_fixed_scale, optimizer_call, widen_check
@@ -44,8 +44,8 @@ KERAS2_SIGNATURE = Helper(
 
 
 @mends("PRC103")
-def legacy_wrapper(finding: Finding, draft: Draft) -> None:
-    use: Use | None = finding.subject
+def legacy_wrapper(finding: Finding[Use | None], draft: Draft) -> None:
+    use = finding.subject
     if use is not None and use.role != "call":
         if use.role == "other":
             require_in_sight(draft, use)
@@ -55,8 +55,8 @@ def legacy_wrapper(finding: Finding, draft: Draft) -> None:
             _check(draft, check)
         return
     site = finding.site if use is None else use.site.at(use.site.parent)
-    calls = draft.facts.at(site, Call)
-    old_style = {"legacy arguments" in call.notes for call in calls}
+    calls = draft.facts.at(site, events.WrapperMade)
+    old_style = {call.legacy_arguments for call in calls}
     if old_style == {True}:
         convert(draft, site, calls)
     elif old_style == {False}:
@@ -137,7 +137,7 @@ def _follow(draft: Draft, site: Site) -> None:
         return any(o.made is not None and o.made.site == site and o.may_be_fixed for o in found)
 
     facts = draft.facts
-    trained = facts.calls("compile", gradients.APPLY, "minimize")
+    trained = facts.events(events.Compiled, GradientsApplied, events.Minimized)
     fixed = reaches(call.result for call in facts.at(site, Call))
     if fixed and not reaches(call.scalers for call in trained):
         draft.unsafe(
@@ -150,20 +150,29 @@ def _follow_inner(draft: Draft, site: Site) -> None:
     """The factor goes on the inner optimizer, which may also be used without its wrapper."""
     wrapped = {
         inner: call.order
-        for call in draft.facts.at(site, Call)
+        for call in draft.facts.at(site, OptimizerCall)
         if any(optimizer.may_be_fixed for optimizer in call.result.of(Optimizer))
         for inner in call.scalers.of(Optimizer)
     }
-    if any(inner.cls is not None and inner.cls.find(gradients.APPLY) for inner in wrapped):
+    if any(
+        inner.cls is not None and "apply_gradients" in inner.cls.method_names for inner in wrapped
+    ):
         draft.unsafe("the optimizer's own `apply_gradients` gets gradients that are still scaled")
-    for place, visits in by_site(draft.facts.calls("compile", gradients.APPLY, "minimize")).items():
+    for place, visits in by_site(
+        draft.facts.events(events.Compiled, GradientsApplied, events.Minimized)
+    ).items():
         seen = [(call, o) for call in visits for o in call.scalers.of(Optimizer)]
         bare = any(o in wrapped and call.order > wrapped[o] for call, o in seen)
         through_wrapper = any(o.made is not None and o.made.site == site for _, o in seen)
-        if not bare or through_wrapper or place.text.startswith("super("):
+        if (
+            not bare
+            or through_wrapper
+            or syntax.called_name(training.receiver_of(place)) == "super"
+        ):
             continue
-        steps = [step for call in visits for step in training.steps(call, dormant=True)]
-        if visits[0].name == gradients.APPLY and all(step.untouched_by_scale for step in steps):
+        applied = draft.facts.at(place, GradientsApplied)
+        steps = [step for call in applied for step in training.steps(call, disabled=True)]
+        if applied and all(step.untouched_by_scale for step in steps):
             _gradients.rescale(draft, place)
         else:
             draft.unsafe(
@@ -172,10 +181,10 @@ def _follow_inner(draft: Draft, site: Site) -> None:
 
 
 @mends("PRC124")
-def keras2_wrapper(finding: Finding, draft: Draft) -> None:
+def keras2_wrapper(finding: Finding[None], draft: Draft) -> None:
     site = finding.site
-    calls = draft.facts.at(site, Call)
-    if any("legacy arguments" in call.notes for call in calls):
+    calls = draft.facts.at(site, events.WrapperMade)
+    if any(call.legacy_arguments for call in calls):
         draft.unsafe("it takes the number for a fixed scale, as the legacy wrapper did")
         convert(draft, site, calls)
         return
@@ -207,9 +216,9 @@ def keras2_wrapper(finding: Finding, draft: Draft) -> None:
 
 
 @mends("PRC126")
-def keep_fixed_scale(finding: Finding, draft: Draft) -> None:
+def keep_fixed_scale(finding: Finding[None], draft: Draft) -> None:
     draft.unsafe("the scale changes from dynamic to the fixed one")
-    calls = draft.facts.at(finding.site, Call)
+    calls = draft.facts.at(finding.site, events.Compiled)
     made = {o.made.site for call in calls for o in call.scalers.of(Optimizer) if o.made}
     follow_fixed_scale(draft, made)
     if not made:
@@ -217,12 +226,12 @@ def keep_fixed_scale(finding: Finding, draft: Draft) -> None:
 
 
 @mends("PRC127")
-def accept_fixed_scale(finding: Finding, draft: Draft) -> None:
+def accept_fixed_scale(finding: Finding[None], draft: Draft) -> None:
     widen_check(draft, finding.site)
 
 
 @mends("PRC306")
-def unwrap_once(finding: Finding, draft: Draft) -> None:
+def unwrap_once(finding: Finding[Call], draft: Draft) -> None:
     arguments = Arguments(draft, finding.site)
     if len(arguments.all) != 1 or arguments.unpacks:
         raise NoFix("the two wrappers have different settings; choose one")

@@ -1,27 +1,26 @@
 """Rewrites arguments of optimizers and of `compile` that changed their meaning."""
 
-from __future__ import annotations
-
-import re
-
-from precision_lint.analysis.facts import Call
-from precision_lint.analysis.modules import Site
 from precision_lint.editing import spelling
 from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
 from precision_lint.engine.registry import mends
-from precision_lint.findings import Finding, NoFix
-from precision_lint.keras import vocabulary
+from precision_lint.frameworks.findings import Finding, NoFix
+from precision_lint.frameworks.keras import events, vocabulary
+from precision_lint.frameworks.keras.events import Access
+from precision_lint.frameworks.keras.objects import Schedule
+from precision_lint.interpreter.facts import Facts
+from precision_lint.interpreter.objects import Function
+from precision_lint.interpreter.values import NONE, Unknown
+from precision_lint.tensors.scaling import Call
+from precision_lint.workspace.modules import Site
 
 _BOTH_RATES = "both `lr` and `learning_rate` are given; keep the value of `lr`, which won"
-_RATE_USERS = re.compile(
-    r"ReduceLROnPlateau|LearningRateScheduler|\w\.(lr|learning_rate)\b(?<!args\.lr)(?<!args\.learning_rate)"
-)
+_RATE_CALLBACKS = frozenset({"ReduceLROnPlateau", "LearningRateScheduler"})
 
 
 @mends("PRC115")
-def learning_rate(finding: Finding, draft: Draft) -> None:
-    call: Call = finding.subject
+def learning_rate(finding: Finding[Call], draft: Draft) -> None:
+    call = finding.subject
     arguments = Arguments(draft, finding.site)
     rate = arguments.find(0, "learning_rate")
     bound = call.args.bound_at
@@ -45,14 +44,12 @@ def learning_rate(finding: Finding, draft: Draft) -> None:
         raise NoFix("Nadam's `decay` set its momentum schedule, which is now fixed")
     if rate is None and arguments.unpacks:
         raise NoFix("write the learning rate in this call, and run again")
-    if rate is not None and "schedule" in rate.value.text.lower():
+    given = [c.args.get(0, "lr", "learning_rate") or NONE for c in draft.facts.at(call.site, Call)]
+    if any(value.has(Schedule, Function) for value in given):
         raise NoFix("fold the decay into the schedule that is already there")
-    project = draft.facts.project
-    texts = (
-        project.code(p).decode(errors="replace")
-        for p in project.imported_from({call.episode.module.path})
-    )
-    if any(map(_RATE_USERS.search, texts)):
+    if any(item.label is None for value in given for item in value.of(Unknown)):
+        draft.unsafe("it assumes that the learning rate is a number, and not yet a schedule")
+    if _may_touch_the_rate(draft.facts, call):
         draft.unsafe("the rate becomes a schedule, which code that reads or sets it must allow for")
     schedule = spelling.keras(draft, finding.site, "optimizers.schedules.InverseTimeDecay")
     settings = f", decay_steps=1, decay_rate={decay.value.text})"
@@ -64,9 +61,24 @@ def learning_rate(finding: Finding, draft: Draft) -> None:
         arguments.remove(decay)
 
 
+def _may_touch_the_rate(facts: Facts, call: Call) -> bool:
+    """Whether any code names a rate, other than on something that is known to be no optimizer."""
+    settings = {read.site.node for read, _ in facts.observed_in(events.SettingRead)}
+    settings -= {access.site.node for access in facts.everywhere(Access)}
+    for path in facts.workspace.imported_from({call.run.module.path}):
+        used = facts.workspace.words(path)
+        named = facts.workspace.module(path).attributes if used & {"lr", "learning_rate"} else {}
+        rates = {*named.get("lr", ()), *named.get("learning_rate", ())}
+        if used & _RATE_CALLBACKS or not rates <= settings:
+            return True
+    return False
+
+
 def _through_partial(draft: Draft, bound: Site) -> None:
     """Rename `lr` in a `functools.partial` and in all its calls, since theirs replaces its own."""
-    calls = [call for call in draft.facts.calls("optimizer") if call.args.bound_at == bound]
+    calls = [
+        call for call in draft.facts.events(events.OptimizerMade) if call.args.bound_at == bound
+    ]
     for args in (call.args for call in calls):
         if "lr" in args.keywords and (args.positional or "learning_rate" in args.keywords):
             raise NoFix(_BOTH_RATES)
@@ -83,8 +95,8 @@ def _through_partial(draft: Draft, bound: Site) -> None:
 
 
 @mends("PRC129")
-def compile_positions(finding: Finding, draft: Draft) -> None:
-    if finding.subject != "positions":
+def compile_positions(finding: Finding[bool], draft: Draft) -> None:
+    if not finding.subject:
         raise NoFix("only precision code is migrated")
     arguments = Arguments(draft, finding.site)
     positional = [given for given in arguments.all if given.keyword is None]

@@ -4,23 +4,23 @@ A constant scale that alone governs a `compile` is written there. Any other stay
 object, where a helper finds it through `model.dtype_policy`, just as `compile` used to.
 """
 
-from __future__ import annotations
-
 import ast
-import re
 from collections.abc import Sequence
 
-from precision_lint.analysis.facts import Call
-from precision_lint.analysis.modules import Site
-from precision_lint.analysis.values import Const, Value
 from precision_lint.editing import helpers, spelling, style
 from precision_lint.editing.arguments import Argument, Arguments
 from precision_lint.editing.draft import Draft
 from precision_lint.editing.helpers import Helper
 from precision_lint.engine.registry import mends
-from precision_lint.findings import Finding
-from precision_lint.keras import policies, vocabulary
-from precision_lint.keras.objects import Layer, Optimizer, Policy
+from precision_lint.frameworks.findings import Finding
+from precision_lint.frameworks.keras import events, policies, vocabulary
+from precision_lint.frameworks.keras.objects import Layer, Optimizer, Policy
+from precision_lint.interpreter.events import Event
+from precision_lint.interpreter.facts import Facts
+from precision_lint.interpreter.values import Const, Value
+from precision_lint.tensors.scaling import Call
+from precision_lint.workspace import syntax
+from precision_lint.workspace.modules import Site
 
 from . import _scales
 from ._compile import (
@@ -48,7 +48,7 @@ POLICY_WITH_SCALE = Helper(
 
 
 @mends("PRC104")
-def move_scale(finding: Finding, draft: Draft) -> None:
+def move_scale(finding: Finding[list[events.PolicyMade]], draft: Draft) -> None:
     site, calls = finding.site, finding.subject
     made = [policy for call in calls for policy in call.result.of(Policy)]
     values = [policy.scale for policy in made if policy.scale is not None]
@@ -127,7 +127,12 @@ def _carry(
     automatic = any(c.value in policies.DEFAULT_SCALE for value in values for c in value.of(Const))
     targets = statement.targets if isinstance(statement, ast.Assign) else []
     named = len(targets) == 1 and style.is_simple(targets[0])
-    if given is None or automatic or not named or not _can_follow(given.value, site.at(targets[0])):
+    if (
+        given is None
+        or automatic
+        or not named
+        or not _can_follow(draft.facts, given.value, site.at(targets[0]))
+    ):
         replace_name(
             draft, site.at(arguments.node.func), helpers.use(draft, site, POLICY_WITH_SCALE)
         )
@@ -138,13 +143,15 @@ def _carry(
     draft.after(site, f"{site.module.source(targets[0])}.loss_scale = {given.value.text}{comment}")
 
 
-def _can_follow(value: Site, target: Site) -> bool:
+def _can_follow(facts: Facts, value: Site, target: Site) -> bool:
     """Whether the scale's text still means the same on a line of its own after the assignment."""
-    reads_target = re.search(rf"(?<![\w.]){re.escape(target.text)}\b", value.text)
-    plain = (
-        "\n" not in value.text
-        and "LossScale" not in value.text
-        and ".loss_scale" not in value.text.replace("args.loss_scale", "")
+    parts = list(ast.walk(value.node))
+    reads_target = any(
+        isinstance(part, ast.expr) and syntax.same(part, target.node) for part in parts
+    )
+    # Another fix may have to rewrite these where they stand.
+    plain = "\n" not in value.text and not any(
+        facts.at(value.at(part), Event) for part in parts if isinstance(part, ast.expr)
     )
     return not reads_target and style.owns_its_lines(value.module, value.statement) and plain
 
@@ -152,7 +159,7 @@ def _can_follow(value: Site, target: Site) -> bool:
 def _write_at(draft: Draft, site: Site, scale: Scale) -> None:
     arguments = Arguments(draft, site)
     given = optimizer_argument(arguments)
-    call = draft.facts.at(site, Call)[0]
+    call = draft.facts.at(site, events.Compiled)[0]
     automatic = call.policies.of(Policy)[0].name == "mixed_float16"
     keras3 = site.module.target == "keras3"
     if scale.kind == "none" and (keras3 or not automatic):

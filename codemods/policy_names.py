@@ -1,15 +1,15 @@
 """Corrects the names of policies, in calls and in configs."""
 
-from __future__ import annotations
-
 import ast
 
-from precision_lint.analysis.modules import Site
 from precision_lint.editing import spelling, style
 from precision_lint.editing.draft import Draft
 from precision_lint.engine.registry import mends
-from precision_lint.findings import Finding, NoFix
-from precision_lint.keras import configs, vocabulary
+from precision_lint.frameworks.findings import Finding, NoFix
+from precision_lint.frameworks.keras import configs, events, vocabulary
+from precision_lint.tensors.dtypes import HALF
+from precision_lint.workspace import syntax
+from precision_lint.workspace.modules import Site
 
 from ._scales import only_assignment
 
@@ -25,11 +25,11 @@ def _write(draft: Draft, site: Site, name: str) -> None:
 
 
 @mends("PRC113")
-def removed_name(finding: Finding, draft: Draft) -> None:
+def removed_name(finding: Finding[str | None], draft: Draft) -> None:
     site, name = finding.site, finding.subject
     if name is None:
         default = style.quoted(site.module, '"float32"')
-        if draft.facts.calls("set_floatx"):
+        if draft.facts.events(events.FloatxSet):
             default = f"{spelling.keras(draft, site, 'backend.floatx')}()"
         if isinstance(site.node, ast.Constant):
             draft.replace(site, default)
@@ -39,7 +39,7 @@ def removed_name(finding: Finding, draft: Draft) -> None:
             draft.wrap(site, "(", f") or {default}")
         return
     dtype = vocabulary.compute_dtype(name)
-    if dtype not in (*vocabulary.HALF, "float32"):
+    if dtype not in (*HALF, "float32"):
         raise NoFix("no policy takes its dtype from the input any more; choose one")
     if dtype == "float16":
         draft.unsafe("`mixed_float16` also makes `compile` scale the loss")
@@ -47,7 +47,7 @@ def removed_name(finding: Finding, draft: Draft) -> None:
 
 
 @mends("PRC403")
-def nearest_name(finding: Finding, draft: Draft) -> None:
+def nearest_name(finding: Finding[list[str]], draft: Draft) -> None:
     if not finding.subject:
         raise NoFix("no name is close to it")
     draft.unsafe(f"it assumes that `{finding.subject[0]}` was meant")
@@ -55,10 +55,10 @@ def nearest_name(finding: Finding, draft: Draft) -> None:
 
 
 @mends("PRC114")
-def config(finding: Finding, draft: Draft) -> None:
+def config(finding: Finding[None], draft: Draft) -> None:
     site = finding.site
     settings = configs.entries(configs.entries(site.node).get("config"))
-    if settings.keys() != {"name"} or "Optimizer" in site.text:
+    if settings.keys() != {"name"} or "LossScaleOptimizerV1" in syntax.words(site.node):
         raise NoFix("a config cannot carry the loss scale to the optimizer")
     if configs.entries(site.parent).get("dtype") is not site.node:
         raise NoFix("replace the whole dictionary by the policy's name where it is used")

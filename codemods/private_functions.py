@@ -1,15 +1,13 @@
 """Replaces the functions that the stable API never had."""
 
-from __future__ import annotations
-
 from precision_lint.editing import helpers, style
 from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
 from precision_lint.editing.helpers import Helper
 from precision_lint.engine.registry import mends
-from precision_lint.findings import Finding
-from precision_lint.keras import legacy, symbols
-from precision_lint.keras.legacy import Use
+from precision_lint.frameworks.findings import Finding
+from precision_lint.frameworks.keras import events, legacy
+from precision_lint.frameworks.keras.legacy import Use
 
 from ._names import replace_name
 
@@ -62,7 +60,7 @@ SERIALIZERS = {
 
 
 @mends("PRC107")
-def layer_policy(finding: Finding, draft: Draft) -> None:
+def layer_policy(finding: Finding[Use], draft: Draft) -> None:
     site = finding.site
     arguments = Arguments(draft, site.at(site.parent)) if site.call else None
     layer = arguments.find(0, "layer") if arguments else None
@@ -75,13 +73,13 @@ def layer_policy(finding: Finding, draft: Draft) -> None:
 
 
 @mends("PRC108")
-def policy_scope(finding: Finding, draft: Draft) -> None:
+def policy_scope(finding: Finding[Use], draft: Draft) -> None:
     replace_name(draft, finding.site, helpers.use(draft, finding.site, POLICY_SCOPE))
 
 
 @mends("PRC109")
-def serialization(finding: Finding, draft: Draft) -> None:
-    use: Use = finding.subject
-    if any(map(legacy.has_scale, draft.facts.calls(symbols.POLICY))):
+def serialization(finding: Finding[Use], draft: Draft) -> None:
+    use = finding.subject
+    if any(map(legacy.has_scale, draft.facts.events(events.PolicyMade))):
         draft.unsafe("a policy's loss scale is no longer stored or restored with it")
     replace_name(draft, use.site, helpers.use(draft, use.site, SERIALIZERS[use.symbol.kind]))

@@ -1,25 +1,26 @@
 """Inserts or moves the calls that scale a loss and unscale its gradients."""
 
-from __future__ import annotations
-
 import ast
 import re
 
-from precision_lint.analysis.facts import Call, Facts
-from precision_lint.analysis.modules import Site
 from precision_lint.editing import spelling, style
 from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
 from precision_lint.engine.registry import mends
-from precision_lint.findings import Finding, NoFix
-from precision_lint.keras import gradients, queries, training
-from precision_lint.keras.objects import Optimizer, Tensor
-from precision_lint.keras.training import Step
+from precision_lint.frameworks.findings import Finding, NoFix
+from precision_lint.frameworks.keras import events, queries, training
+from precision_lint.frameworks.keras.objects import Optimizer
+from precision_lint.frameworks.keras.training import Step
+from precision_lint.interpreter.facts import Facts
+from precision_lint.tensors.scaling import Call, GradientsApplied, GradientsTaken
+from precision_lint.tensors.tensor import Tensor
+from precision_lint.workspace import syntax
+from precision_lint.workspace.modules import Site
 
 from . import _gradients
 
 
-def _scale_loss(draft: Draft, apply: Call, step: Step) -> None:
+def _scale_loss(draft: Draft, apply: GradientsApplied, step: Step) -> None:
     """Scale the loss of one `tape.gradient`, and unscale for whoever needs true gradients."""
     assert step.flow.taken is not None
     taken, optimizer = step.flow.taken.site, _gradients.receiver(apply.site)
@@ -31,7 +32,7 @@ def _scale_loss(draft: Draft, apply: Call, step: Step) -> None:
     target = Arguments(draft, taken).require(0, "target").value
     block = _tape_block(taken)
     before, after = f"{method}(", ")"
-    if any(t.traits.dtype == "float16" for t in step.flow.taken.tensors.of(Tensor)):
+    if any(t.dtype == "float16" for t in step.flow.taken.tensors.of(Tensor)):
         before += f"{spelling.tensorflow(draft, taken, 'cast')}("
         after = style.quoted(module, ', "float32"))')
     if block in taken.ancestors():
@@ -56,7 +57,7 @@ def _is_only_applied(taken: Site) -> bool:
     statement = taken.parent
     target = statement.targets[0] if isinstance(statement, ast.Assign) else None
     if not isinstance(target, ast.Name):
-        return ".apply" in taken.at(taken.statement).text
+        return bool({"apply", "apply_gradients"} & syntax.words(taken.statement))
     reads = [taken.at(n) for n in taken.module.names[target.id] if isinstance(n.ctx, ast.Load)]
     return sum(taken.scope in read.ancestors() for read in reads) == 1
 
@@ -76,19 +77,23 @@ def _tape_block(taken: Site) -> ast.With:
     return max(blocks, key=lambda block: block.lineno)
 
 
-def _same_optimizer(facts: Facts, apply: Call) -> list[Call]:
+def _same_optimizer(facts: Facts, apply: GradientsApplied) -> list[Call]:
     return [
         c
-        for c in facts.calls(gradients.APPLY, "compile", "minimize")
+        for c in facts.events(GradientsApplied, events.Compiled, events.Minimized)
         if set(c.scalers.items) & set(apply.scalers.items)
     ]
 
 
 @mends("PRC301")
-def add_loss_scaling(finding: Finding, draft: Draft) -> None:
+def add_loss_scaling(finding: Finding[tuple[GradientsApplied, Step]], draft: Draft) -> None:
     apply, step = finding.subject
-    made = step.optimizer.made
-    seen = [item for visit in draft.facts.at(apply.site, Call) for item in visit.scalers.items]
+    made = step.optimizer.made if step.optimizer else None
+    seen = [
+        item
+        for visit in draft.facts.at(apply.site, GradientsApplied)
+        for item in visit.scalers.items
+    ]
     if made is None or not all(
         isinstance(o, Optimizer) and o.made and o.made.site == made.site for o in seen
     ):
@@ -103,10 +108,12 @@ def add_loss_scaling(finding: Finding, draft: Draft) -> None:
 
 
 @mends("PRC302")
-def scale_loss(finding: Finding, draft: Draft) -> None:
+def scale_loss(finding: Finding[tuple[GradientsApplied, Step]], draft: Draft) -> None:
     apply, step = finding.subject
     steps = [
-        s for visit in draft.facts.at(apply.site, Call) for s in training.steps(visit, dormant=True)
+        s
+        for visit in draft.facts.at(apply.site, GradientsApplied)
+        for s in training.steps(visit, disabled=True)
     ]
     if finding.site.module.target == "keras2" and not all(s.scales for s in steps):
         raise NoFix("the optimizer is not always wrapped; scale under an `isinstance` test")
@@ -116,14 +123,15 @@ def scale_loss(finding: Finding, draft: Draft) -> None:
 
 
 @mends("PRC303")
-def unscale(finding: Finding, draft: Draft) -> None:
+def unscale(finding: Finding[Step], draft: Draft) -> None:
     flow = finding.subject.flow
+    assert flow.taken is not None and flow.scaled is not None
     if flow.native or finding.site.module.target == "keras3":
         raise NoFix("on Keras 3, scale with the `scale_loss` of the optimizer that applies them")
     steps = [
         s
-        for visit in draft.facts.at(finding.site, Call)
-        for s in training.steps(visit, dormant=True)
+        for visit in draft.facts.at(finding.site, GradientsApplied)
+        for s in training.steps(visit, disabled=True)
     ]
     if not all(step.flow.scaled for step in steps):
         raise NoFix("the loss is not always scaled; unscale under the same condition")
@@ -132,7 +140,7 @@ def unscale(finding: Finding, draft: Draft) -> None:
 
 
 @mends("PRC304")
-def unscale_once(finding: Finding, draft: Draft) -> None:
+def unscale_once(finding: Finding[tuple[GradientsApplied, Step]], draft: Draft) -> None:
     apply, step = finding.subject
     draft.unsafe("the updates grow by the loss scale")
     if step.flow.scaled is None and not step.by_hand:
@@ -144,7 +152,7 @@ def unscale_once(finding: Finding, draft: Draft) -> None:
 
 
 @mends("PRC305")
-def move_into_tape(finding: Finding, draft: Draft) -> None:
+def move_into_tape(finding: Finding[None], draft: Draft) -> None:
     site, module = finding.site, finding.site.module
     statement = site.statement
     siblings = site.block
@@ -154,7 +162,7 @@ def move_into_tape(finding: Finding, draft: Draft) -> None:
     if not (
         movable
         and isinstance(block, ast.With)
-        and "Tape" in module.source(block.items[0].context_expr)
+        and any(_opens_a_tape(draft.facts, site.at(block), item) for item in block.items)
     ):
         raise NoFix("it is not a statement of its own right after the block")
     if not style.owns_its_lines(module, statement) or not style.owns_its_lines(
@@ -167,9 +175,16 @@ def move_into_tape(finding: Finding, draft: Draft) -> None:
         draft.insert(module, lines.start + line.start(), inner[len(outer) :])
 
 
+def _opens_a_tape(facts: Facts, block: Site, item: ast.withitem) -> bool:
+    """Whether the gradients of the same function are taken from what a `with` opens."""
+    taken = [call.site for call in facts.events(GradientsTaken) if call.site.scope is block.scope]
+    tapes = filter(None, map(training.receiver_of, taken))
+    return any(syntax.same(tape, item.optional_vars or item.context_expr) for tape in tapes)
+
+
 @mends("PRC307")
-def unscale_first(finding: Finding, draft: Draft) -> None:
-    applied: list[tuple[Call, Step]] = finding.subject
+def unscale_first(finding: Finding[list[tuple[GradientsApplied, Step]]], draft: Draft) -> None:
+    applied = finding.subject
     flow = applied[0][1].flow
     if (
         flow.taken is None

@@ -1,15 +1,13 @@
-from __future__ import annotations
-
 from collections.abc import Iterator
 
-from precision_lint.analysis.facts import Facts
 from precision_lint.engine.registry import rule
-from precision_lint.findings import Finding
-from precision_lint.keras import queries
+from precision_lint.frameworks.findings import Finding
+from precision_lint.frameworks.keras import events, queries
+from precision_lint.interpreter.facts import Facts
 
 
 @rule("PRC406", "central-storage-strategy")
-def check(facts: Facts) -> Iterator[Finding]:
+def check(facts: Facts) -> Iterator[Finding[None]]:
     """`mixed_float16` is used with `CentralStorageStrategy`.
 
     Its loss scaling does not support that strategy: Keras 2 always raises, and Keras 3 does with
@@ -25,12 +23,13 @@ def check(facts: Facts) -> Iterator[Finding]:
 
     Fix: None.
     """
-    for strategy in facts.calls("CentralStorageStrategy"):
+    for strategy in facts.events(events.StrategyMade):
         for policy in queries.policies_with(strategy):
-            if policy.name == "mixed_float16":
+            if strategy.kind == "CentralStorageStrategy" and policy.name == "mixed_float16":
                 yield Finding(
                     strategy.site,
-                    f"this strategy does not support the loss scaling of {queries.under(policy)}",
+                    f"this strategy does not support the loss scaling of {policy.origin}",
                     "use `MirroredStrategy`, or `mixed_bfloat16`",
-                    because=queries.set_at([policy]),
+                    None,
+                    queries.set_at([policy.origin]),
                 )

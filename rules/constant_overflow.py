@@ -1,15 +1,14 @@
-from __future__ import annotations
-
 from collections.abc import Iterator
 
-from precision_lint.analysis.facts import Facts
 from precision_lint.engine.registry import rule
-from precision_lint.findings import Finding
-from precision_lint.keras import numerics, queries
+from precision_lint.frameworks.findings import Finding
+from precision_lint.frameworks.keras import queries
+from precision_lint.interpreter.facts import Facts
+from precision_lint.tensors.observations import Unrepresentable
 
 
 @rule("PRC202", "constant-overflow")
-def check(facts: Facts) -> Iterator[Finding]:
+def check(facts: Facts) -> Iterator[Finding[None]]:
     """A constant beyond 65504 meets a float16 tensor, and becomes infinite.
 
     The usual case is an attention mask: `0 * -inf` is NaN at every position that is not masked.
@@ -31,17 +30,13 @@ def check(facts: Facts) -> Iterator[Finding]:
 
     Fix: None: either the constant or the dtype has to change.
     """
-    for use in numerics.constants(facts):
+    for use in facts.observed(Unrepresentable):
         # An infinite bound is as good as a distant one.
-        if abs(use.number) > 1 and use.operation.name not in ("maximum", "minimum", "clip"):
+        if abs(use.number) > 1 and use.name not in ("maximum", "minimum", "clip"):
             infinity = "-inf" if use.number < 0 else "inf"
             because = queries.set_at([use.policy])
-            if use.operation.site.statement is not use.site.statement:
-                because.insert(0, (use.operation.site, "it becomes float16 here"))
-            yield Finding(
-                use.site,
-                f"{numerics.shown(use.number)} is {infinity} in float16, "
-                f"under {queries.under(use.policy)}",
-                "use it only in float32, or stay within ±65504, as a mask of -1e4 does",
-                because=because,
-            )
+            if use.operation.statement is not use.site.statement:
+                because.insert(0, (use.operation, "it becomes float16 here"))
+            message = f"{use.shown} is {infinity} in float16, under {use.policy}"
+            advice = "use it only in float32, or stay within ±65504, as a mask of -1e4 does"
+            yield Finding(use.site, message, advice, None, because)

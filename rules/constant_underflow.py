@@ -1,15 +1,14 @@
-from __future__ import annotations
-
 from collections.abc import Iterator
 
-from precision_lint.analysis.facts import Facts
 from precision_lint.engine.registry import rule
-from precision_lint.findings import Finding
-from precision_lint.keras import numerics, queries
+from precision_lint.frameworks.findings import Finding
+from precision_lint.frameworks.keras import queries
+from precision_lint.interpreter.facts import Facts
+from precision_lint.tensors.observations import Unrepresentable
 
 
 @rule("PRC203", "constant-underflow")
-def check(facts: Facts) -> Iterator[Finding]:
+def check(facts: Facts) -> Iterator[Finding[None]]:
     """A constant below 3e-8 meets a float16 tensor, and becomes zero.
 
     An epsilon that is zero no longer guards a division, a square root or a logarithm.
@@ -33,11 +32,8 @@ def check(facts: Facts) -> Iterator[Finding]:
 
     Fix: None: either the constant or the dtype has to change.
     """
-    for use in numerics.constants(facts):
+    for use in facts.observed(Unrepresentable):
         if abs(use.number) < 1:
-            yield Finding(
-                use.site,
-                f"{numerics.shown(use.number)} is 0 in float16, under {queries.under(use.policy)}",
-                "compute this in float32 and cast the result back, or use at least 1e-4",
-                because=queries.set_at([use.policy]),
-            )
+            message = f"{use.shown} is 0 in float16, under {use.policy}"
+            advice = "compute this in float32 and cast the result back, or use at least 1e-4"
+            yield Finding(use.site, message, advice, None, queries.set_at([use.policy]))

@@ -1,15 +1,14 @@
-from __future__ import annotations
-
 from collections.abc import Iterator
 
-from precision_lint.analysis.facts import Facts
 from precision_lint.engine.registry import rule
-from precision_lint.findings import Finding
-from precision_lint.keras import legacy, symbols
+from precision_lint.frameworks.findings import Finding
+from precision_lint.frameworks.keras import legacy, queries, symbols
+from precision_lint.frameworks.keras.legacy import Use
+from precision_lint.interpreter.facts import Facts
 
 
 @rule("PRC116", "detached-keras-import")
-def check(facts: Facts) -> Iterator[Finding]:
+def check(facts: Facts) -> Iterator[Finding[Use]]:
     """Mixed precision is set up through a copy of Keras that the layers do not use.
 
     `tensorflow.python.keras` still imports, but it is a separate copy. A policy set through it
@@ -25,7 +24,7 @@ def check(facts: Facts) -> Iterator[Finding]:
 
     Fix: Safe. None if some layers come from that copy too. If all do, nothing is reported.
     """
-    roots = set().union(*facts.layer_roots.values())
+    roots = queries.layer_roots(facts)
     for use in legacy.uses(facts) if roots != {symbols.DETACHED_ROOT} else ():
         other = use.symbol.kind == symbols.OTHER and use.symbol.detached
         if legacy.is_merely_detached(facts, use) and not (other and use.holders):

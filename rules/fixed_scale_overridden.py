@@ -1,16 +1,14 @@
-from __future__ import annotations
-
 from collections.abc import Iterator
 
-from precision_lint.analysis.facts import Facts
 from precision_lint.engine.registry import rule
-from precision_lint.findings import Finding
-from precision_lint.keras import queries
-from precision_lint.keras.objects import Optimizer
+from precision_lint.frameworks.findings import Finding
+from precision_lint.frameworks.keras import events, queries
+from precision_lint.frameworks.keras.objects import Optimizer
+from precision_lint.interpreter.facts import Facts
 
 
 @rule("PRC126", "fixed-scale-overridden", targets=("keras3",))
-def check(facts: Facts) -> Iterator[Finding]:
+def check(facts: Facts) -> Iterator[Finding[None]]:
     """`compile` wraps an optimizer that already has a `loss_scale_factor`.
 
     Under `mixed_float16` it does so unless given `auto_scale_loss=False`. Current Keras then
@@ -28,7 +26,7 @@ def check(facts: Facts) -> Iterator[Finding]:
 
     Fix: Unsafe: the scale changes from dynamic to the fixed one that was asked for.
     """
-    for call in facts.calls("compile"):
+    for call in facts.events(events.Compiled):
         if "auto_scale_loss" in call.args.keywords or call.args.more:
             continue
         for optimizer, condition in call.scalers.cases(Optimizer):
@@ -38,5 +36,6 @@ def check(facts: Facts) -> Iterator[Finding]:
                         call.site,
                         "`compile` replaces the `loss_scale_factor` by a dynamic scale",
                         "pass `auto_scale_loss=False`",
-                        because=queries.set_at([policy]),
+                        None,
+                        queries.set_at([policy.origin]),
                     )

@@ -1,17 +1,14 @@
-from __future__ import annotations
-
 from collections.abc import Iterator
 
-from precision_lint.analysis.facts import Facts
-from precision_lint.analysis.values import possible
 from precision_lint.engine.registry import rule
-from precision_lint.findings import Finding
-from precision_lint.keras import gradients, queries
-from precision_lint.keras.objects import Tensor
+from precision_lint.frameworks.findings import Finding
+from precision_lint.frameworks.keras import queries
+from precision_lint.interpreter.facts import Facts
+from precision_lint.tensors.scaling import LossScaled
 
 
 @rule("PRC208", "float16-loss-scaled")
-def check(facts: Facts) -> Iterator[Finding]:
+def check(facts: Facts) -> Iterator[Finding[None]]:
     """A loss is scaled while it is itself float16.
 
     At the default scale of 32768, any loss of 2 or more becomes infinite, and the scale itself
@@ -31,13 +28,8 @@ def check(facts: Facts) -> Iterator[Finding]:
 
     Fix: Unsafe: it casts the loss to float32 first, so steps that overflowed are now taken.
     """
-    for call in facts.calls(*gradients.SCALE_METHODS):
-        for tensor, condition in call.tensors.cases(Tensor):
-            policy = tensor.traits.policy
-            if tensor.traits.dtype == "float16" and policy and possible(call.condition, condition):
-                yield Finding(
-                    call.site,
-                    f"this loss is float16 under {queries.under(policy)}, and 2 times 32768 is inf",
-                    "compute the loss in float32",
-                    because=queries.set_at([policy]),
-                )
+    for call in facts.events(LossScaled):
+        if policy := call.float16_under:
+            message = f"this loss is float16 under {policy}, and 2 times 32768 is inf"
+            advice = "compute the loss in float32"
+            yield Finding(call.site, message, advice, None, queries.set_at([policy]))

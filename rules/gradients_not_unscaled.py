@@ -1,16 +1,16 @@
-from __future__ import annotations
-
 from collections.abc import Iterator
 
-from precision_lint.analysis.facts import Facts
 from precision_lint.engine.registry import rule
-from precision_lint.findings import Finding
-from precision_lint.keras import gradients, training
-from precision_lint.keras.objects import Optimizer
+from precision_lint.frameworks.findings import Finding
+from precision_lint.frameworks.keras import training
+from precision_lint.frameworks.keras.objects import Optimizer
+from precision_lint.frameworks.keras.training import Step
+from precision_lint.interpreter.facts import Facts
+from precision_lint.tensors.scaling import GradientsApplied
 
 
 @rule("PRC303", "gradients-not-unscaled")
-def check(facts: Facts) -> Iterator[Finding]:
+def check(facts: Facts) -> Iterator[Finding[Step]]:
     """Scaled gradients reach an optimizer that does not unscale them.
 
     Every update is then too large by the loss scale. SGD diverges, and Adam hides it. On Keras 2
@@ -30,7 +30,7 @@ def check(facts: Facts) -> Iterator[Finding]:
 
     Fix: Unsafe on Keras 2: it inserts the missing call, which changes the updates.
     """
-    for apply in facts.calls(gradients.APPLY):
+    for apply in facts.events(GradientsApplied):
         steps = training.steps(apply)
         for step in steps:
             scaled, taken = step.flow.scaled, step.flow.taken

@@ -1,17 +1,17 @@
-from __future__ import annotations
-
 from collections.abc import Iterator
 
-from precision_lint.analysis.facts import Call, Facts
 from precision_lint.engine.registry import rule
-from precision_lint.findings import Finding
-from precision_lint.keras import gradients, training
+from precision_lint.frameworks.findings import Finding
+from precision_lint.frameworks.keras import training
+from precision_lint.frameworks.keras.training import Step
+from precision_lint.interpreter.facts import Facts
+from precision_lint.tensors.scaling import GradientsApplied
 
 _AGAIN = "these gradients were unscaled by hand, and Keras 3 unscales them again"
 
 
 @rule("PRC304", "gradients-unscaled-twice")
-def check(facts: Facts) -> Iterator[Finding]:
+def check(facts: Facts) -> Iterator[Finding[tuple[GradientsApplied, Step]]]:
     """Gradients are divided by the loss scale more often than the loss was multiplied by it.
 
     They end up 32768 times too small, and the model hardly moves. On Keras 3, `apply_gradients`
@@ -32,7 +32,7 @@ def check(facts: Facts) -> Iterator[Finding]:
     Fix: Unsafe: it removes the extra call, or on Keras 3 scales the gradients back before they
     are applied. None if the loss was never scaled.
     """
-    for apply in facts.calls(gradients.APPLY):
+    for apply in facts.events(GradientsApplied):
         steps = training.steps(apply)
         some_scaled = any(step.flow.scaled for step in steps)
         for step in steps:
@@ -58,8 +58,8 @@ def check(facts: Facts) -> Iterator[Finding]:
             yield Finding(apply.site, _AGAIN, "pass scaled gradients", (apply, step), unless=ported)
 
 
-def _unscaled_by_hand(apply: Call, step: training.Step) -> bool:
+def _unscaled_by_hand(apply: GradientsApplied, step: training.Step) -> bool:
     scaled = None if step.flow.unscaled else step.flow.scaled
     return (
-        scaled is not None and scaled.name == "scale_loss" and (step.scales or not step.optimizer)
+        scaled is not None and scaled.method == "scale_loss" and (step.scales or not step.optimizer)
     )

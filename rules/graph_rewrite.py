@@ -1,11 +1,10 @@
-from __future__ import annotations
-
 from collections.abc import Iterator
 
-from precision_lint.analysis.facts import Facts
 from precision_lint.engine.registry import rule
-from precision_lint.findings import Finding
-from precision_lint.keras import legacy, queries, symbols
+from precision_lint.frameworks.findings import Finding
+from precision_lint.frameworks.keras import events, legacy, queries, symbols
+from precision_lint.frameworks.keras.legacy import Use
+from precision_lint.interpreter.facts import Facts
 
 _ADVICE = {
     "keras2": "switch on `auto_mixed_precision` and wrap the optimizer, or set a policy instead",
@@ -14,7 +13,7 @@ _ADVICE = {
 
 
 @rule("PRC112", "graph-rewrite")
-def check(facts: Facts) -> Iterator[Finding]:
+def check(facts: Facts) -> Iterator[Finding[Use | None]]:
     """`enable_mixed_precision_graph_rewrite` no longer takes a Keras optimizer.
 
     It is left only in `tf.compat.v1`, for that API's optimizers and, on Keras 2, the `legacy`
@@ -37,7 +36,9 @@ def check(facts: Facts) -> Iterator[Finding]:
         if use.role != "holder":
             stale.add(use.site.parent)
             yield use.finding(_ADVICE[use.site.module.target])
-    for call in facts.calls(symbols.ENABLE_REWRITE):
+    for call in facts.events(events.RewriteEnabled):
         if call.site.node not in stale and "keras" in queries.optimizer_families(call):
             advice = _ADVICE[call.site.module.target]
-            yield Finding(call.site, "the graph rewrite does not accept this optimizer", advice)
+            yield Finding(
+                call.site, "the graph rewrite does not accept this optimizer", advice, None
+            )

@@ -1,15 +1,14 @@
-from __future__ import annotations
-
 from collections.abc import Iterator
 
-from precision_lint.analysis.facts import Facts
 from precision_lint.engine.registry import rule
-from precision_lint.findings import Finding
-from precision_lint.keras import outputs, queries
+from precision_lint.frameworks.findings import Finding
+from precision_lint.frameworks.keras import queries
+from precision_lint.interpreter.facts import Facts
+from precision_lint.tensors.tensor import Producer
 
 
 @rule("PRC201", "half-precision-output")
-def check(facts: Facts) -> Iterator[Finding]:
+def check(facts: Facts) -> Iterator[Finding[list[Producer]]]:
     """A model ends in a softmax or sigmoid that is computed in half precision.
 
     Small probabilities round to zero, and a float16 sigmoid is exactly 1 at a logit of 8. On
@@ -28,16 +27,15 @@ def check(facts: Facts) -> Iterator[Finding]:
     cast. Unsafe if the output meets a half-precision tensor, if the same call also makes hidden
     layers, and for `keras.applications`, whose output changes its name.
     """
-    for site, heads in outputs.heads(facts).items():
-        head = heads[0]
-        advice = "cast its logits to float32" if head.layer is None else 'give it `dtype="float32"`'
-        if head.layer is not None and head.layer.kind == "application":
+    for site, outputs in queries.output_heads(facts).items():
+        heads, head = [output.producer for output in outputs], outputs[0].producer
+        advice = "cast its logits to float32" if not head.layer else 'give it `dtype="float32"`'
+        if head.layer == "application":
             advice = "pass `classifier_activation=None`, and add a float32 `Activation`"
         yield Finding(
             site,
-            f"this output's {head.activation} runs in half precision "
-            f"under {queries.under(head.policy)}",
+            f"this output's {head.activation} runs in half precision under {outputs[0].policy}",
             advice,
             heads,
-            queries.set_at(head.policy for head in heads),
+            queries.set_at(output.policy for output in outputs),
         )

@@ -1,16 +1,14 @@
-from __future__ import annotations
-
 from collections.abc import Iterator
 
-from precision_lint.analysis.facts import Facts
-from precision_lint.analysis.values import NONE
 from precision_lint.engine.registry import rule
-from precision_lint.findings import Finding
-from precision_lint.keras import outputs, queries
+from precision_lint.frameworks.findings import Finding
+from precision_lint.frameworks.keras import events, queries, vocabulary
+from precision_lint.interpreter.facts import Facts
+from precision_lint.tensors.tensor import Producer
 
 
 @rule("PRC205", "half-precision-regression")
-def check(facts: Facts) -> Iterator[Finding]:
+def check(facts: Facts) -> Iterator[Finding[Producer]]:
     """A regression model has no float32 layer at its end.
 
     A prediction of 1001.3 comes out as 1001.5 in float16 and as 1000 in bfloat16, and 70000 is
@@ -29,14 +27,13 @@ def check(facts: Facts) -> Iterator[Finding]:
     Fix: Safe: `dtype="float32"` keeps every name and checkpoint. Unsafe if the same call also
     makes hidden layers.
     """
-    for call in facts.calls("compile"):
-        if not call.live or not outputs.is_regression_loss(call.args.get(1, "loss") or NONE):
-            continue
-        for layer, policy in outputs.last_layers(facts, call):
+    for output in facts.observed(events.RegressionOutput):
+        layer, policy = output.producer, output.policy
+        if layer.activation in ("linear", "relu", "softplus", "exponential"):
             yield Finding(
                 layer.site,
-                f"this regression output is {policy.compute_dtype} under {queries.under(policy)}",
+                f"this regression output is {vocabulary.compute_dtype(policy.name)} under {policy}",
                 'give it `dtype="float32"`',
                 layer,
-                [(call.site, "the regression loss is chosen here"), *queries.set_at([policy])],
+                [(output.site, "the regression loss is chosen here"), *queries.set_at([policy])],
             )

@@ -1,16 +1,14 @@
-from __future__ import annotations
-
 from collections.abc import Iterator
 from difflib import get_close_matches
 
-from precision_lint.analysis.facts import Facts
 from precision_lint.engine.registry import rule
-from precision_lint.findings import Finding
-from precision_lint.keras import queries, vocabulary
+from precision_lint.frameworks.findings import Finding
+from precision_lint.frameworks.keras import queries, vocabulary
+from precision_lint.interpreter.facts import Facts
 
 
 @rule("PRC403", "invalid-policy-name")
-def check(facts: Facts) -> Iterator[Finding]:
+def check(facts: Facts) -> Iterator[Finding[list[str]]]:
     """No policy has this name.
 
     It raises, but often only under the flag that selects it.
@@ -23,8 +21,9 @@ def check(facts: Facts) -> Iterator[Finding]:
 
     Fix: Unsafe: it writes the nearest name, which is a guess.
     """
-    for call, site, name in queries.policy_names(facts):
-        if isinstance(name, str) and call.live and not vocabulary.is_policy_name(name):
+    for odd in queries.policy_names(facts):
+        site, name = odd.site, odd.name
+        if isinstance(name, str) and odd.live and not vocabulary.is_policy_name(name):
             spelt_out = (
                 name.lower().replace("bf16", "bfloat16").replace("fp", "float").replace("-", "_")
             )

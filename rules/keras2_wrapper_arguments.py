@@ -1,16 +1,14 @@
-from __future__ import annotations
-
 from collections.abc import Iterator
 
-from precision_lint.analysis.facts import Facts
-from precision_lint.analysis.values import Const
 from precision_lint.engine.registry import rule
-from precision_lint.findings import Finding
-from precision_lint.keras import symbols
+from precision_lint.frameworks.findings import Finding
+from precision_lint.frameworks.keras import events, symbols
+from precision_lint.interpreter.facts import Facts
+from precision_lint.interpreter.values import Const
 
 
 @rule("PRC124", "keras2-wrapper-arguments", targets=("keras3",))
-def check(facts: Facts) -> Iterator[Finding]:
+def check(facts: Facts) -> Iterator[Finding[None]]:
     """Keras 3's `LossScaleOptimizer` is always dynamic, and reads its arguments differently.
 
     `dynamic=` raises and `initial_scale=None` fails in training. A scale passed by position is
@@ -29,17 +27,19 @@ def check(facts: Facts) -> Iterator[Finding]:
     a scale passed by position, which may be meant as a dynamic start.
     """
     advice = "a fixed scale is the optimizer's `loss_scale_factor`, with `auto_scale_loss=False`"
-    for call in facts.calls(symbols.WRAPPER):
-        symbol = call.api.symbol if call.api else None
+    for call in facts.events(events.WrapperMade):
+        symbol = symbols.of(call.api)
         if symbol is None or symbol.is_stale("keras3") or "loss_scale" in call.args.keywords:
             continue
         second = call.args.get(1)
         optional = [call.args.get(None, name) for name in ("initial_scale", "dynamic_growth_steps")]
-        if "legacy arguments" in call.notes:
+        if call.legacy_arguments:
             message = "Keras 3 takes this as the start of a dynamic scale, not as the scale"
-            yield Finding(call.site, message, f"write `initial_scale=` if that is meant; {advice}")
+            yield Finding(
+                call.site, message, f"write `initial_scale=` if that is meant; {advice}", None
+            )
         elif "dynamic" in call.args.keywords or (second and isinstance(second.literal(), bool)):
-            yield Finding(call.site, "Keras 3's wrapper has no `dynamic` argument", advice)
+            yield Finding(call.site, "Keras 3's wrapper has no `dynamic` argument", advice, None)
         elif any(value and Const(None) in value.live for value in optional):
             message = "`None` does not stand for the default on Keras 3"
-            yield Finding(call.site, message, "leave the argument out")
+            yield Finding(call.site, message, "leave the argument out", None)

@@ -1,17 +1,13 @@
-from __future__ import annotations
-
-import ast
 from collections.abc import Iterator
 
-from precision_lint.analysis.facts import Facts
-from precision_lint.analysis.modules import Site
 from precision_lint.engine.registry import rule
-from precision_lint.findings import Finding
-from precision_lint.keras import configs
+from precision_lint.frameworks.findings import Finding
+from precision_lint.frameworks.keras import configs
+from precision_lint.interpreter.facts import Facts
 
 
 @rule("PRC114", "legacy-config")
-def check(facts: Facts) -> Iterator[Finding]:
+def check(facts: Facts) -> Iterator[Finding[None]]:
     """A config names `PolicyV1` or `LossScaleOptimizerV1`.
 
     Keras 2 loads such a policy and silently drops its loss scale, and Keras 3 raises. This
@@ -25,8 +21,8 @@ def check(facts: Facts) -> Iterator[Finding]:
 
     Fix: Safe for a layer's policy that has no loss scale. Otherwise none.
     """
-    for module in facts.modules:
-        for node in ast.walk(module.tree) if "class_name" in module.text else ():
+    for module in facts.scripts:
+        for node in module.parents if "class_name" in facts.workspace.words(module.path) else ():
             entries = configs.entries(node)
             name = getattr(entries.get("class_name"), "value", None)
             scale = configs.entries(entries.get("config")).get("loss_scale")
@@ -34,4 +30,6 @@ def check(facts: Facts) -> Iterator[Finding]:
             if "config" in entries and (legacy or (name == "Policy" and scale is not None)):
                 written = " ".join(module.source(scale).split()) if scale else ""
                 described = written and f"its loss scale, `{written}`"
-                yield Finding(Site(module, node), configs.lost(str(name), described), configs.HELP)
+                yield Finding(
+                    module.sites[node], configs.lost(str(name), described), configs.HELP, None
+                )

@@ -1,15 +1,14 @@
-from __future__ import annotations
-
 from collections.abc import Iterator
 
-from precision_lint.analysis.facts import Facts
 from precision_lint.engine.registry import rule
-from precision_lint.findings import Finding
-from precision_lint.keras import legacy, symbols
+from precision_lint.frameworks.findings import Finding
+from precision_lint.frameworks.keras import legacy, symbols
+from precision_lint.frameworks.keras.legacy import Use
+from precision_lint.interpreter.facts import Facts
 
 
 @rule("PRC105", "legacy-import")
-def check(facts: Facts) -> Iterator[Finding]:
+def check(facts: Facts) -> Iterator[Finding[Use]]:
     """An import or alias names a part of the mixed-precision API that the target lacks.
 
     That covers `mixed_precision.experimental`, `tf.mixed_precision`, the private modules below

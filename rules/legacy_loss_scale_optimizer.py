@@ -1,15 +1,14 @@
-from __future__ import annotations
-
 from collections.abc import Iterator
 
-from precision_lint.analysis.facts import Facts
 from precision_lint.engine.registry import rule
-from precision_lint.findings import Finding
-from precision_lint.keras import legacy, symbols
+from precision_lint.frameworks.findings import Finding
+from precision_lint.frameworks.keras import events, legacy, symbols
+from precision_lint.frameworks.keras.legacy import Use
+from precision_lint.interpreter.facts import Facts
 
 
 @rule("PRC103", "legacy-loss-scale-optimizer")
-def check(facts: Facts) -> Iterator[Finding]:
+def check(facts: Facts) -> Iterator[Finding[Use | None]]:
     """`experimental.LossScaleOptimizer` and its `loss_scale` argument were removed in 2.9.
 
     The stable wrapper is dynamic unless told otherwise, so a dropped number changes the scale at
@@ -34,12 +33,11 @@ def check(facts: Facts) -> Iterator[Finding]:
     for use in legacy.uses(facts, symbols.WRAPPER):
         if use.role not in ("holder", "base") and not legacy.is_merely_detached(facts, use):
             yield use.finding(advice)
-    for call in facts.calls(symbols.WRAPPER):
+    for call in facts.events(events.WrapperMade):
         positional = call.site.module.target == "keras3" and "loss_scale" not in call.args.keywords
-        renamed = (
-            call.api and call.api.symbol and not call.api.symbol.is_stale(call.site.module.target)
-        )
-        if renamed and "legacy arguments" in call.notes and not positional:
+        symbol = symbols.of(call.api)
+        renamed = symbol and not symbol.is_stale(call.site.module.target)
+        if renamed and call.legacy_arguments and not positional:
             yield Finding(
-                call.site, "the stable `LossScaleOptimizer` takes no `loss_scale`", advice
+                call.site, "the stable `LossScaleOptimizer` takes no `loss_scale`", advice, None
             )

@@ -1,15 +1,14 @@
-from __future__ import annotations
-
 from collections.abc import Iterator
 
-from precision_lint.analysis.facts import Facts
 from precision_lint.engine.registry import rule
-from precision_lint.findings import Finding
-from precision_lint.keras import queries
+from precision_lint.frameworks.findings import Finding
+from precision_lint.frameworks.keras import events, queries
+from precision_lint.interpreter.facts import Facts
+from precision_lint.tensors.scaling import Call
 
 
 @rule("PRC115", "legacy-optimizer-argument")
-def check(facts: Facts) -> Iterator[Finding]:
+def check(facts: Facts) -> Iterator[Finding[Call]]:
     """An optimizer in mixed-precision code is given `lr` or `decay`.
 
     From TensorFlow 2.11, `SGD(lr=0.5)` trains at the default rate of 0.01 and `decay` raises.
@@ -26,7 +25,7 @@ def check(facts: Facts) -> Iterator[Finding]:
     Fix: Safe. `decay` becomes the equal `InverseTimeDecay` schedule, which is unsafe if the
     program may also read or set the learning rate.
     """
-    for call in facts.calls("optimizer"):
+    for call in facts.events(events.OptimizerMade):
         old = [name for name in ("lr", "decay") if name in call.args.keywords]
         if old and queries.family(call) == "keras" and queries.sets_up_precision(facts, call):
             names = " and ".join(f"`{name}`" for name in old)

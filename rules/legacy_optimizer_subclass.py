@@ -1,17 +1,16 @@
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator
 
-from precision_lint.analysis.facts import Facts
 from precision_lint.engine.registry import rule
-from precision_lint.findings import Finding
-from precision_lint.keras import queries, vocabulary
-from precision_lint.keras.objects import Optimizer
+from precision_lint.frameworks.findings import Finding
+from precision_lint.frameworks.keras import events, queries, vocabulary
+from precision_lint.frameworks.keras.objects import Optimizer
+from precision_lint.interpreter.facts import Facts
+from precision_lint.tensors.scaling import Call
 
 
 @rule("PRC130", "legacy-optimizer-subclass")
-def check(facts: Facts) -> Iterator[Finding]:
+def check(facts: Facts) -> Iterator[Finding[Call]]:
     """An optimizer in mixed-precision code overrides methods that its base class no longer calls.
 
     TensorFlow 2.11 replaced the classes in `keras.optimizers`. The new ones never call
@@ -32,11 +31,17 @@ def check(facts: Facts) -> Iterator[Finding]:
     Fix: Safe for `keras2`, where the base comes from `optimizers.legacy` on the versions that
     have it, and unsafe if the program tests for the old base. None for `keras3`.
     """
-    for call in facts.calls("own optimizer"):
+    for call in facts.events(events.OwnOptimizerMade):
         base, cls = call.api, call.result.of(Optimizer)[0].cls
         assert base is not None and cls is not None
-        hook = next((name for name in vocabulary.LEGACY_OPTIMIZER_HOOKS if cls.find(name)), None)
-        if hook is None or cls.find("update_step") or not queries.sets_up_precision(facts, call):
+        hook = next(
+            (name for name in vocabulary.LEGACY_OPTIMIZER_HOOKS if name in cls.method_names), None
+        )
+        if (
+            hook is None
+            or "update_step" in cls.method_names
+            or not queries.sets_up_precision(facts, call)
+        ):
             continue
         heir = next(c for c in cls.lineage if base in c.bases)
         home, _, name = base.name.rpartition(".")

@@ -1,15 +1,15 @@
-from __future__ import annotations
-
 from collections.abc import Iterator
 
-from precision_lint.analysis.facts import Call, Facts
 from precision_lint.engine.registry import rule
-from precision_lint.findings import Finding
-from precision_lint.keras import legacy, symbols
+from precision_lint.frameworks.findings import Finding
+from precision_lint.frameworks.keras import legacy, symbols
+from precision_lint.frameworks.keras.legacy import Use
+from precision_lint.interpreter.facts import Facts
+from precision_lint.tensors.scaling import Call
 
 
 @rule("PRC101", "legacy-policy")
-def check(facts: Facts) -> Iterator[Finding]:
+def check(facts: Facts) -> Iterator[Finding[Use]]:
     """`experimental.Policy` and `PolicyV1` were removed in TensorFlow 2.9.
 
     Without a `loss_scale` argument, `mixed_precision.Policy` does the same. With one, see

@@ -1,15 +1,14 @@
-from __future__ import annotations
-
 from collections.abc import Iterator
 
-from precision_lint.analysis.facts import Facts
 from precision_lint.engine.registry import rule
-from precision_lint.findings import Finding
-from precision_lint.keras import legacy, symbols
+from precision_lint.frameworks.findings import Finding
+from precision_lint.frameworks.keras import legacy, symbols
+from precision_lint.frameworks.keras.legacy import Use
+from precision_lint.interpreter.facts import Facts
 
 
 @rule("PRC102", "legacy-policy-function")
-def check(facts: Facts) -> Iterator[Finding]:
+def check(facts: Facts) -> Iterator[Finding[Use]]:
     """`set_policy` and `experimental.global_policy` were removed in TensorFlow 2.9.
 
     The stable module calls them `set_global_policy` and `global_policy`. It never had a

@@ -1,15 +1,15 @@
-from __future__ import annotations
-
 from collections.abc import Iterator
 
-from precision_lint.analysis.facts import Facts
 from precision_lint.engine.registry import rule
-from precision_lint.findings import Finding
-from precision_lint.keras import queries, training
+from precision_lint.frameworks.findings import Finding
+from precision_lint.frameworks.keras import queries, training
+from precision_lint.frameworks.keras.training import Step
+from precision_lint.interpreter.facts import Facts
+from precision_lint.tensors.scaling import GradientsApplied
 
 
 @rule("PRC302", "loss-not-scaled")
-def check(facts: Facts) -> Iterator[Finding]:
+def check(facts: Facts) -> Iterator[Finding[tuple[GradientsApplied, Step]]]:
     """The optimizer is wrapped for loss scaling, but the loss is never scaled.
 
     On Keras 2, small gradients underflow as if there were no wrapper. On Keras 3 the wrapper

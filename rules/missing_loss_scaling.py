@@ -1,16 +1,17 @@
-from __future__ import annotations
-
+import ast
 from collections.abc import Iterator
 
-from precision_lint.analysis.facts import Call, Facts, by_site
 from precision_lint.engine.registry import rule
-from precision_lint.findings import Finding
-from precision_lint.keras import gradients, queries, training
-from precision_lint.keras.objects import Tape
+from precision_lint.frameworks.findings import Finding
+from precision_lint.frameworks.keras import events, queries, training
+from precision_lint.frameworks.keras.training import Step
+from precision_lint.interpreter.facts import Facts
+from precision_lint.tensors.scaling import Call, GradientsApplied, LossScaled
+from precision_lint.workspace.modules import Site
 
 
 @rule("PRC301", "missing-loss-scaling")
-def check(facts: Facts) -> Iterator[Finding]:
+def check(facts: Facts) -> Iterator[Finding[tuple[GradientsApplied, Step]]]:
     """A float16 training loop has no loss scaling.
 
     Only `compile` adds it unasked. Without it, gradients below 3e-8 are zero, and nothing
@@ -33,42 +34,33 @@ def check(facts: Facts) -> Iterator[Finding]:
 
     Fix: Unsafe: it wraps the optimizer and scales the loss, which changes the updates.
     """
-    scaling = [visits[0] for visits in by_site(facts.calls(*gradients.SCALE_METHODS)).values()]
-    for apply in facts.calls(gradients.APPLY):
+    scaling: dict[ast.AST, set[Site]] = {}
+    for call in facts.events(LossScaled):
+        if call.method == "get_scaled_loss":
+            scaling.setdefault(call.site.scope, set()).add(call.site)
+    for apply in facts.events(GradientsApplied):
         steps = training.steps(apply)
         plain = all(s.optimizer and not s.scales and not s.flow.manual for s in steps)
-        provides = any(
-            _same(call, apply) and call.site.scope is apply.site.scope for call in scaling
-        )
+        # A step may scale its loss on some other path, as under an `isinstance` test.
+        nearby = scaling.get(apply.site.scope, ())
+        provides = any(training.same_receiver(site, apply.site) for site in nearby)
         for step in steps if plain and not provides else ():
             policy = training.float16_policy(apply, step)
-            if not policy or not step.flow.taken or _all_float32(step.flow.taken):
+            if not policy or not step.flow.taken or not step.flow.taken.saw_half:
                 continue
             if step.untouched_by_scale and not _turned_off(apply):
                 yield Finding(
                     step.flow.taken.site,
-                    f"there is no loss scaling under {queries.under(policy)}",
+                    f"there is no loss scaling under {policy.origin}",
                     "wrap the optimizer in `LossScaleOptimizer`, and scale the loss in the tape",
                     (apply, step),
-                    [(apply.site, "they are applied here"), *queries.set_at([policy])],
+                    [(apply.site, "they are applied here"), *queries.set_at([policy.origin])],
                 )
-
-
-def _same(scale: Call, apply: Call) -> bool:
-    """Whether a step scales its loss on some other path, as under an `isinstance` test."""
-    optimizer = apply.site.text.partition(".apply")[0]
-    return scale.name == "get_scaled_loss" and scale.site.text.startswith(f"{optimizer}.")
-
-
-def _all_float32(taken: Call) -> bool:
-    """Whether the gradients come from a tape under which no layer ran, as a temperature's do."""
-    tape = taken.receiver.only(Tape)
-    return tape is not None and not tape.saw_half
 
 
 def _turned_off(apply: Call) -> bool:
     """Whether the program asked `compile` not to scale this optimizer."""
     return any(
         set(call.result.items) & set(apply.receiver.items)
-        for call in apply.episode.calls("compile")
+        for call in apply.run.history(events.Compiled)
     )

@@ -1,16 +1,16 @@
-from __future__ import annotations
-
 from collections.abc import Iterator
 
-from precision_lint.analysis.facts import Facts
 from precision_lint.engine.registry import rule
-from precision_lint.findings import Finding
-from precision_lint.keras import queries
-from precision_lint.keras.objects import Optimizer, Policy
+from precision_lint.frameworks.findings import Finding
+from precision_lint.frameworks.keras import events, queries
+from precision_lint.frameworks.keras.objects import Optimizer, Policy
+from precision_lint.interpreter.facts import Facts
+from precision_lint.interpreter.values import Unknown
+from precision_lint.tensors.scaling import Call
 
 
 @rule("PRC121", "optimizer-minimize", targets=("keras3",))
-def check(facts: Facts) -> Iterator[Finding]:
+def check(facts: Facts) -> Iterator[Finding[Call]]:
     """Keras 3 optimizers have no `minimize`, which also scaled the loss.
 
     Spelling it out without `scale_loss` makes every gradient too small by the loss scale.
@@ -27,11 +27,11 @@ def check(facts: Facts) -> Iterator[Finding]:
 
     Fix: Safe, if the call is a statement of its own.
     """
-    for call in facts.calls("minimize"):
+    for call in facts.events(events.Minimized):
         optimizers = call.scalers.of(Optimizer)
         ours = any(optimizer.scaling != "none" for optimizer in optimizers)
         half = any(policy.is_half for policy in call.policy.of(Policy))
-        keras = optimizers or call.site.text.startswith("self.optimizer.")
+        keras = optimizers or any(item.label == "optimizer" for item in call.receiver.of(Unknown))
         if (ours or (half and keras)) and "v1" not in queries.optimizer_families(call):
             advice = "scale the loss with `scale_loss` inside the tape, then call `apply_gradients`"
             yield Finding(call.site, "Keras 3 optimizers have no `minimize`", advice, call)

@@ -1,15 +1,13 @@
-from __future__ import annotations
-
 from collections.abc import Iterator
 
-from precision_lint.analysis.facts import Facts, by_site
 from precision_lint.engine.registry import rule
-from precision_lint.findings import Finding
-from precision_lint.keras import legacy, symbols
+from precision_lint.frameworks.findings import Finding
+from precision_lint.frameworks.keras import events, legacy
+from precision_lint.interpreter.facts import Facts, by_site
 
 
 @rule("PRC104", "policy-loss-scale")
-def check(facts: Facts) -> Iterator[Finding]:
+def check(facts: Facts) -> Iterator[Finding[list[events.PolicyMade]]]:
     """A policy no longer holds a loss scale: it has to move to the optimizer.
 
     `compile` used to take the scale from the policy that was in force when the model was
@@ -36,7 +34,7 @@ def check(facts: Facts) -> Iterator[Finding]:
     Unsafe if a model may also be compiled out of sight. None if no optimizer is in sight, or if
     nothing is equivalent.
     """
-    for site, calls in by_site(facts.calls(symbols.POLICY)).items():
+    for site, calls in by_site(facts.events(events.PolicyMade)).items():
         if any(map(legacy.has_scale, calls)):
             callee = legacy.callee_of(facts, calls[0])
             yield Finding(

@@ -1,15 +1,14 @@
-from __future__ import annotations
-
 from collections.abc import Iterator
 
-from precision_lint.analysis.facts import Facts
 from precision_lint.engine.registry import rule
-from precision_lint.findings import Finding
-from precision_lint.keras import legacy
+from precision_lint.frameworks.findings import Finding
+from precision_lint.frameworks.keras import legacy
+from precision_lint.frameworks.keras.legacy import Use
+from precision_lint.interpreter.facts import Facts
 
 
 @rule("PRC108", "policy-scope")
-def check(facts: Facts) -> Iterator[Finding]:
+def check(facts: Facts) -> Iterator[Finding[Use]]:
     """`policy_scope` was private, and has no public replacement.
 
     The copy under `tensorflow.python.keras` still imports, but no longer affects public layers.

@@ -1,15 +1,14 @@
-from __future__ import annotations
-
 from collections.abc import Iterator
 
-from precision_lint.analysis.facts import Facts
 from precision_lint.engine.registry import rule
-from precision_lint.findings import Finding
-from precision_lint.keras import legacy
+from precision_lint.frameworks.findings import Finding
+from precision_lint.frameworks.keras import legacy
+from precision_lint.frameworks.keras.legacy import Use
+from precision_lint.interpreter.facts import Facts
 
 
 @rule("PRC109", "policy-serialization")
-def check(facts: Facts) -> Iterator[Finding]:
+def check(facts: Facts) -> Iterator[Finding[Use]]:
     """The private `policy.serialize` and `policy.deserialize` are gone.
 
     A policy is fully described by its name.

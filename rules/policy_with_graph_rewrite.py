@@ -1,17 +1,13 @@
-from __future__ import annotations
-
 from collections.abc import Iterator
 
-from precision_lint.analysis.facts import Call, Facts
-from precision_lint.analysis.objects import Mapping
-from precision_lint.analysis.values import Condition, Const
 from precision_lint.engine.registry import rule
-from precision_lint.findings import Finding
-from precision_lint.keras import queries, symbols
+from precision_lint.frameworks.findings import Finding
+from precision_lint.frameworks.keras import events, queries
+from precision_lint.interpreter.facts import Facts
 
 
 @rule("PRC407", "policy-with-graph-rewrite")
-def check(facts: Facts) -> Iterator[Finding]:
+def check(facts: Facts) -> Iterator[Finding[None]]:
     """A mixed policy and the graph rewrite are both switched on.
 
     Each is a whole way to do mixed precision. Keras 2 raises for the pair, and with Keras 3 or
@@ -26,24 +22,17 @@ def check(facts: Facts) -> Iterator[Finding]:
 
     Fix: None.
     """
-    for call in facts.calls(symbols.ENABLE_REWRITE, "set_experimental_options"):
-        later = call.episode.calls(symbols.DISABLE_REWRITE)
+    for call in facts.events(events.RewriteEnabled, events.RewriteOption):
+        later = call.run.history(events.RewriteDisabled)
         if any(other.order > call.order for other in later):
             continue
-        for condition in _switched_on(call):
+        for condition in call.on if isinstance(call, events.RewriteOption) else [call.condition]:
             for policy in queries.policies_with(call, condition):
                 if policy.is_mixed and policy.set_by is not None:
                     yield Finding(
                         call.site,
-                        f"the graph rewrite can be on together with {queries.under(policy)}",
+                        f"the graph rewrite can be on together with {policy.origin}",
                         "keep the policy, and drop the rewrite",
-                        because=queries.set_at([policy]),
+                        None,
+                        queries.set_at([policy.origin]),
                     )
-
-
-def _switched_on(call: Call) -> list[Condition]:
-    if call.name == symbols.ENABLE_REWRITE:
-        return [call.condition]
-    options = call.args.first("options").only(Mapping)
-    value = options.cells.get(Const("auto_mixed_precision")) if options else None
-    return [condition for flag, condition in value.cases(Const) if flag.value] if value else []

@@ -1,16 +1,15 @@
-from __future__ import annotations
-
 from collections.abc import Iterator
 
-from precision_lint.analysis.facts import Facts
 from precision_lint.engine.registry import rule
-from precision_lint.findings import Finding
-from precision_lint.keras import gradients, queries
-from precision_lint.keras.objects import Layer
+from precision_lint.frameworks.findings import Finding
+from precision_lint.frameworks.keras import events, queries
+from precision_lint.frameworks.keras.objects import Layer
+from precision_lint.interpreter.facts import Facts
+from precision_lint.tensors.scaling import GradientsApplied
 
 
 @rule("PRC404", "pure-float16-variables")
-def check(facts: Facts) -> Iterator[Finding]:
+def check(facts: Facts) -> Iterator[Finding[None]]:
     """A model is trained with float16 variables.
 
     In float16, 1000 + 0.1 is 1000, and 1 + 0.0001 is 1: small updates are lost. `mixed_float16`
@@ -28,15 +27,15 @@ def check(facts: Facts) -> Iterator[Finding]:
 
     Fix: None: the variables change dtype, and the loss then needs scaling.
     """
-    for training in facts.calls("fit", gradients.APPLY, "minimize"):
+    for training in facts.events(events.Fitted, GradientsApplied, events.Minimized):
         model = training.receiver.only(Layer)
-        built = [layer.policy for layer in training.episode.layers if layer.order < training.order]
-        for value in [model.policy] if model else built or [training.policy]:
+        for value in [model.policy] if model else queries.policies_before(training):
             for policy, _ in queries.live_policies(value, training.condition):
                 if policy.name == "float16" and policy.set_by is not None:
                     yield Finding(
                         policy.set_by.site,
                         "the weights are trained in float16, where 1000 + 0.1 is 1000",
                         "set the policy `mixed_float16`, which keeps them in float32",
-                        because=[(training.site, "the model is trained here")],
+                        None,
+                        [(training.site, "the model is trained here")],
                     )

@@ -1,18 +1,17 @@
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator
 
-from precision_lint.analysis.facts import Access, Facts, by_site
-from precision_lint.analysis.values import Unknown
 from precision_lint.engine.registry import rule
-from precision_lint.findings import Finding
-from precision_lint.keras import queries, vocabulary
-from precision_lint.keras.objects import Layer, Policy
+from precision_lint.frameworks.findings import Finding
+from precision_lint.frameworks.keras import events, legacy, queries, vocabulary
+from precision_lint.frameworks.keras.events import Access
+from precision_lint.frameworks.keras.objects import Policy
+from precision_lint.interpreter.facts import Facts, by_site
+from precision_lint.interpreter.values import Unknown
 
 
 @rule("PRC111", "removed-attribute")
-def check(facts: Facts) -> Iterator[Finding]:
+def check(facts: Facts) -> Iterator[Finding[legacy.Owner]]:
     """A policy, wrapper or layer has lost the attribute that is used here.
 
     Policies have no `loss_scale` or `should_cast_variables`, and a wrapper's `loss_scale` is no
@@ -30,29 +29,27 @@ def check(facts: Facts) -> Iterator[Finding]:
     is printed, and is left if it is used as an object.
     """
     yield from _policy_attributes(facts)
-    for site, visits in by_site(facts.events(Access, "loss_scale")).items():
+    for site, visits in by_site(a for a in facts.events(Access) if a.name == "loss_scale").items():
         member = getattr(site.parent, "attr", None) in vocabulary.LOSS_SCALE_MEMBERS
         if (site.call or member) and queries.is_wrapper(facts, visits):
             message = "a wrapper's `loss_scale` is no longer a `LossScale` object"
             keras3 = site.module.target == "keras3"
             read = "scale_loss(1.0)" if keras3 else "loss_scale"
             yield Finding(site, message, f"the current scale is `optimizer.{read}`", "wrapper")
-    for access in facts.events(Access, "_compute_dtype"):
-        if (
-            access.site.module.target == "keras3"
-            and access.receiver.of(Layer)
-            and not access.stored
-        ):
+    for private in facts.observed(events.PrivateDtypeRead):
+        if private.site.module.target == "keras3":
             message = "Keras 3 layers have no `_compute_dtype`"
-            yield Finding(access.site, message, "use `compute_dtype`", "layer")
-    for call in facts.calls("add_weight"):
-        if call.site.module.target == "keras3" and "experimental_autocast" in call.args.keywords:
+            yield Finding(private.site, message, "use `compute_dtype`", "layer")
+    for weight in facts.observed(events.ExperimentalAutocast):
+        if weight.site.module.target == "keras3":
             message = "Keras 3 has no `experimental_autocast`"
-            yield Finding(call.site, message, "use `autocast`", "weight")
+            yield Finding(weight.site, message, "use `autocast`", "weight")
 
 
-def _policy_attributes(facts: Facts) -> Iterator[Finding]:
-    accesses = facts.events(Access, "loss_scale", "should_cast_variables")
+def _policy_attributes(facts: Facts) -> Iterator[Finding[legacy.Owner]]:
+    accesses = [
+        a for a in facts.events(Access) if a.name in ("loss_scale", "should_cast_variables")
+    ]
     carried = queries.carries_scales(facts)
     for site, visits in by_site(access for access in accesses if not access.stored).items():
         policies = [policy for visit in visits for policy in visit.receiver.of(Policy)]
@@ -67,5 +64,5 @@ def _policy_attributes(facts: Facts) -> Iterator[Finding]:
             yield Finding(site, "a policy has no `should_cast_variables`", advice, "casts")
         elif any(policy.legacy or not (carried or policy.cls) for policy in policies):
             advice = "keep the scale in a variable of your own, or read it from the optimizer"
-            because = queries.set_at(policies)
+            because = queries.set_at(policy.origin for policy in policies)
             yield Finding(site, "a policy has no `loss_scale`", advice, "policy", because)

@@ -1,15 +1,14 @@
-from __future__ import annotations
+from collections.abc import Iterator, Sequence
 
-from collections.abc import Iterator
-
-from precision_lint.analysis.facts import Facts, by_site
 from precision_lint.engine.registry import rule
-from precision_lint.findings import Finding
-from precision_lint.keras import gradients
+from precision_lint.frameworks.findings import Finding
+from precision_lint.frameworks.keras import events
+from precision_lint.interpreter.facts import Facts, by_site
+from precision_lint.tensors.scaling import Call, GradientsUnscaled, LossScaled
 
 
 @rule("PRC120", "removed-scaling-method", targets=("keras3",))
-def check(facts: Facts) -> Iterator[Finding]:
+def check(facts: Facts) -> Iterator[Finding[Sequence[Call]]]:
     """Keras 3 has no `get_scaled_loss` or `get_unscaled_gradients`.
 
     The first is now `scale_loss`. The second has no successor, because `apply_gradients`
@@ -30,10 +29,11 @@ def check(facts: Facts) -> Iterator[Finding]:
     Fix: Safe. If anything uses the gradients in between, helpers unscale them first and scale
     them again for `apply_gradients`. None if they are applied out of sight.
     """
-    for site, calls in by_site(facts.calls("get_scaled_loss")).items():
-        yield Finding(site, "Keras 3 has no `get_scaled_loss`", "use `scale_loss`", calls)
-    for site, calls in by_site(facts.calls(gradients.UNSCALE)).items():
+    for site, scaled in by_site(facts.events(LossScaled)).items():
+        if scaled[0].method == "get_scaled_loss":
+            yield Finding(site, "Keras 3 has no `get_scaled_loss`", "use `scale_loss`", scaled)
+    for site, unscaled in by_site(facts.events(GradientsUnscaled)).items():
         advice = "`apply_gradients` now unscales, so it must be given scaled gradients"
-        yield Finding(site, "Keras 3 has no `get_unscaled_gradients`", advice, calls)
-    for site, calls in by_site(facts.calls("hasattr")).items():
-        yield Finding(site, "this test is always false on Keras 3", "test for `scale_loss`", calls)
+        yield Finding(site, "Keras 3 has no `get_unscaled_gradients`", advice, unscaled)
+    for site, tests in by_site(facts.events(events.MethodTest)).items():
+        yield Finding(site, "this test is always false on Keras 3", "test for `scale_loss`", tests)

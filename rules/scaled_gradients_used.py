@@ -1,16 +1,17 @@
-from __future__ import annotations
-
 from collections.abc import Iterator
 
-from precision_lint.analysis.facts import Call, Facts
 from precision_lint.engine.registry import rule
-from precision_lint.findings import Finding
-from precision_lint.keras import gradients, training
-from precision_lint.keras.objects import Optimizer
+from precision_lint.frameworks.findings import Finding
+from precision_lint.frameworks.keras import training
+from precision_lint.frameworks.keras.objects import Optimizer
+from precision_lint.frameworks.keras.training import Step
+from precision_lint.interpreter.facts import Facts
+from precision_lint.tensors.scaling import Call, GradientsApplied, GradientsMeasured
+from precision_lint.tensors.tensor import scalings_of
 
 
 @rule("PRC307", "scaled-gradients-used")
-def check(facts: Facts) -> Iterator[Finding]:
+def check(facts: Facts) -> Iterator[Finding[list[tuple[GradientsApplied, Step]]]]:
     """Gradients are clipped or measured while they are still scaled.
 
     The threshold is then compared with values 32768 times too large, and what is left is
@@ -31,13 +32,13 @@ def check(facts: Facts) -> Iterator[Finding]:
 
     Fix: Unsafe: the gradients are unscaled first, which changes the updates.
     """
-    applied: dict[Call | None, list[tuple[Call, training.Step]]] = {}
-    for apply in facts.calls(gradients.APPLY):
+    applied: dict[Call | None, list[tuple[GradientsApplied, training.Step]]] = {}
+    for apply in facts.events(GradientsApplied):
         for step in training.steps(apply):
             applied.setdefault(step.flow.taken, []).append((apply, step))
-    for call in facts.calls("measure"):
-        flows = gradients.flows_of(call.tensors)
-        if not call.live or "allows for the scale" in call.notes or any(f.unscaled for f in flows):
+    for call in facts.events(GradientsMeasured):
+        flows = scalings_of(call.tensors)
+        if not call.live or call.allows_for_scale or any(f.unscaled for f in flows):
             continue
         for flow in flows:
             bare = flow.scaled and all(

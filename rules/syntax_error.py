@@ -1,14 +1,12 @@
-from __future__ import annotations
-
 from collections.abc import Iterator
 
-from precision_lint.analysis.facts import Facts
 from precision_lint.engine.registry import rule
-from precision_lint.findings import Finding
+from precision_lint.frameworks.findings import Finding
+from precision_lint.interpreter.facts import Facts
 
 
 @rule("PRC001", "syntax-error")
-def check(facts: Facts) -> Iterator[Finding]:
+def check(facts: Facts) -> Iterator[Finding[None]]:
     """A file or notebook cell cannot be decoded or parsed.
 
     Code that does not parse is not checked, so a clean run would say nothing about it. This rule

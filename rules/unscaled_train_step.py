@@ -1,15 +1,14 @@
-from __future__ import annotations
-
 from collections.abc import Iterator
 
-from precision_lint.analysis.facts import Facts
 from precision_lint.engine.registry import rule
-from precision_lint.findings import Finding
-from precision_lint.keras import training
+from precision_lint.frameworks.findings import Finding
+from precision_lint.frameworks.keras import training
+from precision_lint.interpreter.facts import Facts
+from precision_lint.tensors.scaling import GradientsApplied
 
 
 @rule("PRC122", "unscaled-train-step", targets=("keras3",))
-def check(facts: Facts) -> Iterator[Finding]:
+def check(facts: Facts) -> Iterator[Finding[GradientsApplied]]:
     """A `train_step` or loop from Keras 2 never scales its loss, but its optimizer is wrapped.
 
     On Keras 2 that did no harm. On Keras 3 the wrapper, which `compile` adds unasked under

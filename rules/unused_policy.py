@@ -1,18 +1,18 @@
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator
 
-from precision_lint.analysis.facts import Facts, by_site
-from precision_lint.analysis.modules import Site
 from precision_lint.engine.registry import rule
-from precision_lint.findings import Finding
-from precision_lint.keras import queries, symbols
-from precision_lint.keras.objects import Policy
+from precision_lint.frameworks.findings import Finding
+from precision_lint.frameworks.keras import events, queries
+from precision_lint.frameworks.keras.objects import Policy
+from precision_lint.interpreter.events import Escape
+from precision_lint.interpreter.facts import Facts, by_site
+from precision_lint.interpreter.reasons import Why
+from precision_lint.workspace.modules import Site
 
 
 @rule("PRC402", "unused-policy")
-def check(facts: Facts) -> Iterator[Finding]:
+def check(facts: Facts) -> Iterator[Finding[None]]:
     """A policy is built and never used.
 
     Constructing a policy changes nothing until it is set globally or given to a layer.
@@ -26,12 +26,12 @@ def check(facts: Facts) -> Iterator[Finding]:
 
     Fix: None: setting it changes what the program computes.
     """
-    for site, calls in by_site(facts.calls(symbols.POLICY)).items():
+    for site, calls in by_site(facts.events(events.PolicyMade)).items():
         policies = [policy for call in calls if call.live for policy in call.result.of(Policy)]
         wanted = any(policy.is_half for policy in policies)
-        if wanted and not any(p.used for p in policies) and _goes_nowhere(facts, site):
+        if wanted and _goes_nowhere(facts, site):
             advice = "pass it to `set_global_policy`, or as a layer's `dtype`"
-            yield Finding(site, "this policy is never set or given to a layer", advice)
+            yield Finding(site, "this policy is never set or given to a layer", advice, None)
 
 
 def _goes_nowhere(facts: Facts, site: Site) -> bool:
@@ -45,11 +45,15 @@ def _goes_nowhere(facts: Facts, site: Site) -> bool:
         or isinstance(site.scope, ast.ClassDef)
     ):
         return False
-    name, project = targets[0].id, facts.project
-    if isinstance(site.scope, ast.Module):
-        importers = project.importers[site.module.path]
-        if any(name.encode() in project.code(importer) for importer in importers):
-            return False
+    name = targets[0].id
+    if isinstance(site.scope, ast.Module) and facts.workspace.takers(site.module.path, name):
+        return False
+    if any(
+        escape.made is site
+        for escape, _ in facts.observed_in(Escape)
+        if escape.reason.why is Why.REFLECTION
+    ):
+        return False
     reads = [site.at(node) for node in site.module.names[name] if isinstance(node.ctx, ast.Load)]
     return all(_is_printed(read) for read in reads)
 

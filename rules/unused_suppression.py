@@ -1,14 +1,12 @@
-from __future__ import annotations
-
 from collections.abc import Iterator
 
-from precision_lint.analysis.facts import Facts
 from precision_lint.engine.registry import rule
-from precision_lint.findings import Finding
+from precision_lint.frameworks.findings import Finding
+from precision_lint.interpreter.facts import Facts
 
 
 @rule("PRC002", "unused-suppression", default=False)
-def check(facts: Facts) -> Iterator[Finding]:
+def check(facts: Facts) -> Iterator[Finding[None]]:
     """A comment suppresses a finding that is not there.
 
     It would hide a real finding that appears on that line later.

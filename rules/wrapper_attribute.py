@@ -1,17 +1,16 @@
-from __future__ import annotations
-
 import ast
 from collections.abc import Iterator
 
-from precision_lint.analysis.facts import Access, Facts, by_site
 from precision_lint.engine.registry import rule
-from precision_lint.findings import Finding
-from precision_lint.keras import queries, symbols, vocabulary
-from precision_lint.keras.objects import Optimizer
+from precision_lint.frameworks.findings import Finding
+from precision_lint.frameworks.keras import events, queries, vocabulary
+from precision_lint.frameworks.keras.events import Access
+from precision_lint.frameworks.keras.objects import Optimizer
+from precision_lint.interpreter.facts import Facts, by_site
 
 
 @rule("PRC125", "wrapper-attribute")
-def check(facts: Facts) -> Iterator[Finding]:
+def check(facts: Facts) -> Iterator[Finding[list[Access]]]:
     """An attribute of a `LossScaleOptimizer` is gone, or no longer reaches the inner optimizer.
 
     Keras 3 has no `loss_scale`, `dynamic`, `_optimizer` or `lr`, and silently ignores
@@ -58,7 +57,7 @@ def check(facts: Facts) -> Iterator[Finding]:
 def _is_wrapped(visits: list[Access]) -> bool:
     """Whether the optimizer is one that a wrapper holds."""
     for visit in visits:
-        calls = visit.episode.calls(symbols.WRAPPER, "compile")
+        calls = visit.run.history(events.WrapperMade, events.Compiled)
         wrappers = [optimizer for call in calls for optimizer in call.result.of(Optimizer)]
         if any(o in visit.receiver.items for w in wrappers for o in w.inner.of(Optimizer)):
             return True

@@ -76,7 +76,7 @@ def lint_files(
     with tempfile.TemporaryDirectory() as folder:
         root = project(Path(folder).resolve(), files)
         result = lint_folder(root, names, fix=fix, target=target, unsafe_fixes=True, **settings)
-    assert result.errors == []
+    assert result.errors == [], result.errors
     return result
 
 

@@ -11,13 +11,15 @@ import pytest
 from fixture_support import TARGETS, Linted, lint_files, lint_folder
 from scratch import GOVERNED, LEGACY, MIGRATED, SPLIT, fixture_cases, lint, project
 
-from precision_lint.analysis import project as index
-from precision_lint.analysis.facts import Facts
-from precision_lint.analysis.summary import Summary, summarize
 from precision_lint.config.settings import Target
 from precision_lint.editing.draft import Draft
-from precision_lint.engine import cache, group, linting, registry, scheduling
-from precision_lint.findings import Finding
+from precision_lint.engine import registry
+from precision_lint.engine.exploring import Explorers
+from precision_lint.frameworks.findings import Finding
+from precision_lint.interpreter import relevance, summaries
+from precision_lint.interpreter.entries import Explorer
+from precision_lint.interpreter.facts import Facts
+from precision_lint.workspace import cache, workspace
 
 CASES = fixture_cases()
 
@@ -57,7 +59,7 @@ def root(tmp_path: Path) -> Path:
 def store(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Path:
     """The cache's folder. Timestamps are trusted at once, as they are for files of some age."""
     monkeypatch.setenv("PRECISION_LINT_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.setattr(cache, "SETTLED_NS", 0)
+    monkeypatch.setattr(workspace, "SETTLED_NS", 0)
     version = cache._tool_version()
     monkeypatch.setattr(cache, "_tool_version", lambda: version)
     return tmp_path / "cache"
@@ -65,16 +67,16 @@ def store(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Path:
 
 @pytest.fixture
 def analysed(monkeypatch: pytest.MonkeyPatch) -> list[object]:
-    """Gains an entry for each group of files that this process analyses."""
-    groups: list[object] = []
-    real = group.lint
+    """Gains an entry for each entry point that this process runs."""
+    entries: list[object] = []
+    real = Explorers.explore
 
     def spy(*arguments: Any, **options: Any) -> Any:
-        groups.append(arguments[1])
+        entries.append(arguments[1])
         return real(*arguments, **options)
 
-    monkeypatch.setattr(group, "lint", spy)
-    return groups
+    monkeypatch.setattr(Explorers, "explore", spy)
+    return entries
 
 
 def check(root: Path, *names: str, **settings: Any) -> Linted:
@@ -91,16 +93,13 @@ def all_fixtures(root: Path) -> Path:
 
 
 def read_everything(monkeypatch: pytest.MonkeyPatch) -> None:
-    """Treat every file as if it spoke of precision, and every function as worth running."""
-
-    def loud(data: bytes) -> Summary:
-        return summarize(data)._replace(precision=True, framework=True)
-
-    monkeypatch.setattr(linting, "_is_unrelated", lambda path, data: False)
-    monkeypatch.setattr(scheduling, "summarize", loud)
-    monkeypatch.setattr(index, "summarize", loud)
-    monkeypatch.setattr(index.Project, "roots", lambda self, files, _: self.warmth.roots(files))
-    monkeypatch.setattr(index.Project, "is_warm", lambda *_, **__: True)
+    """Follow every call, each in its place, and take no quick look first."""
+    monkeypatch.setattr(relevance, "is_related", lambda vm, function: True)
+    monkeypatch.setattr(Explorer, "explore", lambda self: self._explore(None))
+    monkeypatch.setattr(Explorer, "_is_worth_running", lambda *_: True)
+    monkeypatch.setattr(
+        summaries.Summaries, "result", lambda self, action, args, *_: action(self._vm, args)
+    )
 
 
 def test_a_warm_cache_gives_the_same_findings_without_analysing(
@@ -115,7 +114,7 @@ def test_a_warm_cache_gives_the_same_findings_without_analysing(
 
 
 @pytest.mark.parametrize("target", TARGETS)
-def test_skipping_files_by_their_bytes_loses_no_finding(
+def test_summaries_and_skipped_calls_change_no_finding(
     target: Target, monkeypatch: pytest.MonkeyPatch
 ) -> None:
     projects = {**CASES, "indirect": INDIRECT, "governed": GOVERNED, "split": SPLIT}
@@ -210,7 +209,7 @@ def test_a_corrupt_cache_is_a_miss_and_is_replaced(
     root: Path, store: Path, analysed: list[object], damage: Callable[[bytes], bytes]
 ) -> None:
     expected = check(project(root, GOVERNED), cache=True)
-    (file,) = store.rglob("*.json")
+    (file,) = store.rglob("*.cache")
     file.write_bytes(damage(file.read_bytes()))
     assert check(root, cache=True) == check(root, cache=True) == expected
     assert len(analysed) == 2

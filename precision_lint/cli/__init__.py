@@ -1,4 +1,4 @@
-"""The command line: `precision-lint [PATHS]`, `precision-lint rule` and `precision-lint verify`."""
+"""The command line: `precision-lint [PATHS]`, and one module for each other command."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-_SUBCOMMANDS = ("rule", "verify")
+_SUBCOMMANDS = ("dtypes", "rule", "verify")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

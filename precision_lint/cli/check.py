@@ -20,7 +20,8 @@ from precision_lint.source import patterns
 
 app = options.application()
 
-_EPILOG = """Other commands: `precision-lint rule [CODE]` explains the rules, and
+_EPILOG = """Other commands: `precision-lint dtypes FILE` shows what is known of each tensor,
+`precision-lint rule [CODE]` explains the rules, and
 `precision-lint verify` compares how a program trains before and after migration.
 
 Exit status: 0 if no finding remains, 1 if any does, 2 if the job could not be done."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -36,6 +35,8 @@ class Session:
         self.errors: list[str] = []
         self.choices: Counter[Choice] = Counter()
         self.fixed_for: set[Target] = set()
+        self.unreached: list[Path] = []
+        self.limits: list[str] = []
         self.checked = 0
         self.fixed = 0
         self.baselined = 0
@@ -88,18 +89,14 @@ class Session:
         self.checked += len(project.files)
         self.errors += outcome.errors
         self.documents |= outcome.documents
-        originals = dict(self.stdin)
         for batch in batches:
             self.fixed += batch.fixed
             self.changes += batch.changes
             for before, _ in batch.changes:
-                originals[before.path] = before.data
                 self.fixed_for.add(targets.choose(before.path, before.data).target)
-        for file in project.files:
-            with suppress(OSError):  # The engine has reported it.
-                unread = project.settings.target or file in originals
-                data = originals.get(file, b"") if unread else file.read_bytes()
-                self.choices[targets.choose(file, data)] += 1
+        self.choices.update(outcome.targets)
+        self.unreached += outcome.unreached
+        self.limits += outcome.limits
         return outcome.diagnostics
 
     def _fix(self, project: Project) -> tuple[Outcome, list[Batch]]:

@@ -27,6 +27,16 @@ def lines(session: Session) -> Iterator[str]:
         share = f" for {counted(count, 'file')}" if len(session.choices) > 1 else ""
         yield shortened(f"Target {target}{share}, because {reason}.")
 
+    if session.unreached:
+        first, others = min(session.unreached), len(session.unreached) - 1
+        where = f"{first} and {counted(others, 'other file')}" if others else first
+        yield shortened(
+            f"No policy reaches the models in {where}, so their dtypes were not checked. "
+            "To check them, add --assume-policy mixed_float16."
+        )
+    if session.limits:
+        places = counted(len(session.limits), "place")
+        yield f"The analysis stopped short in {places}, the first at {session.limits[0]}."
     if session.changes:
         verb = "Would fix" if session.mode == "diff" else "Fixed"
         files = counted(len(session.changes), "file")

@@ -47,6 +47,8 @@ class Flags(NamedTuple):
     cache: bool = True
     jobs: int | None = None
     exclude: tuple[str, ...] = ()
+    excludes: bool = True
+    """Whether any file is excluded."""
     assume_policy: str | None = None
     config: Path | None = None
 
@@ -70,7 +72,7 @@ def merged(root: Path, config: Config, flags: Flags, rules: Catalogue) -> Settin
         target_origin=origin if flags.target or config.target else "",
         select=select,
         ignore=ignore,
-        exclude=(*config.exclude, *flags.exclude),
+        exclude=(*config.exclude, *flags.exclude) if flags.excludes else (),
         per_file_ignores=config.per_file_ignores,
         assume_policy=flags.assume_policy or config.assume_policy,
         unsafe_fixes=config.unsafe_fixes if flags.unsafe_fixes is None else flags.unsafe_fixes,

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import re
+import ast
+from collections.abc import Set
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -23,52 +24,24 @@ class Choice(NamedTuple):
     reason: str
 
 
-class _Proof(NamedTuple):
-    """Code that only one target runs. `hint` is a cheap test of the bytes for `pattern`."""
-
-    choice: Choice
-    hint: bytes
-    pattern: str
-
-
-_PROOFS = (
-    _Proof(
-        Choice("keras2", "the file imports tf_keras"),
-        rb"tf_keras",
-        r"(?m)^[ \t]*(?:from[ \t]+|import[ \t]+(?:[\w. \t]+,[ \t]*)*)tf_keras\b",
-    ),
-    _Proof(
-        Choice("keras2", "the file sets TF_USE_LEGACY_KERAS"),
-        rb"TF_USE_LEGACY_KERAS",
-        r"""environ(?:\[|\.setdefault\()\s*["']TF_USE_LEGACY_KERAS["']\s*(?:\]\s*=|,)\s*"""
-        r"""["'](?:1|[Tt]rue)["']""",
-    ),
-    _Proof(
-        Choice("keras3", "the file uses keras.ops"),
-        rb"keras(?:\.ops|\s+import\b)",
-        r"(?<![\w.])(?:(?:tf\.|tensorflow\.)?keras\.ops\b|from[ \t]+(?:tensorflow\.)?keras[ \t]+"
-        r"import\b[ \t]*(?:\((?:[\w\s]+,)*\s*|(?:[\w \t]+,)*[ \t]*)ops\b)",
-    ),
-)
-_PROSE = (
-    r"(?s)#[^\n]*|'''[^'\\]*(?:(?:\\.|'(?!''))[^'\\]*)*(?:''')?"
-    r'|"""[^"\\]*(?:(?:\\.|"(?!""))[^"\\]*)*(?:""")?'
-    r"""|'[^'\\\n]*(?:\\.[^'\\\n]*)*'?|"[^"\\\n]*(?:\\.[^"\\\n]*)*"?"""
-)
-_GUARD = r"(?:if|elif|else|try|except)\b"
-
-
 class Targets:
     """The first of these decides: the settings, the file, requirements, the environment."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
 
-    def choose(self, path: Path, data: bytes) -> Choice:
-        """The target for one file."""
+    def given(self, proof: Choice | None) -> Choice:
+        """The target for a file that proves this much."""
         if self._settings.target:
             return Choice(self._settings.target, self._settings.target_origin or "it was asked for")
-        return _proven(path, data) or self._project
+        return proof or self._project
+
+    def choose(self, path: Path, data: bytes) -> Choice:
+        """The target for a file that has not been parsed."""
+        try:
+            return self.given(proof_in(load(path, data).parse(), _TELLING))
+        except SourceError:
+            return self.given(None)
 
     @cached_property
     def _project(self) -> Choice:
@@ -79,40 +52,37 @@ class Targets:
         return Choice(*found) if found else Choice("keras2", "nothing names a version of Keras")
 
 
-def _proven(path: Path, data: bytes) -> Choice | None:
-    candidates = [proof for proof in _PROOFS if re.search(proof.hint, data)]
-    if not candidates:
-        return None
-    try:
-        document = load(path, data)
-    except SourceError:
-        return None
-    if not document.is_python:
-        return None
-    choices = [proof.choice for proof in candidates if _always_runs(proof.pattern, document.text)]
+_TELLING = frozenset({"tf_keras", "TF_USE_LEGACY_KERAS", "ops"})
+
+
+def proof_in(tree: ast.Module, words: Set[str]) -> Choice | None:
+    """The one target that code needs outside any `if` or `try` that could guard it."""
+    found: set[Choice | None] = set()
+    pending: list[ast.AST] = [tree] if words & _TELLING else []
+    only_imports = words & _TELLING == {"tf_keras"}
+    for node in pending:
+        found.add(_needs(node))
+        guards = isinstance(node, ast.If) and "__name__" not in ast.dump(node.test)
+        if not guards and not isinstance(node, ast.Try):
+            pending += getattr(node, "body", ()) if only_imports else ast.iter_child_nodes(node)
+    choices = sorted(choice for choice in found if choice)
     return choices[0] if len({choice.target for choice in choices}) == 1 else None
 
 
-def _always_runs(pattern: str, text: str) -> bool:
-    """Whether the pattern occurs in code, outside any `if` or `try` that could guard it."""
-    prose = re.finditer(_PROSE, text)
-    start = end = 0
-    for match in re.finditer(pattern, text):
-        while end <= match.start():
-            start, end = next((span.span() for span in prose), (len(text), len(text)))
-        if match.start() < start and not _is_guarded(text, match.start()):
-            return True
-    return False
-
-
-def _is_guarded(text: str, offset: int) -> bool:
-    indent = len(text)
-    start = text.index("\n", offset) + 1
-    while indent and start:
-        end, start = start, text.rfind("\n", 0, start - 1) + 1
-        code = text[start:end].lstrip()
-        if code and not code.startswith("#") and end - start - len(code) < indent:
-            if re.match(_GUARD, code) and "__name__" not in code:
-                return True
-            indent = end - start - len(code)
-    return False
+def _needs(node: ast.AST) -> Choice | None:
+    names = []
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        home = f"{'.' * node.level}{node.module}." if isinstance(node, ast.ImportFrom) else ""
+        names = [f"{home}{alias.name}." for alias in node.names]
+        if any(name.startswith("tf_keras.") for name in names):
+            return Choice("keras2", "the file imports tf_keras")
+    elif isinstance(node, ast.Attribute) and node.attr == "ops":
+        names = [f"{ast.unparse(node)}."]
+    if any(n.startswith(("keras.ops.", "tf.keras.ops.", "tensorflow.keras.ops.")) for n in names):
+        return Choice("keras3", "the file uses keras.ops")
+    match node:
+        case ast.Assign([ast.Subscript(_, ast.Constant(key))], ast.Constant(value)) | ast.Call(
+            ast.Attribute(_, "setdefault"), [ast.Constant(key), ast.Constant(value)]
+        ) if key == "TF_USE_LEGACY_KERAS" and value in ("1", "true", "True"):
+            return Choice("keras2", "the file sets TF_USE_LEGACY_KERAS")
+    return None

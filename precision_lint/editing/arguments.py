@@ -1,16 +1,14 @@
 """Edits the arguments of a call. LibCST reads the call's text for its commas and parentheses."""
 
-from __future__ import annotations
-
 import ast
 from functools import lru_cache
 from typing import NamedTuple
 
-from precision_lint.analysis.modules import Site, Span
 from precision_lint.editing import style
 from precision_lint.editing.draft import Draft
 from precision_lint.editing.rewrites import Piece
-from precision_lint.findings import NoFix
+from precision_lint.frameworks.findings import NoFix
+from precision_lint.workspace.modules import Site, Span
 
 MAX_CALL_LENGTH = 20_000
 

@@ -1,15 +1,13 @@
 """A fix in the making. It may edit several files, and applies whole or not at all."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Hashable
 
-from precision_lint.analysis.facts import Facts
-from precision_lint.analysis.modules import Module, Site, Span
 from precision_lint.editing import style
 from precision_lint.editing.rewrites import Piece, Rewrite
-from precision_lint.findings import NoFix
+from precision_lint.frameworks.findings import NoFix
+from precision_lint.interpreter.facts import Facts
+from precision_lint.workspace.modules import Module, Site, Span
 
 IMPORTS_FIRST, HELPERS_NEXT, SPACING_NEXT = -3, -2, -1
 

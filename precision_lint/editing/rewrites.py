@@ -1,12 +1,10 @@
 """Edits that can nest, so that one round can wrap a call and also change its arguments."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from precision_lint.analysis.modules import Span
 from precision_lint.source.document import Edit
+from precision_lint.workspace.modules import Span
 
 Piece = str | Span
 """New text, or a stretch of the old text with whatever edits lie inside it."""

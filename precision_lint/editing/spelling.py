@@ -1,23 +1,21 @@
 """Spells a name with the imports that a place already has, and adds one only if it must."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Sequence
 
-from precision_lint.analysis.bindings import Import
-from precision_lint.analysis.facts import Facts
-from precision_lint.analysis.modules import SCOPES, Module, Site, Span
 from precision_lint.editing import style
 from precision_lint.editing.draft import IMPORTS_FIRST, Draft
-from precision_lint.keras import symbols
+from precision_lint.frameworks.keras import queries, symbols
+from precision_lint.interpreter.bindings import Import
+from precision_lint.interpreter.facts import Facts
+from precision_lint.workspace.modules import SCOPES, Module, Site, Span
 
 TF_KERAS = "tensorflow.keras"
 
 
 def keras_root(facts: Facts, module: Module) -> str:
     """The Keras that a module's layers come from, so that a policy reaches them."""
-    used = facts.layer_roots.get(module.path) or set().union(*facts.layer_roots.values())
+    used = queries.layer_roots(facts, module) or queries.layer_roots(facts)
     imported = {symbols.keras_root(found.api.path) for found in facts.imports(module).values()}
     if any(root and root.startswith("tf_keras") for root in imported | used):
         return "tf_keras"
@@ -33,7 +31,7 @@ def new_home(facts: Facts, module: Module, root: str) -> str:
     if (
         root == "keras"
         and module.target == "keras3"
-        and TF_KERAS not in facts.layer_roots[module.path]
+        and TF_KERAS not in queries.layer_roots(facts, module)
     ):
         return root
     return "tf_keras" if root.startswith("tf_keras") else keras_root(facts, module)
@@ -73,7 +71,7 @@ def _through_retargeted(
     """Use an alias of the legacy module, if this round points it at the stable one."""
     _, in_module, member = paths[0].partition("keras.mixed_precision.")
     for found in imports if in_module else ():
-        symbol, origin = found.api.symbol, found.api.origin
+        symbol, origin = symbols.of(found.api), found.api.origin
         if symbol is None or origin is None or origin in draft.kept or not symbol.root:
             continue
         aliased = getattr(origin.node, "asname", None) == found.name
@@ -97,7 +95,7 @@ def through(module: Module, imports: Sequence[Import], paths: Sequence[str]) -> 
     spellings = []
     for found in imports:
         reached = found.api.path
-        symbol = found.api.symbol
+        symbol = symbols.of(found.api)
         if symbol is not None and symbol.is_stale(module.target):
             continue
         for path in paths:
@@ -141,8 +139,8 @@ def _is_assigned(module: Module, name: str, around: Sequence[ast.AST] | None = N
         if parameters and any(getattr(p, "arg", None) == name for p in ast.walk(parameters)):
             return True
     return any(
-        Site(module, node).scope in around
-        and not any(isinstance(a, ast.ExceptHandler) for a in Site(module, node).ancestors())
+        module.sites[node].scope in around
+        and not any(isinstance(a, ast.ExceptHandler) for a in module.sites[node].ancestors())
         for node in stores
     )
 

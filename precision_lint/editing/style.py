@@ -1,12 +1,10 @@
 """A file's habits, which new code follows."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections import Counter
 
-from precision_lint.analysis.modules import Module, Span
+from precision_lint.workspace.modules import Module, Span
 
 _BLOCK = re.compile(r"(?m)^([ \t]*)(?:def|class|if|for|with|try)\b[^\n]*:\n+\1([ \t]+)\S")
 _LINE_LENGTHS = (80, 88, 100, 120)

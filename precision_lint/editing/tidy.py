@@ -1,15 +1,13 @@
 """Finishes a fixed file: removes orphaned imports, and rewraps the lines that changed length."""
 
-from __future__ import annotations
-
 import ast
 import re
 from collections.abc import Callable
 
-from precision_lint.analysis.modules import Module, Site, Span
 from precision_lint.editing import style
 from precision_lint.editing.arguments import measure
 from precision_lint.source.document import Edit
+from precision_lint.workspace.modules import Module, Site, Span
 
 MAX_WRAPPING_PASSES = 4
 _BRACKETED = (ast.Call, ast.List, ast.ListComp, ast.DictComp)
@@ -47,11 +45,8 @@ def _orphans(before: Module, after: Module, is_exported: Callable[[str], bool]) 
             for alias in node.names
             if (name := _bound(alias)) in after.names
             or name in unused
-            or re.search(
-                rf"""["']{re.escape(name)}["'.]|^\s*[%!].*\b{re.escape(name)}\b""",
-                _raw(after),
-                re.M,
-            )
+            or name in after.strings
+            or re.search(rf"(?m)^\s*[%!].*\b{re.escape(name)}\b", _raw(after))
             or is_exported(name)
         ]
         if len(kept) < len(node.names):
@@ -75,7 +70,7 @@ def _without(
         listed = Span(module.span(node.names[0]).start, module.span(node.names[-1]).end)
         separator = module.text[module.span(node.names[0]).end : module.span(node.names[1]).start]
         return [Edit(*listed, separator.join(module.source(alias) for alias in kept))]
-    if len(Site(module, node).block) == 1 or not style.owns_its_lines(module, node):
+    if len(module.sites[node].block) == 1 or not style.owns_its_lines(module, node):
         return []
     comments = style.comments_in(module, lines)
     return [Edit(*lines, "".join(f"{indent}{comment}\n" for _, comment in comments))]
@@ -94,7 +89,7 @@ def _joins(module: Module, old_lines: set[str], limit: int) -> list[Edit]:
         span = module.span(node)
         if lines[node.lineno - 1] in old_lines or not lines[node.lineno - 1].endswith("("):
             continue
-        if style.comments_in(module, span) or not _can_wrap(Site(module, node)):
+        if style.comments_in(module, span) or not _can_wrap(module.sites[node]):
             continue
         opening, arguments = measure(module.source(node))
         joined = ", ".join(module.text[span.start + a : span.start + b] for a, b, _ in arguments)
@@ -119,8 +114,8 @@ def _wraps(module: Module, old_lines: set[str], limit: int) -> list[Edit]:
         if isinstance(node, _BRACKETED) and node.lineno == node.end_lineno:
             line = lines[node.lineno - 1]
             code = line.partition("  #")[0]
-            if len(code) > limit and line not in old_lines and _can_wrap(Site(module, node)):
-                inside, parts = _contents(Site(module, node))
+            if len(code) > limit and line not in old_lines and _can_wrap(module.sites[node]):
+                inside, parts = _contents(module.sites[node])
                 rival = widest.get(node.lineno, (Span(0, 0),))[0]
                 if inside.end - inside.start > rival.end - rival.start:
                     widest[node.lineno] = inside, parts

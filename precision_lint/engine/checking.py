@@ -1,69 +1,69 @@
-"""Runs the analysis and the rules over one group of files. A crash costs one file, not the run."""
+"""Runs the rules over what the entry points of one group saw."""
 
-from __future__ import annotations
-
-import sys
-import traceback
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
-from precision_lint.analysis.episodes import explore
-from precision_lint.analysis.facts import Facts
-from precision_lint.analysis.project import Project
 from precision_lint.config.selection import Selection
 from precision_lint.config.suppression import Suppressions
-from precision_lint.engine import registry, sharing
+from precision_lint.engine import crashes, files, registry
+from precision_lint.engine.analysis import Analysis
+from precision_lint.engine.exploring import Explored
 from precision_lint.engine.planning import Item
-from precision_lint.engine.pool import Pool
-from precision_lint.engine.registry import CATALOGUE
-from precision_lint.findings import Finding
+from precision_lint.frameworks.findings import Finding
+from precision_lint.interpreter.facts import Facts
+from precision_lint.interpreter.survey import Group
+from precision_lint.source.diagnostics import Diagnostic
+from precision_lint.workspace.workspace import Workspace
 
 
 class Checker:
-    def __init__(self, project: Project, selected: Collection[Path]) -> None:
-        self.project = project
+    def __init__(self, workspace: Workspace, selected: Collection[Path]) -> None:
+        self.workspace = workspace
         self.selected = selected
-        self.selection = Selection(project.settings, CATALOGUE)
+        self.selection = Selection(workspace.settings, registry.CATALOGUE)
         self.errors: dict[Path, str] = {}
         self.suppressions: dict[Path, Suppressions] = {}
 
     def crashed(self, what: str, path: Path) -> None:
-        """Note the exception that is being handled."""
-        error = sys.exc_info()[1]
-        if isinstance(error, RecursionError):
-            message = "it is nested too deeply to analyse; simplify it or exclude it"
-        else:
-            last = traceback.extract_tb(sys.exc_info()[2])[-1]
-            cause = f"{type(error).__name__}: {error} at {Path(last.filename).name}:{last.lineno}"
-            message = f"{what} crashed ({cause}); the file is left as it was. Please report this"
-        self.errors.setdefault(path, f"{path}: {message}")
+        self.errors.setdefault(path, crashes.described(what, path))
 
-    def analyse(self, roots: Sequence[Path], pool: Pool | None) -> Facts:
-        runs = sharing.runs(self.project, roots, pool)
-        found = {root: facts or self._run(root) for root, facts in runs}
-        together = Facts(self.project)
-        for root in roots:
-            together.absorb(found[root])
-        return together
+    def judge(
+        self, analysis: Analysis, group: Group, explored: list[Explored], ours: frozenset[Path]
+    ) -> tuple[Facts, list[Item]]:
+        """Only an entry point that loads a file can put a finding in it, but a fix may need all."""
+        for each in explored:
+            if each.error:
+                self.errors.setdefault(Path(each.error.partition(": ")[0]), each.error)
+        names = set(map(str, ours))
+        near = [each for each in explored if not names.isdisjoint(each.inputs)]
+        if len(near) < len(explored) and not any(group.roles[path].involved for path in ours):
+            facts = analysis.facts(group, near)
+            if not any(item.finding.site.module.path in ours for item in self.check(facts, ours)):
+                return facts, []
+        facts = analysis.facts(group, explored)
+        return facts, self.check(facts, None)
 
-    def _run(self, root: Path) -> Facts:
-        facts, module = Facts(self.project), self.project.module(root)
-        if module is not None:
-            try:
-                explore(facts, module)
-            except Exception:
-                self.crashed("the analysis", root)
-                facts.episodes[-1].unfollowed.add(root)
-        return facts
+    def own(self, paths: Iterable[Path]) -> list[Diagnostic]:
+        """The findings that these files hold by themselves."""
+        found = []
+        for path in paths:
+            outline = self.workspace.outline(path)
+            found += files.unparsed(path, outline.problems, self.selection)
+            if outline.parses and self.selection.enabled(files.UNUSED_SUPPRESSION[0], path):
+                document = self.workspace.module(path).document
+                found += files.unused(document, self.selection, self.suppressions_in(path))
+        return found
 
-    def check(self, facts: Facts) -> list[Item]:
+    def check(self, facts: Facts, only: Collection[Path] | None) -> list[Item]:
         self.suppressions = {}
         items = []
-        for rule in registry.rules().values():
+        for rule in registry.rules().values() if facts.runs else ():
             seen = set()
             for finding in self._findings(rule, facts):
                 module = finding.site.module
                 if finding.site in seen or module.target not in rule.targets:
+                    continue
+                if only is not None and module.path not in only:
                     continue
                 if finding.unless and self.selection.enabled(finding.unless, module.path):
                     continue
@@ -77,16 +77,19 @@ class Checker:
 
     def suppressions_in(self, path: Path) -> Suppressions:
         if path not in self.suppressions:
-            self.suppressions[path] = Suppressions(self.project.document(path))
+            self.suppressions[path] = Suppressions(self.workspace.module(path).document)
         return self.suppressions[path]
 
-    def _findings(self, rule: registry.Rule, facts: Facts) -> Iterator[Finding]:
+    def _findings(self, rule: registry.Rule, facts: Facts) -> Iterator[Finding[object]]:
         try:
             found = list(rule.check(facts))
         except Exception:
             found = []
-            modules = {event.site.module for episode in facts.episodes for event in episode.events}
-            for module in sorted({*modules, *facts.modules}, key=lambda module: module.path):
+            modules = {event.site.module for run in facts.runs for event in run.events}
+            modules.update(
+                facts.scripts, (o.site.module for r in facts.runs for o in r.observations)
+            )
+            for module in sorted(modules, key=lambda module: module.path):
                 facts.focus = module
                 try:
                     found += list(rule.check(facts))

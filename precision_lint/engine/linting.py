@@ -1,24 +1,20 @@
-"""The engine's one entry point. It reads files and returns findings and new text, never writing."""
+"""The engine's entry point. It reads files and returns findings and new text, never writing."""
 
-from __future__ import annotations
-
-import os
-import re
-import sys
-from collections.abc import Callable, Mapping, Sequence
+import pickle
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 from precision_lint.config.selection import Selection
 from precision_lint.config.settings import Settings
-from precision_lint.engine import files, interpreter
+from precision_lint.engine import files
+from precision_lint.engine.analysis import Analysis, Progress
 from precision_lint.engine.outcome import Outcome
 from precision_lint.engine.registry import CATALOGUE
-from precision_lint.keras import words
+from precision_lint.engine.tuning import tuned
 from precision_lint.source.document import CONFIG_SUFFIXES, SourceError, load
-
-FEW_FILES = 16
+from precision_lint.workspace.cache import digest
 
 
 def run(
@@ -27,58 +23,61 @@ def run(
     *,
     fix: bool = False,
     contents: Mapping[Path, bytes] | None = None,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress | None = None,
 ) -> Outcome:
-    """Lint the resolved `paths` of one project. `contents` stands in for what is on disk."""
-    work = partial(_run, paths, settings, fix, dict(contents or {}), progress or _quiet)
-    return interpreter.tuned(work)
+    """Lint the resolved `paths` of one project, once."""
+    analysis = Analysis(settings)
+    analysis.progress = progress or analysis.progress
+    return lint(analysis, paths, fix=fix, contents=contents)
 
 
-def _run(
+def lint(
+    analysis: Analysis,
     paths: Sequence[Path],
-    settings: Settings,
-    fix: bool,
-    contents: dict[Path, bytes],
-    progress: Callable[[int, int], None],
+    *,
+    fix: bool = False,
+    contents: Mapping[Path, bytes] | None = None,
 ) -> Outcome:
-    outcome = Outcome([], [], [], {})
-    selection = Selection(settings, CATALOGUE)
-    python = []
-    for path in dict.fromkeys(paths):
-        config = path.suffix.lower() in CONFIG_SUFFIXES
-        if (config or len(paths) <= FEW_FILES) and path not in contents:
-            try:
-                contents[path] = path.read_bytes()
-            except OSError as error:
-                outcome.errors.append(files.cannot_read(path, error))
-                continue
-        if config or (path in contents and _is_unrelated(path, contents[path])):
-            outcome.diagnostics.extend(files.alone(path, contents[path], selection))
-        else:
-            python.append(path)
-    if python:
-        from precision_lint.engine import scheduling
-
-        scheduling.lint(python, settings, contents, fix, progress, outcome)
+    """Lint files as they are now. `contents` stands in for what is on disk."""
+    workspace, settings, contents = analysis.workspace, analysis.settings, contents or {}
+    configs = [path for path in dict.fromkeys(paths) if path.suffix.lower() in CONFIG_SUFFIXES]
+    code = dict.fromkeys(path for path in paths if path.suffix.lower() not in CONFIG_SUFFIXES)
+    with tuned():
+        workspace.refresh(code, contents)
+        unreadable = {path: why for path, why in workspace.unreadable.items() if path in code}
+        selected = [path for path in code if path not in unreadable]
+        listing = (f"{path}{found}{path in code}" for path, found in workspace.digests.items())
+        key = digest([settings._replace(jobs=None), workspace.targets.given(None), *listing])
+        stored = workspace.cache.get(key)
+        outcome: Outcome | None = stored and pickle.loads(stored)
+        if outcome is None or (fix and any(found.fix for found in outcome.diagnostics)):
+            outcome = _lint(analysis, selected, fix)
+            if not outcome.errors and not outcome.batches:
+                workspace.cache.put(key, pickle.dumps(outcome))
+        workspace.cache.save()
+    for path in configs:
+        try:
+            data = contents[path] if path in contents else path.read_bytes()
+        except OSError as error:
+            unreadable[path] = error.strerror or ""
+            continue
+        outcome.diagnostics += files.saved_config(path, data, Selection(settings, CATALOGUE))
+        choice = workspace.targets.given(None)
+        outcome.targets[choice] = outcome.targets.get(choice, 0) + 1
+    outcome.errors += [f"{path}: cannot be read: {why}" for path, why in unreadable.items()]
     _attach_documents(outcome, contents)
     return outcome
 
 
-def _quiet(done: int, total: int) -> None:
-    """The progress report of a caller that wants none."""
+def _lint(analysis: Analysis, selected: Sequence[Path], fix: bool) -> Outcome:
+    from precision_lint.engine import fixing
 
-
-def _is_unrelated(path: Path, data: bytes) -> bool:
-    """Whether no project could put a finding in this file, so that none need be indexed."""
-    if path.suffix != ".py" or re.search(words.ANYTHING, data):
-        return False
-    from precision_lint.analysis.summary import read_imports
-
-    for name, level, _ in read_imports(data):
-        top = name.partition(".")[0]
-        if level or top not in sys.stdlib_module_names or os.path.exists(path.parent / f"{top}.py"):
-            return False
-    return True
+    workspace, outcome = analysis.workspace, Outcome()
+    analysis.outline(workspace.digests if selected else ())
+    outcome.targets = Counter(workspace.targets.given(workspace.outline(p).proof) for p in selected)
+    if selected:
+        fixing.lint(analysis, frozenset(selected), fix, outcome)
+    return outcome
 
 
 def _attach_documents(outcome: Outcome, contents: Mapping[Path, bytes]) -> None:

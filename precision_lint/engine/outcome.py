@@ -1,10 +1,10 @@
 """What a run of the engine returns."""
 
-from __future__ import annotations
-
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from precision_lint.config.targets import Choice
 from precision_lint.source.diagnostics import Diagnostic
 from precision_lint.source.document import Change, Document
 
@@ -16,11 +16,18 @@ class Batch(NamedTuple):
     fixed: int
 
 
-class Outcome(NamedTuple):
+@dataclass
+class Outcome:
     """The findings that remain, what to write, and why the job is incomplete, if it is."""
 
-    diagnostics: list[Diagnostic]
-    batches: list[Batch]
-    errors: list[str]
-    documents: dict[Path, Document]
+    diagnostics: list[Diagnostic] = field(default_factory=list)
+    batches: list[Batch] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+    documents: dict[Path, Document] = field(default_factory=dict)
     """The final text of every file that a diagnostic or its fix points into."""
+    targets: dict[Choice, int] = field(default_factory=dict)
+    """How many files had each target, before any fix."""
+    unreached: list[Path] = field(default_factory=list)
+    """The files that build models which no policy reaches."""
+    limits: list[str] = field(default_factory=list)
+    """Where the analysis stopped short."""

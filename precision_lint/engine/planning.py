@@ -1,18 +1,16 @@
 """Asks the codemods for fixes, and picks those that can be applied together."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Hashable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from precision_lint.analysis.facts import Facts
-from precision_lint.analysis.modules import Module, Site
 from precision_lint.editing.draft import Draft
 from precision_lint.editing.rewrites import Rewrite, conflict
 from precision_lint.engine import registry
-from precision_lint.findings import Finding, NoFix
-from precision_lint.keras.vocabulary import KERAS3_ONLY
+from precision_lint.frameworks.findings import Finding, NoFix
+from precision_lint.frameworks.keras.vocabulary import KERAS3_ONLY
+from precision_lint.interpreter.facts import Facts
+from precision_lint.workspace.modules import Module, Site
 
 Answer = Draft | NoFix | None
 
@@ -31,7 +29,7 @@ class Item(NamedTuple):
     """A finding. It is `wanted` unless it is switched off, and `shown` if its file is linted."""
 
     rule: registry.Rule
-    finding: Finding
+    finding: Finding[object]
     wanted: bool
     shown: bool
 
@@ -53,9 +51,7 @@ class Planner:
         self._editable = editable
         self._crashed = crashed
         self._holders = {
-            item.finding.site: index
-            for index, item in enumerate(items)
-            if getattr(item.finding.subject, "role", None) == "holder"
+            item.finding.site: index for index, item in enumerate(items) if item.finding.is_holder
         }
         self._solved: dict[frozenset[Site], list[Answer]] = {}
 
@@ -141,7 +137,7 @@ class Planner:
         return draft
 
     def _outside(self, module: Module, *, risky: bool = False) -> Postponed:
-        root = self._facts.project.settings.root
+        root = self._facts.workspace.settings.root
         name = module.path.relative_to(root) if module.path.is_relative_to(root) else module.path
         refusal = Postponed(f"the fix must also edit {name}, which is not among the paths given")
         refusal.needs_file, refusal.risky = True, risky

@@ -1,23 +1,18 @@
-"""Worker processes, each with a project of its own. They start when they are first given work."""
+"""Shares work between this process and workers, each of which has a copy of some state."""
 
-from __future__ import annotations
-
-import gc
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import Any, Generic, TypeVar
 
-from precision_lint.analysis.project import Project
-from precision_lint.engine import interpreter
+from precision_lint.engine.tuning import tuned
 
-if TYPE_CHECKING:
-    from concurrent.futures import Future, ProcessPoolExecutor
-
+_State = TypeVar("_State")
+_Job = TypeVar("_Job")
 _Result = TypeVar("_Result")
 
-_worker_project: list[Project] = []
+_worker_state: list[Any] = []
 
 
 def cores() -> int:
@@ -28,51 +23,49 @@ def start_method() -> str:
     return "fork" if sys.platform == "linux" else "spawn"
 
 
-class Pool:
-    """A forked worker inherits `project`. Any other gets one from `rebuild`."""
+class Pool(Generic[_State]):
+    """The workers start when there is enough to do. A forked one inherits `state` as it is then,
+    and any other is sent it.
+    """
 
-    def __init__(self, size: int, project: Project, rebuild: Callable[[], Project]) -> None:
-        self._size = size
-        self._project = project
-        self._rebuild = rebuild
-        self._executor: ProcessPoolExecutor | None = None
+    def __init__(self, jobs: int | None, state: _State) -> None:
+        self._asked, self._state = jobs, state
+        self._executor: Any = None
 
-    @property
-    def started(self) -> bool:
-        return self._executor is not None
-
-    def submit(self, work: Callable[[Project], _Result]) -> Future[_Result]:
+    def map(
+        self, work: Callable[[_State, _Job], _Result], jobs: Sequence[_Job], least: int
+    ) -> Iterator[tuple[_Job, _Result]]:
+        """The workers begin at the front, and this process at the back. With fewer jobs than
+        `least`, starting them would cost more than it saves.
+        """
+        workers = (self._asked or cores()) - 1
+        if not workers or len(jobs) < (2 if self._asked or self._executor else least):
+            yield from ((job, work(self._state, job)) for job in jobs)
+            return
         if self._executor is None:
             import multiprocessing
             from concurrent.futures import ProcessPoolExecutor
 
             context = multiprocessing.get_context(start_method())
-            _worker_project[:] = [self._project]
-            self._executor = ProcessPoolExecutor(self._size, context, _start, (self._rebuild,))
-        return self._executor.submit(_work, work)
+            self._executor = ProcessPoolExecutor(workers, context, _start, (self._state,))
+        futures = [self._executor.submit(partial(_work, work, job)) for job in jobs]
+        front, back = 0, len(jobs) - 1
+        while front <= back:
+            if futures[front].done() or not futures[back].cancel():
+                yield jobs[front], futures[front].result()
+                front += 1
+            else:
+                yield jobs[back], work(self._state, jobs[back])
+                back -= 1
 
     def close(self) -> None:
-        _worker_project.clear()
         if self._executor is not None:
             self._executor.shutdown(cancel_futures=True)
+            self._executor = None
 
 
-def shared(futures: Sequence[Future[_Result]]) -> Iterator[tuple[int, _Result | None]]:
-    """Take part in the work: each index comes with its result, or with None for the caller to do.
-
-    The workers begin at the front, and the caller at the back.
-    """
-    front, back = 0, len(futures) - 1
-    while front <= back:
-        if futures[front].done() or not futures[back].cancel():
-            yield front, futures[front].result()
-            front += 1
-        else:
-            yield back, None
-            back -= 1
-
-
-def _start(rebuild: Callable[[], Project]) -> None:
+def _start(state: object) -> None:
+    import gc
     import multiprocessing
     import signal
     import threading
@@ -85,9 +78,9 @@ def _start(rebuild: Callable[[], Project]) -> None:
     threading.Thread(target=leave_with_parent, daemon=True).start()
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     gc.disable()
-    if not _worker_project:
-        _worker_project.append(rebuild())
+    _worker_state[:] = [state]
 
 
-def _work(work: Callable[[Project], _Result]) -> _Result:
-    return interpreter.tuned(partial(work, _worker_project[0]))
+def _work(work: Callable[[Any, _Job], _Result], job: _Job) -> _Result:
+    with tuned():
+        return work(_worker_state[0], job)

@@ -13,10 +13,10 @@ from precision_lint.config.selection import Catalogue, Listing
 from precision_lint.config.settings import Target
 
 if TYPE_CHECKING:
-    from precision_lint.analysis.facts import Facts
-    from precision_lint.findings import Finding
+    from precision_lint.frameworks.findings import Finding
+    from precision_lint.interpreter.facts import Facts
 
-Check = Callable[["Facts"], Iterable["Finding"]]
+Check = Callable[["Facts"], Iterable["Finding[object]"]]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 

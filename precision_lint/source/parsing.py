@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import re
-import symtable
 import sys
 import warnings
 
@@ -40,19 +39,6 @@ def parse(text: str) -> ast.Module:
             return _parse_any_version(text)
     except (RecursionError, MemoryError):
         raise SourceError(TOO_DEEP) from None
-
-
-def is_plainly_valid(text: str) -> bool:
-    """Whether `parse` would succeed, if that can be told without the cost of building the tree."""
-    if len(text) > 4 * MAX_CHAIN:
-        return False
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            symtable.symtable(text, "<source>", "exec")
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return False
-    return True
 
 
 def _parse_any_version(text: str) -> ast.Module:

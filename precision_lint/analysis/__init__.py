@@ -1,1 +1,0 @@
-"""Follows names and values through a project without running it."""

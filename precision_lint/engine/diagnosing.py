@@ -1,0 +1,63 @@
+"""Turns findings, and the answers of their codemods, into plain diagnostics."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from precision_lint.editing.draft import Draft
+from precision_lint.editing.rewrites import flatten
+from precision_lint.engine.planning import Answer, Item, Planner, Postponed
+from precision_lint.frameworks.findings import NoFix
+from precision_lint.source.diagnostics import Diagnostic, Location, Related, Replacement, Suggestion
+from precision_lint.workspace.modules import Site
+
+
+def diagnostics(items: Sequence[Item], planner: Planner, unsafe: bool) -> list[Diagnostic]:
+    if not any(item.shown for item in items):
+        return []
+    found = []
+    safe, bold = planner.answers(unsafe=False), planner.answers(unsafe=True)
+    for item, first, second in zip(items, safe, bold, strict=True):
+        if item.shown:
+            if isinstance(first, NoFix) and isinstance(second, Draft):
+                second.unsafe("it changes together with a use whose fix is unsafe")
+                first = second
+            elif unsafe and isinstance(first, Draft) and isinstance(second, Postponed):
+                first = second
+            found.append(_diagnostic(item, first))
+    return found
+
+
+def _place(site: Site) -> tuple[Path, Location, Location]:
+    document = site.module.document
+    return document.path, document.locate(site.span.start), document.locate(site.span.end)
+
+
+def _diagnostic(item: Item, answer: Answer) -> Diagnostic:
+    finding = item.finding
+    advice, because, suggestion = finding.help, list(finding.because), None
+    message = finding.message
+    if isinstance(answer, NoFix):
+        # What a person must decide belongs in the message, which every format shows.
+        if isinstance(answer, Postponed):
+            advice = f"{advice}. Not fixed: {answer.reason}"
+        else:
+            message = f"{message}. Not fixed: {answer.reason}"
+        because += answer.because
+    elif answer is not None:
+        edits = tuple(
+            Replacement(m.path, m.document.locate(e.start), m.document.locate(e.end), e.content)
+            for m, rewrites in answer.rewrites.items()
+            for e in flatten(m.text, rewrites)
+        )
+        summary = "; ".join(answer.risks) or answer.summary or finding.help
+        suggestion = Suggestion("unsafe" if answer.risks else "safe", summary, edits)
+    related = tuple(Related(*_place(site), why) for site, why in dict(because).items())
+    return Diagnostic(
+        item.rule.code,
+        item.rule.name,
+        message,
+        *_place(finding.site),
+        advice,
+        suggestion,
+        related[:8],
+    )

@@ -1,0 +1,119 @@
+"""Lints each group of files, and fixes it until nothing changes."""
+
+from collections.abc import Collection, Sequence
+from functools import partial
+from pathlib import Path
+
+from precision_lint.editing.draft import Draft
+from precision_lint.editing.rewrites import flatten
+from precision_lint.editing.tidy import tidied
+from precision_lint.engine.analysis import Analysis
+from precision_lint.engine.checking import Checker
+from precision_lint.engine.diagnosing import diagnostics
+from precision_lint.engine.exploring import Explored
+from precision_lint.engine.outcome import Batch, Outcome
+from precision_lint.engine.planning import Planner, choose
+from precision_lint.interpreter.survey import Group
+from precision_lint.source.document import Change, Document, SourceError
+from precision_lint.workspace.modules import Module
+from precision_lint.workspace.workspace import Workspace
+
+MAX_ROUNDS = 10
+
+
+def lint(analysis: Analysis, selected: frozenset[Path], fix: bool, outcome: Outcome) -> None:
+    """Each round judges the groups that the last one edited."""
+    workspace, unsafe = analysis.workspace, analysis.settings.unsafe_fixes
+    checker = Checker(workspace, selected)
+    originals: dict[Path, Document] = {}
+    applied: list[tuple[set[Path], int]] = []
+    waiting = set(selected)
+    for round_ in range(MAX_ROUNDS + 1):
+        edited: list[Module] = []
+        for group, explored in analysis.explore(frozenset(waiting)):
+            ours = selected.intersection(group.roles)
+            facts, items = checker.judge(analysis, group, explored, ours)
+            planner = Planner(facts, items, selected, checker.crashed)
+            answers = planner.answers(unsafe=unsafe) if fix and round_ < MAX_ROUNDS else []
+            drafts = [
+                answer
+                for item, answer in zip(items, answers, strict=False)
+                if item.shown and isinstance(answer, Draft) and (unsafe or not answer.risks)
+            ]
+            changed, chosen = _apply(checker, drafts)
+            edited += changed
+            for members in chosen if changed else ():
+                applied.append(({m.path for d in members for m in d.rewrites}, len(members)))
+            if not changed:
+                waiting -= ours
+                outcome.diagnostics += diagnostics(items, planner, unsafe) + checker.own(ours)
+                _note_gaps(group, explored, ours, outcome)
+        for module in edited:
+            originals.setdefault(module.path, workspace.module(module.path).document)
+            workspace.edit(module.document)
+        if not edited:
+            break
+    outcome.batches = _batches(workspace, originals, applied, checker.errors)
+    outcome.errors += checker.errors.values()
+
+
+def _note_gaps(
+    group: Group, explored: list[Explored], ours: frozenset[Path], outcome: Outcome
+) -> None:
+    reached = {name for each in explored for name in each.reached}
+    outcome.unreached += [
+        path for path in group.models if path in ours and str(path) not in reached
+    ]
+    names = set(map(str, ours))
+    near = [each for each in explored if not names.isdisjoint(each.inputs)]
+    outcome.limits += sorted({limit for each in near for limit in each.limits})
+
+
+def _apply(checker: Checker, drafts: Sequence[Draft]) -> tuple[list[Module], list[list[Draft]]]:
+    """Apply one round. A file whose result is unusable drops out, with the fixes that it shares."""
+    workspace = checker.workspace
+    while True:
+        chosen = choose(drafts, checker.errors)
+        members = [draft for group in chosen for draft in group]
+        edited = []
+        for module in dict.fromkeys(m for draft in members for m in draft.rewrites):
+            rewrites = [r for draft in members for r in draft.rewrites.get(module, ())]
+            try:
+                after = Module(
+                    module.document.edited(flatten(module.text, rewrites)), module.target
+                )
+                _ = after.tree
+                after = tidied(module, after, partial(workspace.is_exported, module))
+            except SourceError as error:
+                reason = f"the fixed text is unusable ({error.message})"
+                checker.errors[module.path] = f"{module.path}: {reason}; the file is left as it was"
+                break
+            except Exception:
+                checker.crashed("applying the fixes", module.path)
+                break
+            if after.text != module.text:
+                edited.append(after)
+        else:
+            return edited, chosen
+
+
+def _batches(
+    workspace: Workspace,
+    originals: dict[Path, Document],
+    applied: Sequence[tuple[set[Path], int]],
+    failed: Collection[Path],
+) -> list[Batch]:
+    merged: list[tuple[set[Path], int]] = []
+    for paths, count in applied:
+        sharing = [batch for batch in merged if batch[0] & paths]
+        merged = [batch for batch in merged if not batch[0] & paths]
+        merged.append((paths.union(*(p for p, _ in sharing)), count + sum(n for _, n in sharing)))
+    batches = []
+    for paths, count in merged:
+        changed = sorted(paths & originals.keys())
+        if changed and paths.isdisjoint(failed):
+            changes = tuple(
+                Change(originals[path], workspace.module(path).document) for path in changed
+            )
+            batches.append(Batch(changes, count))
+    return batches

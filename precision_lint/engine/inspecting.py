@@ -1,0 +1,92 @@
+"""What the analysis takes the dtype of each tensor in a file to be."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from precision_lint.config.settings import Settings
+from precision_lint.engine.analysis import Analysis
+from precision_lint.engine.tuning import tuned
+from precision_lint.interpreter.events import Assigned, Limit
+from precision_lint.interpreter.reasons import UNMODELLED
+from precision_lint.source.diagnostics import Location
+from precision_lint.source.document import Document, SourceError
+from precision_lint.tensors.dtypes import Written
+from precision_lint.tensors.tensor import Tensor
+from precision_lint.workspace.modules import Site
+
+
+class Possibility(NamedTuple):
+    """`origin` says where the dtype comes from or, if that is None, why it is not known."""
+
+    dtype: str | None
+    origin: str
+    range: str | None
+    scaled: bool | None
+
+
+class Inferred(NamedTuple):
+    """A parameter, a target of assignment, or a `return`."""
+
+    name: str
+    start: Location
+    end: Location
+    possibilities: list[Possibility]
+
+
+class Inspection(NamedTuple):
+    document: Document
+    tensors: list[Inferred]
+    limits: list[str]
+    errors: list[str]
+
+
+def inspect(path: Path, settings: Settings) -> Inspection:
+    """Raises `SourceError` if the file cannot be read."""
+    analysis = Analysis(settings)
+    workspace = analysis.workspace
+    with tuned():
+        workspace.refresh([path], {})
+        outline = workspace.outline(path)
+        if not outline.parses:
+            raise SourceError(*(outline.problems or [(workspace.unreadable[path], None)])[0])
+        analysis.explorers.watched = path
+        ((group, explored),) = analysis.explore([path])
+        facts = analysis.facts(group, [each for each in explored if str(path) in each.inputs])
+        workspace.cache.save()
+    real: dict[Site, list[Tensor]] = {}
+    guessed: dict[Site, list[Tensor]] = {}
+    for assigned, run in facts.observed_in(Assigned):
+        assert isinstance(assigned.description, Tensor)
+        made_up = run.module.path == path and run.function is not None
+        (guessed if made_up else real).setdefault(assigned.site, []).append(assigned.description)
+    found = [_inferred(site, tensors) for site, tensors in (guessed | real).items()]
+    limits = {str(o.reason) for o in facts.observed(Limit) if o.site.module.path == path}
+    return Inspection(
+        workspace.module(path).document,
+        sorted(found, key=lambda each: (each.start.cell or 0, *each.start[:2])),
+        sorted(limits),
+        [each.error for each in explored if each.error],
+    )
+
+
+def _inferred(site: Site, tensors: list[Tensor]) -> Inferred:
+    locate, kind = site.module.document.locate, site.position[-1]
+    name = "return" if kind == "Return" else vars(site.node).get("arg") or site.text
+    possibilities = sorted(set(map(_possibility, tensors)), key=lambda p: (not p.dtype, str(p)))
+    return Inferred(name, locate(site.span.start), locate(site.span.end), possibilities)
+
+
+def _possibility(tensor: Tensor) -> Possibility:
+    origin = tensor.origin
+    if tensor.dtype is None:
+        source = str(origin or UNMODELLED)
+    elif isinstance(origin, Written):
+        default = "the default of " if origin.how == "default" else ""
+        source = f"{default}`{origin.function}` ({origin.site})"
+    elif tensor.policy is not None:
+        unset = tensor.policy.site is None and tensor.dtype == "float32"
+        source = "a float32 policy" if unset else str(tensor.policy)
+    else:
+        source = "the operation"
+    scaled = tensor.scaling and tensor.scaling.power > 0
+    return Possibility(tensor.dtype, source, tensor.range and str(tensor.range), scaled)

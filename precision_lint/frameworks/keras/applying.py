@@ -1,0 +1,199 @@
+"""Calling layers on tensors."""
+
+from functools import partial
+
+from precision_lint.frameworks.keras import events, vocabulary
+from precision_lint.frameworks.keras.context import Context
+from precision_lint.frameworks.keras.objects import Layer, Policy
+from precision_lint.interpreter.machine import Machine
+from precision_lint.interpreter.objects import Api, Args, Function, Mapping, Parts, Seq
+from precision_lint.interpreter.reasons import Reason, Why
+from precision_lint.interpreter.values import NONE, Const, Unknown, Value, one, possible, unknown
+from precision_lint.tensors import observations
+from precision_lint.tensors.dtypes import FLOATS
+from precision_lint.tensors.ranges import SHARES
+from precision_lint.tensors.tensor import Producer, Tensor, as_tensor, tensors_in
+from precision_lint.workspace.modules import Site
+
+HIDDEN_DTYPE = "a dtype may already arrive through `**`; set it to float32 there"
+NO_POLICY = Reason(Why.UNMODELLED, None, "a layer that no known policy reaches")
+
+
+def _computed(policy: object, tensor: Tensor) -> Tensor:
+    """The tensor in the compute dtype of a policy."""
+    dtype = policy.compute_dtype if isinstance(policy, Policy) else None
+    if isinstance(policy, Policy) and dtype is not None:
+        return Tensor(dtype, policy.anonymous, None, *tensor[3:])
+    return Tensor(None, None, NO_POLICY, *tensor[3:])
+
+
+def _autocast(vm: Machine, layer: Layer, value: Value, site: Site, *, assume: bool) -> Value:
+    """Cast floating-point tensors to the compute dtype. A layer's input is assumed to be one."""
+
+    def cast(item: object) -> Value:
+        elements = item.exactly() if isinstance(item, Seq) else None
+        if isinstance(item, Seq) and elements and len(elements) <= 8:
+            every = [_autocast(vm, layer, element, site, assume=False) for element in elements]
+            return vm.sequence(every, item.kind)
+        if (
+            type(item) is Mapping
+            and not item.registry
+            and item.cells
+            and tensors_in(one(item)).options
+        ):
+            made = Mapping(vm.state.cells(optional=True))
+            for key, entry in item.cells.items():
+                made.cells[key] = (
+                    entry if entry.has(Mapping) else _autocast(vm, layer, entry, site, assume=False)
+                )
+            return one(made)
+        old = as_tensor(item)
+        if old.dtype in FLOATS or (
+            assume and old.dtype is None and type(item) in (Unknown, Tensor)
+        ):
+            _note_fed(vm, old)
+            span = old.range if old.counts_to is None else None
+            kept = Tensor(range=span, scaling=old.scaling, holds=old.heads, follows=old.follows)
+            return layer.policy.map(lambda policy: one(_computed(policy, kept)))
+        return one(item)
+
+    return value.map(cast).given(vm.state.path)
+
+
+def _note_fed(vm: Machine, tensor: Tensor) -> None:
+    for producer in tensor.holds:
+        if producer.layer:
+            vm.observe(observations.Feeds(producer.site, producer))
+
+
+def apply(keras: Context, layer: Layer, args: Args, site: Site | None) -> Value:
+    """Call a layer. Without a site, it is Keras that calls it."""
+    keras.note_half_work(site or layer.site)
+    symbolic = any(as_tensor(item).symbolic for item in tensors_in(args.first("inputs")).items)
+    outermost = layer.is_model and not keras.inside and not symbolic
+    if layer.cls is not None or layer.is_model:
+        layer.applied = True
+        layer.nested |= not outermost
+    if outermost and site is not None:
+        layer.used = True
+        keras.record(events.ModelRun(args), site).receiver = one(layer)
+    with keras.within_a_layer():
+        result = _result(keras, layer, args, site or layer.site)
+    if outermost:
+        note_outputs(keras, layer, result)
+
+    def mark(item: object) -> Value:
+        if type(item) in (Unknown, Tensor) and as_tensor(item).symbolic != symbolic:
+            return one(as_tensor(item)._replace(symbolic=symbolic))
+        return one(item)
+
+    return result.map(mark)
+
+
+def note_outputs(keras: Context, model: Layer, result: Value) -> None:
+    for tensor, condition in tensors_in(result).cases(Tensor):
+        if possible(keras.vm.state.path, condition) and (model.used or not model.nested):
+            for head in tensor.heads:
+                keras.vm.observe(events.Output(head.site, head, head.policy, model.used))
+
+
+def _result(keras: Context, layer: Layer, args: Args, site: Site) -> Value:
+    vm, inputs = keras.vm, args.first("inputs")
+    if layer.cls is not None and layer.cls.find("call"):
+        if not keras.may_be_half(layer):
+            return unknown(NO_POLICY)
+        given = _cast_arguments(vm, layer, args, site).after(one(layer))
+        watched = layer.cls.site.module is vm.watched
+        return (
+            _built_and_called(vm, given)
+            if watched
+            else vm.summarised(_built_and_called, given, site)
+        )
+    if layer.outputs is not None:
+        return layer.outputs
+    if layer.kind != "Sequential" or "layers" not in layer.cells:
+        return builtin(keras, layer, inputs, site)
+    members = layer.cells["layers"].only(Seq)
+    if members is None or vm.stack.count(layer.site.number) > 3:
+        return unknown()
+    vm.stack.append(layer.site.number)
+    result = vm.each(members.parts, partial(_through, vm, inputs, site))
+    vm.stack.pop()
+    return result
+
+
+def _cast_arguments(vm: Machine, layer: Layer, args: Args, site: Site) -> Args:
+    positional, keywords = list(args.positional), dict(args.keywords)
+    if layer.autocast:
+        everything = site.module.target == "keras3"
+        for index, value in enumerate(positional if everything else positional[:1]):
+            positional[index] = _autocast(vm, layer, value, site, assume=index == 0)
+        calls = ((layer.cls and layer.cls.find("call")) or NONE).of(Function)
+        first = [p.arg for call in calls for p in call.node.args.args[1:2] if not positional]
+        for name, value in keywords.items():
+            if everything or name in first:
+                keywords[name] = _autocast(vm, layer, value, site, assume=name in first)
+    keywords.setdefault("training", unknown())
+    return Args(positional, keywords, args.more)
+
+
+def _built_and_called(vm: Machine, args: Args) -> Value:
+    layer = args.positional[0].of(Layer)[0]
+    assert layer.cls is not None
+    build, call, site = layer.cls.find("build"), layer.cls.find("call"), layer.cls.site
+    if build is not None and not layer.built:
+        layer.built = True
+        vm.in_place(build, Args([one(layer), unknown()]), site)
+    return vm.in_place(call, args, site) if call else unknown()
+
+
+def _through(vm: Machine, inputs: Value, site: Site, parts: object) -> Value:
+    if not isinstance(parts, Parts):
+        return unknown()
+    for member in parts.values:
+        if not member.has(Tensor):
+            inputs = vm.call(member, Args([inputs]), site)
+    return inputs if parts.exact or len(parts.values) > 1 else unknown()
+
+
+def activation_name(item: object) -> str | None:
+    if isinstance(item, Const):
+        return "linear" if item.value is None else str(item.value)
+    if isinstance(item, Api) and item.name.startswith(("tf.", "keras.")):
+        return item.name.rpartition(".")[2]
+    if isinstance(item, Layer) and item.kind == "Softmax":
+        return "softmax"
+    return None
+
+
+def builtin(keras: Context, layer: Layer, inputs: Value, site: Site) -> Value:
+    """The output of one of Keras's own layers."""
+    vm, kind = keras.vm, layer.kind
+    if kind == "TimeDistributed":
+        return vm.call(layer.inner, Args([inputs]), site)
+    if kind == "Lambda" and not layer.inner.has(Api):
+        given = Args([_autocast(vm, layer, inputs, site, assume=True)], more=bool(layer.width))
+        return vm.call(layer.inner, given, site)
+    if kind in vocabulary.INTEGER_LAYERS or kind in ("Layer", "Model", "InputLayer"):
+        return unknown()
+    incoming = tensors_in(inputs).given(vm.state.path).of(Tensor)
+    heads = tuple(dict.fromkeys(head for tensor in incoming for head in tensor.heads))
+    reshapes = kind in vocabulary.RESHAPING_LAYERS
+    for tensor in incoming if not reshapes else ():
+        _note_fed(vm, tensor)
+    for head in heads if kind in ("Multiply", "Dot") else ():
+        vm.observe(observations.Weighs(site, head))
+
+    def output(policy: object, chosen: object) -> Value:
+        name = activation_name(chosen)
+        holds = heads if reshapes or (kind == "Activation" and name == "linear") else ()
+        if isinstance(policy, Policy) and policy.is_half:
+            origin = policy.anonymous
+            holds += (
+                Producer(layer.site, name, origin, kind, "", layer.width, False, layer.obstacle),
+            )
+        span = SHARES if name == "softmax" else None
+        return one(_computed(policy, Tensor(range=span, holds=holds)))
+
+    found = layer.policy.map(lambda policy: layer.activation.map(partial(output, policy)))
+    return found.given(vm.state.path) if found.options else unknown()

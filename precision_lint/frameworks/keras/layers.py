@@ -1,0 +1,201 @@
+"""Making layers, and reading their attributes."""
+
+import math
+
+from precision_lint.frameworks.keras import applying, events, policies, symbols, vocabulary
+from precision_lint.frameworks.keras.context import HALF_LAYER, Context
+from precision_lint.frameworks.keras.objects import Layer, Policy, RegressionLoss
+from precision_lint.interpreter.objects import Api, Args, Class, Seq
+from precision_lint.interpreter.reasons import Reason, Why
+from precision_lint.interpreter.values import NONE, Const, Value, const, one, unknown
+from precision_lint.tensors.dtypes import INTEGERS, is_extreme
+from precision_lint.tensors.ranges import Range
+from precision_lint.tensors.tensor import DType, Size, Tensor, Variable
+from precision_lint.workspace.modules import Site
+
+_LAYER_HOMES = ("keras.layers.", "keras.models.", "keras.engine.", "keras.applications.")
+_MERGES = frozenset({"concatenate", "add", "multiply", "average", "subtract", "maximum", "dot"})
+_INPUT = Tensor(origin=Reason(Why.UNMODELLED, None, "a model's input"), symbolic=True)
+_WEIGHT = Tensor(origin=Reason(Why.UNMODELLED, None, "a weight, which Keras casts as it is read"))
+_NO_POSITION = 99
+
+
+def _kind(name: str) -> str | None:
+    last = name.rpartition(".")[2]
+    if name.startswith("keras.applications."):
+        return "application" if last[0].isupper() else None
+    if name.startswith(_LAYER_HOMES) or name in ("keras.Model", "keras.Sequential", "keras.Layer"):
+        return last if last[0].isupper() and last not in ("Input", "InputSpec") else None
+    return None
+
+
+def allocate(keras: Context, base: Api, site: Site, cls: Class | None = None) -> Layer | None:
+    kind, vm = _kind(base.name), keras.vm
+    if kind is None:
+        return None
+    made = Layer(vm.state.cells(), kind, site, keras.policy)
+    made.cls, made.condition = cls, vm.state.path
+    if cls is not None or made.is_model:
+        made.nested = keras.inside
+        vm.recording.made.append(made)
+    governed = any(policy.name and not policy.default for policy in made.policy.of(Policy))
+    vm.observe(events.LayersMade(site.module.top, symbols.keras_root(base.path) or "", governed))
+    return made
+
+
+def _base(cls: Class) -> Api | None:
+    return next((base for base in cls.order if isinstance(base, Api) and _kind(base.name)), None)
+
+
+def is_plain(keras: Context, cls: Class) -> bool:
+    """Whether this is a class of layer that has nothing to do with setting precision up."""
+    roles = (keras.vm.role(part.site.module) for part in cls.lineage)
+    return _base(cls) is not None and not any(role.sets_up for role in roles)
+
+
+def prepare(keras: Context, cls: Class, args: Args, site: Site) -> Args | Layer:
+    """A layer's sizes and name make no difference to its dtypes, and would only multiply its
+    summaries. Without a half policy, nothing inside it makes a difference.
+    """
+    vm = keras.vm
+    base = _base(cls)
+    if base is None:
+        return args
+    given = (
+        item for value in args.values() for item in value.items if not isinstance(item, Layer | Api)
+    )
+    if (
+        is_plain(keras, cls)
+        and not keras.may_be_half(None)
+        and not any(map(vm.framework.concerns, given))
+    ):
+        return allocate(keras, base, cls.site, cls) or args
+
+    def blurred(item: object) -> Value:
+        number = item.value if isinstance(item, Const) else None
+        if type(number) not in (int, float) or not isinstance(number, int | float):
+            return one(item)
+        if number > 256 and not is_extreme(number):
+            return one(Size(2048 if number <= 2049 else 4096))
+        return one(item) if number < 0 or is_extreme(number) else unknown()
+
+    keywords = {k: unknown() if k == "name" else v.map(blurred) for k, v in args.keywords.items()}
+    return Args([value.map(blurred) for value in args.positional], keywords, args.more)
+
+
+def initialize(keras: Context, layer: Layer, args: Args, site: Site) -> None:
+    """What the Keras base class does with its arguments."""
+    vm, dtype = keras.vm, args.get(None, "dtype")
+    if dtype is not None:
+        policies.note_name(keras, dtype, site, _NO_POSITION, "dtype")
+        layer.policy = policies.as_policy(keras, dtype)
+    layer.autocast = (args.get(None, "autocast") or const(True)).literal() is True
+    layer.activation = _activation(layer.kind, args)
+    if layer.activation is not NONE:
+        layer.width = args.first("units", "filters").literal()
+    if layer.cls is not None:
+        layer.obstacle = "the layer is of the project's own class; pin its dtype there"
+    elif args.more or dtype is not None:
+        layer.obstacle = applying.HIDDEN_DTYPE
+    if layer.kind in ("Lambda", "TimeDistributed"):
+        extra = args.get(None, "arguments")
+        layer.inner = args.first("function", "layer")
+        layer.width = extra is not None
+    elif layer.kind == "Sequential":
+        given = args.get(0, "layers") or NONE
+        layer.cells["layers"] = vm.sequence([])
+        if given.literal() is not None:
+            vm.call(vm.attribute(layer.cells["layers"], "extend", site), Args([given]), site)
+    elif layer.kind in vocabulary.MODELS:
+        layer.outputs = args.get(1, "outputs")
+    if layer.cls is None:
+        announce(keras, layer)
+
+
+def announce(keras: Context, layer: Layer) -> None:
+    """Let the run know of a new layer."""
+    vm, found = keras.vm, layer.policy.of(Policy)
+    origins, computes = (
+        tuple([p.anonymous for p in found]),
+        layer.kind not in vocabulary.MODELS
+        or (layer.cls is not None and not layer.packed and not layer.cells),
+    )
+    vm.note(
+        (origins, computes, *(p.default for p in found)),
+        (layer.site, layer.policy, computes),
+        layer.site,
+    )
+    if layer.is_model:
+        vm.observe(events.ModelMade(layer.site, origins))
+    if any(policy.is_half for policy in found):
+        if not any(policy.is_half for policy in keras.policy.of(Policy)):
+            vm.note(HALF_LAYER, HALF_LAYER, layer.site)
+        if layer.cls is not None and not layer.cls.is_local and layer.cls.find("call"):
+            vm.note((layer.cls, origins), (layer.cls, layer.policy), layer.site)
+
+
+def _activation(kind: str, args: Args) -> Value:
+    if kind == "Softmax":
+        return const("softmax")
+    if kind == "application":
+        top = (args.get(None, "include_top") or const(True)).literal() is True
+        chosen = args.get(None, "classifier_activation") or const("softmax")
+        return chosen if top and not args.positional and not args.more else unknown()
+    if kind == "Lambda":
+        return args.first("function")
+    recurrent = "LSTM" in kind or "GRU" in kind or "RNN" in kind
+    given = args.get(vocabulary.ACTIVATION_POSITIONS.get(kind), "activation")
+    if given is not None and len(set(given.items)) > 4:  # a table of them all, as in `get(name)`
+        return unknown()
+    return given or (const("tanh") if recurrent else NONE)
+
+
+def call(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
+    home, _, last = api.name.rpartition(".")
+    if last == "Input" and home.startswith("keras"):
+        return one(_INPUT)
+    if home == "keras.layers" and last in _MERGES:
+        path = f"{api.path.removesuffix(last)}{last.title()}"
+        merge = call(keras, keras.vm.vocabulary.api(path), Args((), args.keywords), site)
+        return merge and keras.vm.call(merge, Args([args.first("inputs")]), site)
+    if home == "keras.losses" and last[0].isupper() and vocabulary.is_regression_loss(last):
+        return one(RegressionLoss(keras.vm.state.cells()))
+    if api.name == "keras.activations.get":
+        return args.first("identifier")
+    if api.name in ("keras.models.load_model", "keras.saving.load_model"):
+        keras.record(events.ModelLoaded(args, api), site)
+        return unknown(Reason(Why.OUTSIDE, site, api.name))
+    made = allocate(keras, api, site)
+    if made is None:
+        return None
+    initialize(keras, made, args, site)
+    return one(made)
+
+
+def attribute(keras: Context, layer: Layer, name: str) -> Value | None:
+    if name in ("dtype_policy", "_dtype_policy"):
+        return layer.policy
+    if name in ("compute_dtype", "_compute_dtype"):
+        return layer.policy.map(lambda p: _dtype(p) or keras.vm.derived(layer, "compute_dtype"))
+    if name in ("output", "outputs"):
+        return layer.outputs or applying.apply(keras, layer, Args([one(_INPUT)]), None)
+    if name == "activation" and layer.cls is not None and layer.activation is not NONE:
+        return layer.activation
+    return None
+
+
+def _dtype(policy: object) -> Value | None:
+    if isinstance(policy, Policy) and policy.compute_dtype is not None:
+        return one(DType(policy.compute_dtype, policy.anonymous))
+    return None
+
+
+def weight(keras: Context, args: Args, site: Site) -> Value:
+    """`add_weight`. Keras casts a weight inside `call`, so it goes with any activation."""
+    if "experimental_autocast" in args.keywords:
+        keras.vm.observe(events.ExperimentalAutocast(site))
+    dtype = vocabulary.dtype_name((args.get(None, "dtype") or NONE).only(object))
+    shape = (args.get(None, "shape") or NONE).only(Seq)
+    counts = dtype in INTEGERS and shape is not None and shape.exactly() == ()
+    tensor = Tensor(dtype, range=Range(0, math.inf, site, "positions")) if counts else _WEIGHT
+    return one(Variable(keras.vm.state.cells(), tensor))

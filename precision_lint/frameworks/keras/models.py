@@ -1,0 +1,229 @@
+"""The methods of layers and models: `add`, `compile`, `fit` and what they set in motion."""
+
+from collections.abc import Sequence
+
+from precision_lint.frameworks.keras import (
+    applying,
+    events,
+    layers,
+    optimizers,
+    policies,
+    vocabulary,
+)
+from precision_lint.frameworks.keras.context import Context
+from precision_lint.frameworks.keras.objects import Layer, Optimizer, Policy, RegressionLoss
+from precision_lint.interpreter.objects import (
+    Api,
+    Args,
+    Bound,
+    Class,
+    Function,
+    Instance,
+    Mapping,
+    Method,
+    Seq,
+    held_by,
+)
+from precision_lint.interpreter.values import (
+    NONE,
+    Const,
+    Unknown,
+    Value,
+    const,
+    either,
+    one,
+    possible,
+    unknown,
+)
+from precision_lint.tensors.scaling import Call
+from precision_lint.tensors.tensor import Tensor, tensors_in
+from precision_lint.workspace.modules import Site
+
+TRAINING = ("fit", "fit_generator", "train_on_batch")
+RUNNING = ("evaluate", "predict", "predict_on_batch", "test_on_batch", "save", "export")
+
+
+def method(keras: Context, method: Method, args: Args, site: Site) -> Value | None:
+    vm, (receiver, name) = keras.vm, method
+    if name == "compile" and (isinstance(receiver, Layer) or _looks_like_compile(receiver, args)):
+        return _compile(keras, receiver, args, site)
+    if not isinstance(receiver, Layer):
+        if name in TRAINING and isinstance(receiver, Unknown):
+            keras.record(events.Fitted(args), site).receiver = one(receiver)
+            _call_back(keras, receiver, args, site)
+        return None
+    if name == "__init__":
+        layers.initialize(keras, receiver, args, site)
+    elif name == "add" and "layers" in receiver.cells:
+        append = vm.attribute(receiver.cells["layers"], "append", site)
+        vm.call(append, Args([args.first("layer")]), site)
+        receiver.applied = False
+    elif name == "add_weight":
+        return layers.weight(keras, args, site)
+    elif name == "call":
+        return receiver.outputs or applying.builtin(keras, receiver, args.first("inputs"), site)
+    elif name == "__call__":
+        return applying.apply(keras, receiver, args, site)
+    elif name in TRAINING or name in RUNNING:
+        receiver.used = True
+        event = events.Fitted(args) if name in TRAINING else events.ModelRun(args)
+        keras.record(event, site).receiver = one(receiver)
+        vm.recording.made.append(receiver)
+        if name in TRAINING:
+            _train(keras, receiver, site)
+            _call_back(keras, receiver, args, site)
+    else:
+        return None
+    return unknown()
+
+
+def _looks_like_compile(receiver: object, args: Args) -> bool:
+    if not isinstance(receiver, Unknown) or (isinstance(receiver, Instance) and receiver.cls):
+        return False
+    return bool({"optimizer", "loss"} & args.keywords.keys() or args.first().of(Optimizer))
+
+
+def _compile(keras: Context, model: object, args: Args, site: Site) -> Value:
+    vm, call = keras.vm, keras.record(events.Compiled(args), site)
+    given = args.get(0, "optimizer") or (unknown() if args.more else const("rmsprop"))
+    resolved = optimizers.resolve(keras, given)
+    call.receiver = one(model)
+    call.scalers = optimizers.scalers(keras, resolved)
+    call.policies = (model.policy if isinstance(model, Layer) else call.policy).given(vm.state.path)
+    third = (args.get(2) or NONE).only(Seq)
+    listed = third.element().items if third and third.exactly() else []
+    call.third_is_metrics = any(
+        not isinstance(e, Const) or isinstance(e.value, str) for e in listed
+    )
+    automatic = (args.get(None, "auto_scale_loss") or const(True)).literal() is True
+    call.result = _auto_wrapped(keras, resolved, call.policies, call) if automatic else resolved
+    if isinstance(model, Unknown):
+        vm.state.write(vm.cells_of(model), "optimizer", call.result)
+    if isinstance(model, Layer):
+        model.used = True
+        vm.recording.made.append(model)
+        _give_loss(keras, model, args.get(1, "loss") or NONE, site)
+    return NONE
+
+
+def _auto_wrapped(keras: Context, optimizer: Value, policy: Value, call: Call | None) -> Value:
+    def under(item: object, scale: object) -> Value:
+        scaling = optimizers.kind_of(scale)
+        if scaling == "none" or isinstance(item, Const):
+            return one(item)
+        if isinstance(item, Optimizer) and item.is_wrapper:
+            return one(item)
+        return one(optimizers.wrap(keras, one(item), scaling, call))
+
+    def perhaps(item: object) -> Value:
+        if isinstance(item, Const) or (isinstance(item, Optimizer) and item.is_wrapper):
+            return one(item)
+        made = optimizers.wrap(keras, one(item), "dynamic", call)
+        made.assumed = True
+        return either([one(made), unknown()])
+
+    def governed(item: object) -> Value:
+        if not isinstance(item, Policy):
+            return unknown()
+        if item.name is None and item.scale is None and "loss_scale" not in item.cells:
+            return optimizer.map(perhaps) if item.set_by else unknown()
+        return policies.loss_scale(item).map(lambda s: optimizer.map(lambda o: under(o, s)))
+
+    found = policy.map(governed)
+    return found if found.options else unknown()
+
+
+def _is_regression(loss: Value) -> bool:
+    def names_one(item: object) -> bool:
+        if isinstance(item, Mapping | Seq):
+            return bool(item.contents()) and all(map(_is_regression, item.contents()))
+        name = item.name if isinstance(item, Api) else item.value if isinstance(item, Const) else ""
+        return isinstance(item, RegressionLoss) or vocabulary.is_regression_loss(str(name))
+
+    return bool(loss.live) and all(map(names_one, loss.live))
+
+
+def _run(keras: Context, layer: Layer) -> Value:
+    return applying.apply(keras, layer, Args([unknown()], more=True), None)
+
+
+def _give_loss(keras: Context, model: Layer, loss: Value, site: Site) -> None:
+    """Keras 2 hands a loss its arguments in the output's dtype, and Keras 3 in float32."""
+    vm, own, regression = keras.vm, loss.has(Function, Bound), _is_regression(loss)
+    if not (own or regression) or not keras.may_be_half(model):
+        return
+    predicted = tensors_in(_run(keras, model))
+    for tensor, condition in predicted.cases(Tensor) if regression else ():
+        if (
+            tensor.is_half
+            and tensor.holds
+            and not tensor.heads
+            and possible(vm.state.path, condition)
+        ):
+            vm.observe(events.RegressionOutput(site, tensor.holds[-1], tensor.holds[-1].policy))
+    if own and site.module.target == "keras2" and predicted.has(Tensor):
+        # The labels take the output's dtype, whatever that becomes.
+        heads = tuple(head for tensor in predicted.of(Tensor) for head in tensor.heads)
+        vm.call(loss, Args([one(Tensor(follows=heads)), predicted]), site)
+
+
+def _train(keras: Context, model: Layer, site: Site) -> None:
+    model.trained = True
+    if "train_step" in model.cells or (model.cls is not None and model.cls.find("train_step")):
+        keras.vm.call_method(model, "train_step", Args([unknown()]), site)
+
+
+def _call_back(keras: Context, model: Unknown, args: Args, site: Site) -> None:
+    """Run the hooks of the project's own callbacks, which reach the optimizer by `self.model`."""
+    vm, listed = keras.vm, (args.get(5, "callbacks") or NONE).of(Seq)
+    given = [item for seq in listed for value in seq.contents() for item in value.of(Instance)]
+    for callback in dict.fromkeys(given):
+        classes = callback.cls.lineage if callback.cls else []
+        hooks = [str(name) for cls in classes for name in cls.cells if str(name).startswith("on_")]
+        with vm.state.undone():
+            vm.state.write(callback.cells, "model", one(model))
+            for hook in dict.fromkeys(hooks):
+                vm.call_method(callback, hook, Args(more=True), site)
+
+
+def call_hook(keras: Context, layer: Layer, name: str) -> bool:
+    if name == "build" and layer.built:
+        return True
+    if name == "call" and not layer.applied and keras.may_be_half(layer):
+        _run(keras, layer)
+        return True
+    uncompiled = name == "train_step" and "optimizer" not in layer.cells
+    if uncompiled and "auto_scale_loss" not in keras.vm.workspace.words(layer.site.module.path):
+        wrapped = _auto_wrapped(keras, unknown(), layer.policy, None)
+        keras.vm.state.write(layer.cells, "optimizer", wrapped)
+    return False
+
+
+def finish(keras: Context, made: Sequence[Layer]) -> None:
+    """Run what was built and never called, models first, as Keras would later."""
+    vm = keras.vm
+    for layer in made:
+        for part in (part for value in held_by(layer) for part in value.of(Layer)):
+            part.nested |= part is not layer and (part.is_model or part.cls is not None)
+    for layer in sorted(dict.fromkeys(made), key=lambda layer: (layer.nested, not layer.is_model)):
+        with vm.state.undone(layer.condition):
+            if layer.outputs is not None:
+                applying.note_outputs(keras, layer, layer.outputs)
+            elif (not layer.applied or (layer.used and layer.nested)) and keras.may_be_half(layer):
+                built, _ = layer.built, _run(keras, layer)
+                layer.built = built or layer.packed is not None
+            if "optimizer" in vars(layer).get("cells", ()) and not layer.trained:
+                _train(keras, layer, layer.site)
+
+
+def has_run(keras: Context, cls: Class) -> bool:
+    calls = (cls.find("call") or NONE).of(Function)
+    return all(call.site.number in keras.vm.recording.entered for call in calls)
+
+
+def run_alone(keras: Context, cls: Class, policy: Value) -> None:
+    """Check a class of layer that was made as a part of something, and that nothing has called."""
+    with keras.vm.state.undone(), keras.within_a_layer():
+        keras.policy = policy
+        for layer in keras.vm.call(one(cls), Args(more=True), cls.site).of(Layer):
+            _run(keras, layer)

@@ -1,0 +1,354 @@
+"""Keras, as the interpreter sees it: this implements `interpreter.framework.Framework`."""
+
+from collections.abc import Callable, Hashable, Sequence
+
+from precision_lint.frameworks.keras import (
+    accesses,
+    applying,
+    creation,
+    events,
+    functions,
+    gradients,
+    layers,
+    models,
+    optimizers,
+    policies,
+    symbols,
+    uses,
+    vocabulary,
+    words,
+)
+from precision_lint.frameworks.keras.context import HALF_LAYER, HALF_WORK, Context
+from precision_lint.frameworks.keras.objects import (
+    Layer,
+    LossScale,
+    Optimizer,
+    Policy,
+    PolicyScope,
+    Shape,
+    Tape,
+)
+from precision_lint.interpreter import stdlib
+from precision_lint.interpreter.events import Event
+from precision_lint.interpreter.framework import Operands
+from precision_lint.interpreter.machine import Machine, NeedsContext
+from precision_lint.interpreter.objects import Api, Args, Class, Instance, Method
+from precision_lint.interpreter.reasons import Reason
+from precision_lint.interpreter.values import NONE, Const, Unknown, Value, const, either, one
+from precision_lint.tensors.dtypes import HALF, InForce, Written, is_extreme
+from precision_lint.tensors.scaling import Scaling
+from precision_lint.tensors.tensor import DType, Tensor, Variable, as_tensor, carried, tensors_in
+from precision_lint.workspace.modules import Site
+
+_BUILDING = (
+    "mp.",
+    "keras.layers",
+    "keras.Layer",
+    "keras.Model",
+    "keras.models",
+    "keras.Sequential",
+    "keras.optimizers",
+    "keras.activations",
+    "keras.callbacks",
+    "keras.losses",
+)
+_SCALING = events.WrapperMade, events.ScaleMade, events.RewriteEnabled, events.RewriteOption
+_OURS = ("mp.", "tf.", "keras.")
+
+
+class Keras(Context):
+    watched = vocabulary.WATCHED_ATTRIBUTES
+
+    def __init__(self, vm: Machine) -> None:
+        super().__init__(vm)
+        self._parts: dict[Class, Value | None] = {}
+        """The project's classes of layer that were made in half precision, until they are run."""
+
+    def start(self, assumed: Sequence[Hashable]) -> None:
+        made = []
+        for given in assumed or ["float32"]:
+            origin = given if isinstance(given, InForce) else InForce(str(given))
+            made.append(Policy(self.vm.state.cells(), origin.name))
+            made[-1].origin, made[-1].default = origin, not assumed
+        start = {"floatx": const("float32"), "inside": const(False), "half": const(False)}
+        self.vm.settings.update(
+            {"policy": either([*map(one, made)]), "_tape": NONE, **start}.items()
+        )
+        self._parts = {}
+        self.origins = {policy.origin.name: policy.origin for policy in made}
+
+    def forget_defaults(self) -> None:
+        if all(policy.default for policy in self.policy.of(Policy)):
+            self.policy = one(Policy(self.vm.state.cells(), None))
+
+    def end_run(self) -> None:
+        self.attribute_policies()
+        if self.vm.run.events:
+            self.record(events.RunEnded(Args()), self.vm.run.module.top)
+
+    def at_stake(self) -> tuple[InForce, ...]:
+        return tuple(
+            dict.fromkeys(
+                p.anonymous for p in self.policy.live if isinstance(p, Policy) and p.is_half
+            )
+        )
+
+    def is_routine(self, event: Event) -> bool:
+        made = [p for p in getattr(event, "result", NONE).live if isinstance(p, Policy)]
+        plain = all(policy.name == "float32" and not policy.scale for policy in made)
+        return not event.live or (plain and not isinstance(event, _SCALING))
+
+    def exists(self, api: Api, site: Site) -> bool:
+        symbol = symbols.of(api)
+        return symbol is None or site.module.target in symbol.targets
+
+    def is_stale(self, api: Api, site: Site) -> bool:
+        symbol = symbols.of(api)
+        return symbol is not None and symbol.is_stale(site.module.target)
+
+    def exports(self, api: Api) -> bool:
+        return vocabulary.is_exported(api.name, symbols.of(api))
+
+    def owns(self, item: object) -> bool:
+        return isinstance(item, Api) and item.name.startswith(_OURS)
+
+    def concerns(self, item: object) -> bool:
+        if type(item) is Const:
+            return item.value in words.TELLING_STRINGS
+        if isinstance(item, Api):
+            return item.name.startswith(_BUILDING) or vocabulary.dtype_name(item) in HALF
+        if isinstance(item, Tensor):
+            return item.policy is not None or item.scaling is not None or item.symbolic
+        return isinstance(item, Layer | Optimizer | Policy | LossScale | Tape | DType)
+
+    def wants_everything(self) -> bool:
+        return self.inside
+
+    def comparable(self, item: object) -> object:
+        name = vocabulary.dtype_name(item) if isinstance(item, Api | DType) else None
+        return item if name is None else Const(name)
+
+    def typed(self, dtype: Const) -> Value:
+        return creation.typed(self, dtype, None)
+
+    def likeness(self, item: object) -> Hashable:
+        if isinstance(item, Tensor):
+            scaling = item.scaling and item.scaling.kind != "loss" and item.scaling[:2]
+            return (item.dtype, scaling) if item.dtype or scaling else None
+        if isinstance(item, Policy):
+            return item.origin, bool(item.cleared_by)
+        return item.scaling if isinstance(item, Optimizer) else None
+
+    def essence(self, item: object) -> object:
+        if isinstance(item, PolicyScope) or (isinstance(item, Tensor) and item.scaling):
+            raise NeedsContext
+        if isinstance(item, Tensor) and isinstance(item.origin, Written) and not item.float32:
+            return item._replace(origin=None)
+        return item
+
+    def made_at(self, item: object) -> Sequence[Site]:
+        if isinstance(item, Policy):
+            self.vm.needs_context()
+        return uses.made_at(item)
+
+    def describe(self, value: Value) -> Sequence[Hashable]:
+        found = [as_tensor(item) for item in tensors_in(value).live]
+        found += [
+            as_tensor(i)
+            for i in value.live
+            if type(i) is Unknown and (found or i.reason.of_tensors)
+        ]
+        return [
+            Tensor(
+                t.dtype,
+                t.policy and self.attributed(t.policy),
+                getattr(t.origin, "reason", t.origin),
+                t.range,
+                t.scaling and Scaling(*t.scaling[:2]),
+            )
+            for t in found
+        ]
+
+    def attribute(self, item: object, name: str, site: Site) -> Value | None:
+        if isinstance(item, Api):
+            full = f"{item.name}.{name}"
+            if full in vocabulary.VERSION_NAMES:
+                return const(symbols.VERSIONS[site.module.target][full.partition(".")[0]], True)
+            return (
+                const(vocabulary.FLOAT32_LIMITS[full])
+                if full in vocabulary.FLOAT32_LIMITS
+                else None
+            )
+        if name == "shape" and type(item) in (Tensor, Unknown):
+            return one(Shape())
+        if isinstance(item, Tensor | DType | Variable):
+            return functions.attribute(item if isinstance(item, DType) else as_tensor(item), name)
+        if isinstance(item, Layer):
+            return layers.attribute(self, item, name)
+        if isinstance(item, Policy):
+            return policies.attribute(item, name)
+        return optimizers.attribute(item, name, site) if isinstance(item, Optimizer) else None
+
+    def accessed(self, receiver: Value, name: str, site: Site, stored: Value | None) -> None:
+        accesses.note(self, receiver, name, site, stored)
+
+    def has(self, item: object, name: str, site: Site) -> Value | None:
+        target = site.module.target
+        if isinstance(item, Api):
+            inner, symbol = symbols.identify(f"{item.path}.{name}")
+            if symbol is not None:
+                return const(target in symbol.targets, versioned=True)
+            if inner in ("keras.ops", "keras.version", "keras.optimizers.legacy"):
+                return const((target == "keras3") != (name == "legacy"), versioned=True)
+        elif isinstance(item, Policy) and name == "loss_scale":
+            self.vm.needs_context()
+            return const(item.legacy or name in item.cells)
+        elif name in ("get_scaled_loss", "get_unscaled_gradients", "scale_loss") or (
+            name == "loss_scale" and isinstance(item, Optimizer) and item.is_wrapper
+        ):
+            return optimizers.has_method(self, item, name, site)
+        return None
+
+    def is_a(self, subject: Value, kinds: Sequence[object], site: Site) -> None:
+        if any(isinstance(kind, Api) and kind.name == f"mp.{symbols.WRAPPER}" for kind in kinds):
+            self.record(events.WrapperTest(Args()), site).scalers = optimizers.scalers(
+                self, subject
+            )
+
+    def instance_of(self, item: object, kind: Api) -> bool | None:
+        name = kind.name
+        if isinstance(item, Const) and name.startswith(_OURS):
+            return False
+        if isinstance(item, Optimizer) and name == f"mp.{symbols.WRAPPER}":
+            return item.is_wrapper
+        if isinstance(item, LossScale) and name.startswith("mp."):
+            return name in (f"mp.{item.kind}", "mp.LossScale")
+        if isinstance(item, Policy) and name == f"mp.{symbols.POLICY}":
+            return True
+        ours = isinstance(item, Policy | Optimizer | LossScale | Layer)
+        return False if ours and name.startswith("builtins.") else None
+
+    def element(self, item: object, key: object) -> Value | None:
+        if isinstance(item, Shape):
+            return functions.extent(key)
+        return one(as_tensor(item)) if isinstance(item, Tensor | Variable) else None
+
+    def operator(self, name: str, operands: Operands, site: Site) -> Value | None:
+        items = [item for _, value in operands for item, _ in value.options]
+        kinds = set(map(type, items))
+        masks = name == "multiply" and Unknown in kinds
+        if (
+            Tensor in kinds
+            or Variable in kinds
+            or (masks and (self.tapes or any(is_extreme(getattr(i, "value", None)) for i in items)))
+        ):
+            return functions.combining(self, name, operands, site, False)
+        return None
+
+    def call(self, callee: object, args: Args, site: Site) -> Value | None:
+        if isinstance(callee, Api):
+            return self._function(callee, args, site)
+        if isinstance(callee, Layer):
+            return applying.apply(self, callee, args, site)
+        if isinstance(callee, LossScale):
+            callee.read = True
+            return optimizers.THE_SCALE
+        if isinstance(callee, Tensor):
+            return one(callee) if callee.scaling else None
+        if isinstance(callee, Unknown) and callee.parent and isinstance(callee.label, str):
+            callee = Method(callee.parent, callee.label)
+        for package in (
+            (gradients, models, optimizers, policies) if isinstance(callee, Method) else ()
+        ):
+            result: Value | None = package.method(self, callee, args, site)
+            if result is not None:
+                return result
+        return None
+
+    def _function(self, api: Api, args: Args, site: Site) -> Value | None:
+        if not api.name.startswith(_OURS):
+            return functions.foreign(self, api, args, site)
+        if api.name.endswith(".__init__") and args.positional:
+            return self.call(Method(args.first().only(object), "__init__"), args.rest(), site)
+        if api.name in ("tf.train.Checkpoint", "tf.nest.map_structure"):
+            like = stdlib.namespace if api.name == "tf.train.Checkpoint" else stdlib.mapped
+            return like(self.vm, args, site)
+        for package in (functions, layers, policies, optimizers, gradients):
+            result: Value | None = package.call(self, api, args, site)
+            if result is not None:
+                return result
+        return None
+
+    def unseen(self, args: Args, result: Value) -> Value:
+        values, tapes = args.values(), self.tapes
+        for tape in tapes:
+            tape.saw_half = True
+        if tapes and any(value.has(Optimizer, Tape) for value in values):
+            tapes[0].incomplete = True
+        if self.vm.watched and any(tensors_in(value).options for value in values):
+            for item in result.of(Unknown):
+                item.reason = Reason(*item.reason[:3], of_tensors=True)
+        return carried(values, manual=True) or result
+
+    def enter(self, manager: Value) -> tuple[Value, Callable[[], None]] | None:
+        if tape := next(iter(manager.of(Tape)), None):
+            outer = self.vm.setting("_tape")
+            tape.outer = outer.only(Tape)
+            self.vm.set("_tape", one(tape))
+            return manager, lambda: self.vm.set("_tape", outer)
+        if not manager.has(PolicyScope):
+            return None
+        after = self.policy
+        self.policy = manager.map(lambda i: i.policy if isinstance(i, PolicyScope) else after)
+        return NONE, lambda: self.vm.set("policy", after)
+
+    def allocate(self, cls: Class, site: Site) -> Instance | None:
+        for base in (base for base in cls.order if isinstance(base, Api)):
+            for package in (layers, optimizers, policies):
+                made: Instance | None = package.allocate(self, base, site, cls)
+                if made is not None:
+                    return made
+        return None
+
+    def prepare(self, cls: Class, args: Args, site: Site) -> Args | Instance:
+        return layers.prepare(self, cls, args, site)
+
+    def constructed(self, made: Value, site: Site) -> None:
+        for item in made.of(Layer):
+            item.site = site if item.kind != "Layer" else item.site
+            item.condition = self.vm.state.path
+            layers.announce(self, item)
+        for other in made.of(Instance):
+            optimizers.constructed(self, other, site)
+
+    def call_hook(self, instance: Instance, name: str) -> bool:
+        return isinstance(instance, Layer) and models.call_hook(self, instance, name)
+
+    def noted(self, note: object, site: Site) -> None:
+        match note:
+            case (Class() as cls, Value() as policy):
+                self._parts.setdefault(cls, policy)
+            case (Site() as made, Value() as policy, bool(computes)):
+                self.vm.record(events.LayerMade(policy, computes), made)
+                self.origins |= {
+                    p.origin.name: p.origin for p in policy.of(Policy) if p.origin.site
+                }
+            case _ if note == HALF_LAYER:
+                self.vm.settings["half"] = const(True)
+            case _ if note == HALF_WORK:
+                for tape in self.tapes:
+                    tape.saw_half = True
+
+    def is_model(self, item: object) -> bool:
+        return isinstance(item, Layer) and item.is_model
+
+    def finish(self, made: Sequence[Instance]) -> None:
+        models.finish(self, [layer for layer in made if isinstance(layer, Layer)])
+        notes = self.vm.recording.notes
+        for key, note in list(notes.items()):
+            if type(note) is tuple and type(note[0]) is Class and models.has_run(self, note[0]):
+                del notes[key]
+        for cls, policy in list(self._parts.items()) if self.vm.recording.kind == "entry" else ():
+            self._parts[cls] = None
+            if policy is not None and not models.has_run(self, cls):
+                models.run_alone(self, cls, policy)

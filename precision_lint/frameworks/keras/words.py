@@ -1,0 +1,39 @@
+"""The words by which code that has to do with Keras's precision is found. This is data only."""
+
+from precision_lint.frameworks.keras import symbols
+from precision_lint.interpreter.framework import Vocabulary
+
+_SETTERS = frozenset(
+    {"set_policy", "set_global_policy", "set_dtype_policy", "set_floatx", "policy_scope"}
+    | {"Policy", "PolicyV1", "DTypePolicy", "FloatDTypePolicy", "loss_scale_factor"}
+    | {"LossScaleOptimizer", "LossScaleOptimizerV1", *symbols.V1_MEMBERS}
+)
+_OTHERS = frozenset(
+    {"mixed_precision", "mixed_float16", "mixed_bfloat16", "global_policy", "dtype_policy"}
+    | {"get_scaled_loss", "get_unscaled_gradients", "scale_loss", "loss_scaling_gradient_tape"}
+    | {"experimental_aggregate_gradients", "experimental_autocast", "should_cast_variables"}
+    | {"_compute_dtype", "loss_scale", "get_layer_policy", "auto_mixed_precision"}
+    | {"_infer", "infer_float32_vars", "float32_with_float32_vars"}
+    | {"float16_with_float32_vars", "bfloat16_with_float32_vars"}
+)
+_BUILDERS = frozenset(
+    {"keras", "tf_keras", "optimizers", "losses", "GradientTape", "compile", "fit", "minimize"}
+    | {"apply_gradients", "TPUStrategy", "CentralStorageStrategy"}
+)
+HALF_DTYPE = frozenset({"float16", "bfloat16", "half", "compute_dtype", "_compute_dtype"})
+"""A half dtype that is named, or read from a policy."""
+TELLING_STRINGS = frozenset(
+    {"mixed_float16", "mixed_bfloat16", "float16", "bfloat16", "softmax", "sigmoid"}
+)
+
+VOCABULARY = Vocabulary(
+    packages=symbols.FRAMEWORKS,
+    words=_SETTERS | _OTHERS | {f"{word}?" for word in (*_SETTERS, "mixed_precision")},
+    builders=_BUILDERS | HALF_DTYPE | TELLING_STRINGS,
+    steps=frozenset({"optimizers", "apply_gradients", "minimize", "train_step", "compile"}),
+    setters=_SETTERS,
+    implied={"Policy": "compile", "PolicyV1": "compile"},  # which took a policy's loss scale
+    models=frozenset({"Model()", "Sequential()", "Layer()"}),
+    parts=frozenset({"layers", "losses", "applications", "GradientTape"}) | HALF_DTYPE,
+    identify=symbols.spelling,
+)

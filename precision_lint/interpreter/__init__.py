@@ -1,0 +1,1 @@
+"""Runs Python abstractly. It knows no framework: each plugs in through `framework.py`."""

@@ -1,0 +1,162 @@
+"""Reads and stores attributes."""
+
+import ast
+from functools import partial
+
+from precision_lint.interpreter import containers
+from precision_lint.interpreter.constants import compute
+from precision_lint.interpreter.machine import Machine
+from precision_lint.interpreter.objects import (
+    Api,
+    Args,
+    Bound,
+    Class,
+    Function,
+    Instance,
+    Mapping,
+    Method,
+    Namespace,
+    Options,
+    ProjectModule,
+    Seq,
+    Super,
+)
+from precision_lint.interpreter.reasons import Reason, Why
+from precision_lint.interpreter.values import (
+    Const,
+    Overflow,
+    Unknown,
+    Value,
+    const,
+    either,
+    one,
+    unknown,
+)
+from precision_lint.interpreter.versions import Version
+from precision_lint.workspace.modules import Site
+
+
+def read(vm: Machine, receiver: Value, name: str, site: Site) -> Value:
+    if name in vm.framework.watched:
+        vm.framework.accessed(receiver, name, site, None)
+    if len(receiver.options) == 1 and not receiver.options[0][1]:
+        found = _read(vm, name, site, receiver.options[0][0])
+    else:
+        found = receiver.map(partial(_read, vm, name, site))
+    return found.given(vm.state.path) if len(found.options) > 1 else found
+
+
+def _read(vm: Machine, name: str, site: Site, item: object) -> Value:
+    if isinstance(item, Api):
+        return _outside(vm, item, name, site)
+    if name == "__dict__":
+        return one(Namespace(item, site))
+    if isinstance(item, Unknown):
+        if name in containers.METHODS and isinstance(item, Seq | Mapping):
+            return one(Method(item, name))
+        if item is vm.flags:
+            vm.needs_context()
+        elif type(item) is Overflow:
+            return vm.overflowed(item, site)
+        elif type(item) is Options and name.startswith(Options.METHODS):
+            return own(vm, item, name, site) or one(Method(item, name))
+        found = own(vm, item, name, site) or vm.framework.attribute(item, name, site)
+        return found or one(item.derive(name))
+    if isinstance(item, ProjectModule):
+        return vm.member(item, Const(name), site)
+    if isinstance(item, Class):
+        found = const(vars(item.site.node)["name"]) if name == "__name__" else item.find(name)
+        return _bound(vm, found, item, site) if found else one(Method(item, name))
+    if isinstance(item, Super):
+        cls = item.receiver.cls if isinstance(item.receiver, Instance) else item.receiver
+        found = (cls if isinstance(cls, Class) else item.owner).find(name, after=item.owner)
+        return _bound(vm, found, item.receiver, site) if found else one(Method(item.receiver, name))
+    if isinstance(item, Const) and isinstance(item.value, Version):
+        return compute(vm, lambda v: v.part(name), [item]) or unknown()
+    if isinstance(item, Function) and name in ("__name__", "__qualname__"):
+        return const(item.name)
+    return vm.framework.attribute(item, name, site) or one(Method(item, name))
+
+
+def own(vm: Machine, item: Unknown, name: str, site: Site) -> Value | None:
+    """An attribute that the project stored on an object or defined on its class."""
+    cells = item.cells
+    if cells and name in cells and type(item) is not Seq:
+        return vm.resolved(cells[name], site)
+    if isinstance(item, Instance) and item.cls is not None:
+        found = one(item.cls) if name == "__class__" else item.cls.find(name)
+        if found is not None and cells and Mapping.REST in cells and found.only(Const):
+            return either([found, one(item.derive(name))], item.derive(("replaced", name)))
+        if found is not None:
+            return _bound(vm, found, item, site)
+    return None
+
+
+def _bound(vm: Machine, found: Value, receiver: object, site: Site) -> Value:
+    def bind(member: object) -> Value:
+        if not isinstance(member, Function) or member.binding == "staticmethod":
+            return one(member)
+        if member.binding == "classmethod":
+            return one(Bound(member, receiver.cls if isinstance(receiver, Instance) else receiver))
+        if isinstance(receiver, Class):
+            return one(member)
+        method = one(Bound(member, receiver))
+        return vm.call(method, Args(), site) if member.binding == "property" else method
+
+    return vm.resolved(found, site).map(bind)
+
+
+def _outside(vm: Machine, base: Api, name: str, site: Site) -> Value:
+    """A name from outside means the same at every site, unless it differs between versions."""
+    known = vm.plain_names.get((base, name))
+    if known is not None:
+        return known
+    if base.name == "absl.flags" and name == "FLAGS":
+        return one(vm.flags)
+    node = site.node
+    chained = isinstance(node, ast.Attribute) and base.origin == site.at(node.value)
+    api = vm.vocabulary.api(f"{base.path}.{name}", site, base.holder if chained else base.origin)
+    found = vm.framework.attribute(base, name, site)
+    if found is None and api.origin is None:
+        vm.plain_names[base, name] = one(api)
+    return found or one(api)
+
+
+def store(vm: Machine, receiver: Value, name: str, value: Value, site: Site) -> None:
+    if name in vm.framework.watched:
+        vm.framework.accessed(receiver, name, site, value)
+    # Where the receiver is one of several objects, each is the only one that its runs can see.
+    for item, _ in receiver.options:
+        cls = item.cls if isinstance(item, Instance) else None
+        found = cls and cls.find(name)
+        if (getter := found and found.only(Function)) and getter.setter:
+            vm.call(getter.setter, Args([one(item), value]), site)
+        elif isinstance(item, Class):
+            vm.change_class(item, name, value)
+        elif isinstance(item, ProjectModule) and (frame := vm.globals_of(item.path)):
+            vm.state.write(frame.cells, name, value)
+        elif isinstance(item, Unknown) and not isinstance(item, Seq | Mapping):
+            vm.state.write(vm.cells_of(item), name, value)
+            if not isinstance(item, Instance):
+                vm.escape([value], item.reason, site)
+
+
+def store_named(vm: Machine, receiver: Value, name: Value, value: Value, site: Site) -> None:
+    """`setattr`. If the name is unknown, any attribute that held a constant may have been set."""
+    if isinstance(text := name.literal(), str):
+        store(vm, receiver, text, value, site)
+        return
+    reason = Reason(Why.REFLECTION, site, "setattr")
+    vm.escape([value], reason, site)
+    for target in receiver.of(Instance):
+        forget(vm, target, reason)
+
+
+def forget(vm: Machine, target: Instance, reason: Reason) -> None:
+    """Any constant that an object holds, or takes from its class, may have been replaced."""
+    if isinstance(target, Seq) or Mapping.REST in target.cells:
+        return
+    for key, old in list(target.cells.items()):
+        if old.only(Const):
+            vm.state.write(target.cells, key, either([old, unknown(reason)]))
+    vm.state.write(target.cells, Mapping.REST, unknown(reason))

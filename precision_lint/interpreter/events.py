@@ -1,0 +1,115 @@
+"""What the analysis records: events, which have an order and a condition, and observations."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import ClassVar, TypeVar
+
+from precision_lint.interpreter.objects import Api
+from precision_lint.interpreter.reasons import Reason
+from precision_lint.interpreter.values import NEVER, Condition
+from precision_lint.workspace.modules import Module, Site
+
+
+class Event:
+    """Something that happened in a run. A call in which one happens is never summarised."""
+
+    site: Site
+    condition: Condition
+    run: Run
+    order: int
+
+    @property
+    def live(self) -> bool:
+        return NEVER not in self.condition
+
+
+@dataclass(frozen=True)
+class Observation:
+    """Something that is true of a place whoever called it, so that a summary can hold it."""
+
+    site: Site
+    even_if_disabled: ClassVar[bool] = False
+
+
+AnyEvent = TypeVar("AnyEvent", bound=Event)
+AnyObservation = TypeVar("AnyObservation", bound=Observation)
+
+
+class Run:
+    """One way for execution to begin: a module as a script, or a function that nothing calls.
+
+    `before` is the run that leads up to it. An `optional` one counts only if nothing else uses its
+    function.
+    """
+
+    def __init__(
+        self, module: Module, function: Site | None = None, before: Run | None = None
+    ) -> None:
+        self.module = module
+        self.function = function
+        self.before = before
+        self.optional = False
+        self.events: list[Event] = []
+        self.observations: dict[Observation, None] = {}
+
+    def history(self, *kinds: type[AnyEvent]) -> list[AnyEvent]:
+        """The events of these kinds in the order that they happened, from the top level on."""
+        earlier = self.before.history(*kinds) if self.before else []
+        return earlier + [event for event in self.events if isinstance(event, kinds)]
+
+
+class Reference(Event):
+    """An expression or import evaluates to a name that the target's version has changed."""
+
+    def __init__(self, api: Api) -> None:
+        self.api = api
+
+    @property
+    def spelt(self) -> bool:
+        """Whether this site spells the name, and does not merely pass on a stored one."""
+        return self.api.origin == self.site
+
+    @property
+    def holder(self) -> Site | None:
+        """The import or stored expression that this site goes through."""
+        return self.api.holder if self.spelt else self.api.origin
+
+
+@dataclass(frozen=True)
+class Escape(Observation):
+    """The thing that was made at `made` goes where the analysis cannot follow."""
+
+    made: Site
+    reason: Reason
+    even_if_disabled = True
+
+
+@dataclass(frozen=True)
+class Limit(Observation):
+    """The analysis stopped short here, while something was at stake."""
+
+    reason: Reason
+
+
+@dataclass(frozen=True)
+class LoadedByName(Observation):
+    """Something chosen by an unknown name is called, under the framework's `settings`."""
+
+    reason: Reason
+    settings: tuple[Hashable, ...]
+
+
+@dataclass(frozen=True)
+class RuledOut(Observation):
+    """Code that the target's version never runs."""
+
+    even_if_disabled = True
+
+
+@dataclass(frozen=True)
+class Assigned(Observation):
+    """In the watched module, a target or a `return` gets a value that this describes."""
+
+    description: Hashable

@@ -1,0 +1,144 @@
+"""The one protocol through which a framework plugs into the interpreter.
+
+A method that returns None has no opinion, and the interpreter goes on by Python's rules.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple, Protocol
+
+from precision_lint.interpreter.events import Event
+from precision_lint.interpreter.objects import Api, Args, Class, Instance
+from precision_lint.interpreter.values import Const, Value
+from precision_lint.workspace.modules import Site
+
+Operands = Sequence[tuple[Site | None, Value]]
+"""The arguments of an operation, each with the place where it is written, if it is."""
+
+
+class Vocabulary(NamedTuple):
+    """What can be asked of a framework before anything is run."""
+
+    packages: frozenset[str]
+    words: frozenset[str]
+    """A function with one of these has to do with precision."""
+    setters: frozenset[str]
+    """One with one of these sets precision up, so that its callers matter too."""
+    steps: frozenset[str]
+    """One with one of these makes or uses an optimizer."""
+    builders: frozenset[str]
+    """Code that leads to none of these, and is given nothing of the framework's, only computes."""
+    implied: dict[str, str]
+    """If a project has the first word anywhere, the second counts among `words`."""
+    models: frozenset[str]
+    """A module with one of these builds models."""
+    parts: frozenset[str]
+    """One with one of these makes their layers or losses."""
+    identify: Callable[[str], tuple[str, bool]]
+    """The name that all spellings of a path share, and whether it differs between versions."""
+
+    def api(self, path: str, origin: Site | None = None, holder: Site | None = None) -> Api:
+        name, versioned = self.identify(path)
+        return Api(path, name, origin, holder) if versioned else Api(path, name)
+
+
+class Framework(Protocol):
+    """It keeps what is in force, such as a policy, in `Machine.settings`."""
+
+    def start(self, assumed: Sequence[Hashable]) -> None:
+        """Begin a program, with the settings that `at_stake` gave elsewhere, or by name."""
+
+    def forget_defaults(self) -> None:
+        """A function with no caller in sight is next, so what nobody set is not known."""
+
+    def end_run(self) -> None: ...
+
+    def at_stake(self) -> tuple[Hashable, ...]:
+        """The settings in force under which there is something to find, as plain data."""
+
+    def is_routine(self, event: Event) -> bool:
+        """Whether an event leaves the program in full precision, and with nothing to migrate."""
+
+    def exists(self, api: Api, site: Site) -> bool:
+        """Whether the target has a name that differs between versions."""
+
+    def is_stale(self, api: Api, site: Site) -> bool:
+        """Whether code that uses such a name needs migrating."""
+
+    def exports(self, api: Api) -> bool:
+        """Whether a star import of its module brings a name in."""
+
+    def owns(self, item: object) -> bool:
+        """Whether this is one of its objects or names, and so neither None nor a plain literal."""
+
+    def concerns(self, item: object) -> bool:
+        """Whether code that is given this may do something that matters with it."""
+
+    def wants_everything(self) -> bool:
+        """Whether any tensor that is made now could meet one in half precision."""
+
+    def comparable(self, item: object) -> object:
+        """The literal that an item equals, as a dtype equals its name, or else the item."""
+
+    def typed(self, dtype: Const) -> Value:
+        """Tensors whose dtype is known to equal this."""
+
+    def likeness(self, item: object) -> Hashable:
+        """What about an item could make another turn of a loop go differently, if anything."""
+
+    def essence(self, item: object) -> object:
+        """As much of one of its values as a summary may be told. Raises `NeedsContext`."""
+
+    def made_at(self, item: object) -> Sequence[Site]:
+        """Where an item was made, if it is of a kind whose every use must be known."""
+
+    def describe(self, value: Value) -> Sequence[Hashable]:
+        """What to show a user who asks about a value."""
+
+    def attribute(self, item: object, name: str, site: Site) -> Value | None:
+        """An attribute that the project does not define."""
+
+    def accessed(self, receiver: Value, name: str, site: Site, stored: Value | None) -> None:
+        """An attribute among its `watched` is read or stored."""
+
+    @property
+    def watched(self) -> frozenset[str]: ...
+
+    def has(self, item: object, name: str, site: Site) -> Value | None: ...
+
+    def is_a(self, subject: Value, kinds: Sequence[object], site: Site) -> None:
+        """`isinstance` is asked."""
+
+    def instance_of(self, item: object, kind: Api) -> bool | None: ...
+
+    def element(self, item: object, key: object) -> Value | None:
+        """A subscript, or with `key` None a slice or an element."""
+
+    def operator(self, name: str, operands: Operands, site: Site) -> Value | None: ...
+
+    def call(self, callee: object, args: Args, site: Site) -> Value | None: ...
+
+    def unseen(self, args: Args, result: Value) -> Value:
+        """Code out of sight gets these arguments, and gives that unknown."""
+
+    def enter(self, manager: Value) -> tuple[Value, Callable[[], None]] | None:
+        """Enter a `with` block. Gives what `as` binds, and what to do on leaving."""
+
+    def allocate(self, cls: Class, site: Site) -> Instance | None:
+        """An instance of a class of the project, if that derives from one of its own."""
+
+    def prepare(self, cls: Class, args: Args, site: Site) -> Args | Instance:
+        """The arguments that matter to a constructor, or an instance if it need not run at all."""
+
+    def constructed(self, made: Value, site: Site) -> None:
+        """The instance is complete, and this call made it."""
+
+    def call_hook(self, instance: Instance, name: str) -> bool:
+        """Call a method as the framework would, if it is the framework that calls it."""
+
+    def noted(self, note: object, site: Site) -> None:
+        """One of its `Machine.note` has reached the run."""
+
+    def is_model(self, item: object) -> bool: ...
+
+    def finish(self, made: Sequence[Instance]) -> None:
+        """Nothing more is done with these objects: do what the framework would do later."""

@@ -1,0 +1,119 @@
+"""Runs a loop for each of a few known elements, or else until its variables stop changing."""
+
+import ast
+from collections.abc import Callable, Hashable, Sequence
+
+from precision_lint.interpreter.assignments import assign
+from precision_lint.interpreter.containers import element_of, exact_elements
+from precision_lint.interpreter.machine import Machine
+from precision_lint.interpreter.objects import Frame, Parts, Seq
+from precision_lint.interpreter.reasons import Why
+from precision_lint.interpreter.state import Arm, Exits
+from precision_lint.interpreter.values import NONE, Unknown, Value, either, unknown
+from precision_lint.workspace import syntax
+
+Loop = ast.For | ast.AsyncFor | ast.While
+
+MAX_UNROLLED = 8
+MAX_TURNS = 6
+
+
+def loop(vm: Machine, node: Loop, frame: Frame) -> bool:
+    """A loop is taken to run at least once."""
+    state, outer, path = vm.state, frame.loop, vm.state.path
+    elements: Sequence[Value] | None = None
+    iterable = NONE
+    if not isinstance(node, ast.While):
+        iterable = vm.evaluate(node.iter, frame)
+        elements = exact_elements(vm, iterable)
+    whole = state.open()
+
+    def turn(value: Value) -> bool:
+        this = state.open()
+        frame.loop = whole, this, len(frame.cleanups)
+        if isinstance(node, ast.While):
+            vm.evaluate(node.test, frame)
+        else:
+            assign(vm, node.target, value, frame)
+        if vm.execute(node.body, frame):
+            state.leave(this, NONE)
+        return state.close(this) is not None
+
+    if elements and len(elements) <= (MAX_UNROLLED if outer is None else 2):
+        finished = all(map(turn, elements))
+    else:
+        element = element_of(vm, iterable)
+        finished = _to_a_fixed_point(vm, node, frame, lambda: turn(element), whole)
+    frame.loop = outer
+    if not finished:
+        state.path = path
+    if vm.execute(node.orelse, frame) and (finished or not whole.endings):
+        state.leave(whole, NONE)
+    state.close(whole)
+    state.path = path
+    return True
+
+
+def _to_a_fixed_point(
+    vm: Machine, node: Loop, frame: Frame, turn: Callable[[], bool], whole: Exits
+) -> bool:
+    state = vm.state
+    seen: dict[tuple[int, Hashable], set[Hashable]] = {}
+    _forget_counters(vm, node, frame)
+    for _ in range(MAX_TURNS):
+        mark = len(state.log)
+        if not turn():
+            return False
+        changed = False
+        for cells, key, old in state.written_since(mark):
+            if old is not None and key in cells and (new := _likeness(vm, cells[key])):
+                known = seen.setdefault((id(cells), key), _likeness(vm, old))
+                changed |= not new <= known
+                known |= new
+        if not changed:
+            break
+        last = Unknown()
+        arms: list[Arm] = [
+            ([frozenset({(last, True)})], lambda: state.leave(whole, NONE)),
+            ([frozenset({(last, False)})], lambda: NONE),
+        ]
+        _forget_counters(vm, node, frame)
+        state.fork(arms)
+    else:
+        vm.stop_short(Why.TURNS, frame.module.sites[node])
+    _forget_counters(vm, node, frame)
+    return True
+
+
+def _likeness(vm: Machine, value: Value, depth: int = 3) -> set[Hashable]:
+    found: set[Hashable] = set()
+    for item, _ in value.options:
+        if isinstance(item, Parts | Seq):
+            parts = item.values if isinstance(item, Parts) else [item.parts]
+            found.update(*(_likeness(vm, part, depth - 1) for part in parts if depth))
+        elif like := vm.framework.likeness(item):
+            found.add(like)
+    return found
+
+
+def _forget_counters(vm: Machine, node: Loop, frame: Frame) -> None:
+    """A constant that the loop reassigns is not the same on every turn."""
+    if node not in frame.module.memo:
+        frame.module.memo[node] = _assigned_in(node)
+    for name, augmented in frame.module.memo[node]:
+        old = frame.cells.get(name)
+        if old is not None and old.literal() is not ...:
+            vm.state.write(frame.cells, name, unknown() if augmented else either([old, unknown()]))
+
+
+def _assigned_in(node: Loop) -> list[tuple[str, bool]]:
+    """The variables that a loop assigns, and whether it does so with `+=` or the like."""
+    found = []
+    pending = list(node.body)
+    for inner in pending:
+        if isinstance(inner, ast.Assign):
+            found += [(name.id, False) for name in inner.targets if isinstance(name, ast.Name)]
+        elif isinstance(inner, ast.AugAssign) and isinstance(inner.target, ast.Name):
+            found.append((inner.target.id, True))
+        pending += syntax.inner_statements(inner)
+    return found

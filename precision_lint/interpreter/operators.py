@@ -1,0 +1,159 @@
+"""Arithmetic and comparisons."""
+
+import ast
+import operator
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from precision_lint.interpreter import branches
+from precision_lint.interpreter.constants import MAX_LENGTH, as_constant, combine, compute
+from precision_lint.interpreter.containers import concatenate, part_of
+from precision_lint.interpreter.framework import Operands
+from precision_lint.interpreter.machine import Machine
+from precision_lint.interpreter.objects import Api, Class, Function, Mapping, Seq
+from precision_lint.interpreter.values import (
+    ABSENT,
+    Const,
+    Prefixed,
+    Unknown,
+    Value,
+    answer_to,
+    const,
+    one,
+    unknown,
+)
+from precision_lint.workspace.modules import Site
+
+
+def _small(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """Refuse operands for which the result would be huge, such as those of `10 ** 10 ** 10`."""
+
+    def bounded(left: Any, right: Any) -> Any:
+        numbers = [side for side in (left, right) if isinstance(side, int | float)]
+        if function is operator.mod:
+            large = isinstance(left, str | bytes) and bool(re.search(r"\d{4}|\*", str(left)))
+        elif function is operator.mul:
+            large = len(numbers) == 1 and numbers[0] > MAX_LENGTH
+        else:
+            large = abs(right) > MAX_LENGTH
+        if large:
+            raise OverflowError
+        return function(left, right)
+
+    return bounded
+
+
+_BINARY: dict[type, tuple[str, Callable[[Any, Any], Any]]] = {
+    ast.Add: ("add", operator.add),
+    ast.Sub: ("subtract", operator.sub),
+    ast.Mult: ("multiply", _small(operator.mul)),
+    ast.Div: ("divide", operator.truediv),
+    ast.FloorDiv: ("floordiv", operator.floordiv),
+    ast.Mod: ("mod", _small(operator.mod)),
+    ast.Pow: ("pow", _small(operator.pow)),
+    ast.LShift: ("shift", _small(operator.lshift)),
+    ast.MatMult: ("matmul", operator.matmul),
+}
+_ORDERINGS = {ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge}
+
+
+def binary(vm: Machine, op: ast.operator, operands: Operands, site: Site) -> Value:
+    if type(op) not in _BINARY:
+        return unknown()
+    name, function = _BINARY[type(op)]
+    tensor = vm.framework.operator(name, operands, site)
+    if tensor is not None:
+        return tensor
+
+    def apply(left: object, right: object) -> Value:
+        if name == "add" and (isinstance(left, Seq) or isinstance(right, Seq)):
+            return concatenate(vm, one(left), one(right))
+        if name == "multiply" and isinstance(left, Seq) and as_constant(left) is None:
+            return vm.sequence([left.element()], left.kind, exact=False)
+        result = compute(vm, function, (left, right))
+        if result is None and name == "add" and isinstance(left, Const | Prefixed):
+            return one(Prefixed(left.prefix if isinstance(left, Prefixed) else str(left.value)))
+        return result or unknown(
+            next((i.reason for i in (left, right) if type(i) is Unknown), None)
+        )
+
+    return combine([value for _, value in operands], apply)
+
+
+def negate(vm: Machine, value: Value) -> Value:
+    def flip(item: object) -> Value:
+        return const(not item.value, item.versioned) if isinstance(item, Const) else unknown()
+
+    return value.map(lambda item: branches.truth(vm, item).map(flip))
+
+
+def unary(vm: Machine, op: ast.unaryop, operand: Value) -> Value:
+    if isinstance(op, ast.Not):
+        return negate(vm, operand)
+    if isinstance(op, ast.USub):
+        return operand.map(lambda i: compute(vm, operator.neg, [i]) or part_of(vm, i))
+    return operand if isinstance(op, ast.UAdd) else unknown()
+
+
+def equal(vm: Machine, left: Value, right: Value) -> Value:
+    return combine([left, right], lambda first, second: _equal(vm, first, second))
+
+
+def _equal(vm: Machine, left: object, right: object) -> Value:
+    left, right = vm.framework.comparable(left), vm.framework.comparable(right)
+    result = compute(vm, operator.eq, (left, right))
+    if result is not None:
+        return result
+    if isinstance(left, Const):
+        left, right = right, left
+    if isinstance(right, Const):
+        if branches.opaque(vm, left) or (isinstance(left, Unknown) and right.value is not None):
+            plain = isinstance(left, Seq | Mapping)
+            return const(False) if plain else answer_to(vm.question(left).derive(right))
+        return const(False, isinstance(left, Api) and left.origin is not None)
+    if isinstance(left, Class | Function) and isinstance(right, Class | Function):
+        return const(left is right)
+    return answer_to(vm.question(left).derive(("equals", vm.question(right))))
+
+
+def _contains(vm: Machine, needle: object, container: object) -> Value:
+    needle, container = vm.framework.comparable(needle), vm.framework.comparable(container)
+    if isinstance(container, Seq | Mapping) and vm.fill(container, needle):
+        return answer_to(Unknown())
+    if isinstance(container, Seq) and (elements := container.exactly()):
+        result = const(False)
+        for element in elements[:6] if len(elements) <= 6 else ():
+            match = equal(vm, one(needle), element)
+            result = combine([result, match], lambda *items: _either_true(vm, items))
+        if len(elements) <= 6:
+            return result
+    if isinstance(container, Mapping) and isinstance(needle, Const):
+        if needle in container.cells:
+            return container.cells[needle].map(lambda item: const(item is not ABSENT))
+        if Mapping.REST not in container.cells and container.cells:
+            return const(False)
+    folded = compute(vm, operator.contains, (container, needle))
+    if folded is not None and not (isinstance(container, Seq) and not container.exactly()):
+        return folded
+    return answer_to(vm.question(container).derive(("holds", needle)))
+
+
+def _either_true(vm: Machine, items: Sequence[object]) -> Value:
+    return compute(vm, lambda *truths: any(truths), items) or unknown()
+
+
+def compare(vm: Machine, op: ast.cmpop, left: Value, right: Value) -> Value:
+    if isinstance(op, ast.Eq | ast.Is):
+        return equal(vm, left, right)
+    if isinstance(op, ast.NotEq | ast.IsNot):
+        return negate(vm, equal(vm, left, right))
+    if isinstance(op, ast.In | ast.NotIn):
+        found = combine([left, right], lambda needle, container: _contains(vm, needle, container))
+        return found if isinstance(op, ast.In) else negate(vm, found)
+
+    def order(first: object, second: object) -> Value:
+        known = compute(vm, _ORDERINGS[type(op)], (first, second))
+        return known or vm.derived(first, (type(op), second))
+
+    return combine([left, right], order)

@@ -1,0 +1,1 @@
+"""What is known of a tensor, and what operations make of that, in any framework."""

@@ -1,0 +1,1 @@
+"""A project's files, their imports and what is cached about them."""

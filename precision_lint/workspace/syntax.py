@@ -1,0 +1,153 @@
+"""Small questions about a syntax tree, which no comment or layout can change."""
+
+import ast
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_LEAVES = frozenset({"ctx", "op", "ops", "type_comment", "name", "arg", "kind", "level", "module"})
+_CHILDREN = {
+    kind: tuple(field for field in kind._fields if field not in _LEAVES)
+    for kind in vars(ast).values()
+    if isinstance(kind, type) and issubclass(kind, ast.AST)
+}
+
+
+def read(nodes: Iterable[ast.AST]) -> tuple[set[str], set[str]]:
+    """The `words` of some code, and all that it names of what is defined outside it.
+
+    The second has `.a` for an attribute, or `a` if a module may be what has it. A call of
+    `f` or `x.f` adds `f()`. A class that is only tested for with `isinstance` is there as `C?`, and
+    a keyword, a string or a part of an import as `word'`.
+    """
+    found: set[str] = set()
+    attributes: set[tuple[str, str]] = set()
+    names: set[str] = set()
+    own: set[str] = set()
+    tested: list[ast.AST] = []
+    pending: list[Any] = list(nodes)
+    for node in pending:
+        kind = type(node)
+        if kind is ast.Name:
+            (names if type(node.ctx) is ast.Load else own).add(node.id)
+        elif kind is ast.Attribute:
+            root = node.value
+            while type(root) is ast.Attribute:
+                root = root.value
+            if type(node.ctx) is not ast.Load:
+                found.add(node.attr)
+            elif (holder := getattr(root, "id", "")) != "re":  # whose `compile` is no model's
+                attributes.add((holder, node.attr))
+            pending.append(node.value)
+        elif kind is ast.Constant:
+            if type(node.value) is str and " " not in node.value and len(node.value) < 100:
+                found.update(node.value.split("."))
+        elif kind is ast.Call:
+            name = called_name(node)
+            names.add(f"{name}()")
+            pending.append(node.func)
+            pending += node.args[:1] if name == "isinstance" else node.args
+            tested += node.args[1:] if name == "isinstance" else ()
+            for keyword in node.keywords:
+                found.add(keyword.arg or "")
+                pending.append(keyword.value)
+        elif kind is ast.arg:
+            own.add(node.arg)
+            pending.append(node.annotation)
+        elif kind is ast.alias:
+            found.update(node.name.split("."))
+            names.update(node.name.split(".") if node.asname else ())
+        else:
+            if kind is ast.ImportFrom:
+                found.update((node.module or "").split("."))
+            for field in _CHILDREN.get(kind, ()):
+                child = getattr(node, field)
+                pending += child if type(child) is list else (child,)
+    inner, classes = read(tested) if tested else (set(), set())
+    marked = {f"{word}'" for word in found} | {f"{name}?" for name in classes}
+    names -= own
+    marked.update([name if holder in names else f".{name}" for holder, name in attributes])
+    return found.union(inner, [name for _, name in attributes]), names | marked
+
+
+def words(*nodes: ast.AST) -> set[str]:
+    """Its attributes, keywords, imports, and strings that could be names, but no variable."""
+    return read(nodes)[0]
+
+
+def identifiers(*nodes: ast.AST) -> set[str]:
+    """Its words and its variables."""
+    inner = (found for node in nodes for found in ast.walk(node))
+    return words(*nodes) | {getattr(n, "id", None) or getattr(n, "arg", None) or "" for n in inner}
+
+
+def inner_statements(node: ast.AST) -> Iterator[ast.stmt]:
+    """The statements directly below one, in all its blocks."""
+    for field in ("body", "handlers", "cases", "orelse", "finalbody"):
+        for inner in getattr(node, field, ()):
+            yield from (inner,) if isinstance(inner, ast.stmt) else inner.body
+
+
+def rebinds_outer(function: ast.AST) -> bool:
+    return any(isinstance(node, ast.Nonlocal) for node in ast.walk(function))
+
+
+def calls_in(node: ast.AST) -> list[ast.Call]:
+    pending: list[Any] = [node]
+    for inner in pending:  # Three times as fast as `ast.walk`.
+        for field in _CHILDREN.get(type(inner), ()):
+            child = getattr(inner, field)
+            pending += child if type(child) is list else (child,)
+    return [inner for inner in pending if type(inner) is ast.Call]
+
+
+def tests_for_main(test: ast.AST) -> bool:
+    if not isinstance(test, ast.Compare) or not isinstance(test.ops[0], ast.Eq):
+        return False
+    return {ast.unparse(side) for side in (test.left, *test.comparators)} == {
+        "__name__",
+        "'__main__'",
+    }
+
+
+def yields(function: ast.AST) -> bool:
+    pending = list(ast.iter_child_nodes(function))
+    for node in pending:
+        if isinstance(node, ast.Yield | ast.YieldFrom):
+            return True
+        if not isinstance(node, (*DEFINITIONS, ast.Lambda)):
+            pending += ast.iter_child_nodes(node)
+    return False
+
+
+def dotted(node: ast.AST | None) -> tuple[str, ...]:
+    """The parts of `a.b.c`, or nothing for any other expression."""
+    if isinstance(node, ast.Attribute):
+        base = dotted(node.value)
+        return (*base, node.attr) if base else ()
+    return (node.id,) if isinstance(node, ast.Name) else ()
+
+
+def called_name(node: ast.AST | None) -> str | None:
+    """The last name of what a call calls."""
+    function = getattr(node, "func", None)
+    return getattr(function, "id", None) or getattr(function, "attr", None)
+
+
+def argument(call: ast.AST, position: int, *names: str) -> ast.expr | None:
+    """An argument as it is written, unless it may have been unpacked."""
+    if not isinstance(call, ast.Call):
+        return None
+    if position < len(call.args):
+        plain = not any(isinstance(arg, ast.Starred) for arg in call.args[: position + 1])
+        return call.args[position] if plain else None
+    return next((keyword.value for keyword in call.keywords if keyword.arg in names), None)
+
+
+def is_literal(node: ast.AST | None) -> bool:
+    return isinstance(node, ast.Constant)
+
+
+def same(first: ast.AST, second: ast.AST) -> bool:
+    """Whether two expressions are written alike."""
+    return ast.unparse(first) == ast.unparse(second)
