@@ -37,6 +37,7 @@ lint: install-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy --strict precision_lint rules codemods
+	$(BIN)/lint-imports --no-cache
 
 # The tests build their TensorFlow and JAX environments on first use, in the user's cache.
 check: lint

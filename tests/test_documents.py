@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 
 from precision_lint.source import parsing
 from precision_lint.source.diagnostics import Location
-from precision_lint.source.document import Document, Edit, SourceError, load
+from precision_lint.source.document import Document, Edit, SourceError
+from precision_lint.source.loading import load
 
 
 def document(data: bytes | str) -> Document:

@@ -12,7 +12,8 @@ import pytest
 from scratch import notebook
 
 from precision_lint.source.diagnostics import Location
-from precision_lint.source.document import Document, Edit, SourceError, load
+from precision_lint.source.document import Document, Edit, SourceError
+from precision_lint.source.loading import load
 
 
 def read(data: bytes) -> Document:

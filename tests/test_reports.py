@@ -17,7 +17,8 @@ from precision_lint.report import concise, diff, github, sarif, statistics, text
 from precision_lint.report import json as json_format
 from precision_lint.report.base import Report
 from precision_lint.source.diagnostics import Diagnostic, Location, Related, Replacement, Suggestion
-from precision_lint.source.document import Change, load
+from precision_lint.source.document import Change
+from precision_lint.source.loading import load
 
 ROOT = Path("/project")
 HOSTILE = "::error::100%,\n\x1b[31m[red]<b>{0}[a](1)\u202e"

@@ -19,9 +19,10 @@ from precision_lint.config import table as config
 from precision_lint.config.settings import Target
 from precision_lint.engine.linting import run
 from precision_lint.engine.registry import CATALOGUE
-from precision_lint.source.document import Document, SourceError, load
+from precision_lint.source.document import Document, SourceError
 from precision_lint.source.lexer import tokens
 from precision_lint.source.lines import line_starts
+from precision_lint.source.loading import load
 
 STYLES = st.builds(
     Style,

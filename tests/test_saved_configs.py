@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from precision_lint.source.document import SourceError, load
+from precision_lint.source.document import SourceError
+from precision_lint.source.loading import load
 from precision_lint.source.saved_config import legacy_entries
 
 FIXED = {"class_name": "FixedLossScale", "config": {"loss_scale_value": 128.0}}

@@ -8,7 +8,7 @@ import pytest
 
 from precision_lint.config.suppression import Suppressions
 from precision_lint.engine.registry import CATALOGUE
-from precision_lint.source.document import load
+from precision_lint.source.loading import load
 
 
 def silenced(text: str) -> tuple[bool, Suppressions]:

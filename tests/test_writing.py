@@ -14,7 +14,8 @@ import pytest
 from scratch import WITHOUT_OVERRIDE, execute, project
 
 from precision_lint.source import journal, writing
-from precision_lint.source.document import Change, load
+from precision_lint.source.document import Change
+from precision_lint.source.loading import load
 
 BEFORE = {"a.py": b"Policy(name, 128)\n", "b.py": b"optimizer\n"}
 AFTER = {"a.py": b"Policy(name)\n" + b"#" * 5000, "b.py": b"LossScaleOptimizer(optimizer, 128)\n"}

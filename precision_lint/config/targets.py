@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from precision_lint.config.settings import Settings, Target
-from precision_lint.source.document import SourceError, load
+from precision_lint.source.document import SourceError
+from precision_lint.source.loading import load
 
 NEEDS: dict[Target, str] = {
     "keras2": "TensorFlow 2.4 to 2.15, or tf-keras with TF_USE_LEGACY_KERAS=1",

@@ -7,7 +7,8 @@ from precision_lint.config.selection import Selection
 from precision_lint.config.suppression import Suppressions
 from precision_lint.frameworks.keras import configs
 from precision_lint.source.diagnostics import Diagnostic, Location
-from precision_lint.source.document import Document, SourceError, load
+from precision_lint.source.document import Document, SourceError
+from precision_lint.source.loading import load
 
 SYNTAX_ERROR = "PRC001", "syntax-error"
 UNUSED_SUPPRESSION = "PRC002", "unused-suppression"

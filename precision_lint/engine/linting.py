@@ -13,7 +13,8 @@ from precision_lint.engine.analysis import Analysis, Progress
 from precision_lint.engine.outcome import Outcome
 from precision_lint.engine.registry import CATALOGUE
 from precision_lint.engine.tuning import tuned
-from precision_lint.source.document import CONFIG_SUFFIXES, SourceError, load
+from precision_lint.source.document import CONFIG_SUFFIXES, SourceError
+from precision_lint.source.loading import load
 from precision_lint.workspace.cache import digest
 
 

@@ -4,7 +4,7 @@ import ast
 from typing import cast
 
 from precision_lint.interpreter import scopes
-from precision_lint.interpreter.machine import Machine
+from precision_lint.interpreter.machine import Machine, NeedsContext
 from precision_lint.interpreter.objects import (
     Api,
     Args,
@@ -19,6 +19,7 @@ from precision_lint.interpreter.objects import (
     Postponed,
 )
 from precision_lint.interpreter.values import Unknown, Value, one
+from precision_lint.workspace import syntax
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
@@ -42,8 +43,14 @@ def closure(vm: Machine, node: FunctionNode, frame: Frame) -> Function:
     names_a_default = in_class and any(isinstance(d, ast.Name) for d in node.args.defaults)
     if frame.module is vm.root or frame.function is not None or names_a_default:
         made.defaults = defaults(vm, made, frame)
-    if frame.module is vm.root and vm.is_in_earnest and not vm.recording.in_summary:
-        vm.defined.setdefault(node, made)
+    if frame.module is vm.root and vm.is_in_earnest:
+        # It has to be run even if nothing calls it, unless it is a lambda that only computes.
+        if vm.recording.in_summary and (
+            made.name != "<lambda>" or syntax.words(node) & vm.vocabulary.words
+        ):
+            raise NeedsContext
+        if not vm.recording.in_summary:
+            vm.defined.setdefault(node, made)
     if frame.methods is not None:
         frame.methods.append(made)
     return made

@@ -8,7 +8,14 @@ from precision_lint.interpreter import calls, relevance
 from precision_lint.interpreter.events import Reference, RuledOut, Run
 from precision_lint.interpreter.interpreter import Interpreter
 from precision_lint.interpreter.machine import Trial
-from precision_lint.interpreter.objects import Args, Class, Function, Instance, ProjectModule
+from precision_lint.interpreter.objects import (
+    Args,
+    Class,
+    Function,
+    Imported,
+    Instance,
+    ProjectModule,
+)
 from precision_lint.interpreter.reasons import Reason, Why
 from precision_lint.interpreter.state import Arm
 from precision_lint.interpreter.survey import Entry
@@ -60,6 +67,8 @@ class Explorer:
             return
         self._is_stale = any(isinstance(event, Reference) for event in script.events)
         everything = self._is_stale or bool(vm.framework.at_stake()) or module is vm.watched
+        for value in list(frame.cells.values()) if everything else ():
+            self._adopt(vm.resolved(value, module.top) if value.has(Imported) else NONE)
         vm.framework.forget_defaults()
         while pending := [f for f in vm.defined.values() if self._waits(f, everything)]:
             for function in sorted(pending, key=self._is_mentioned):
@@ -68,6 +77,14 @@ class Explorer:
                         with vm.state.undone():
                             self._uncalled(script, function, everything)
                     self._begun.add(function.site.number)
+
+    def _adopt(self, imported: Value) -> None:
+        """What a script imports by name and never runs is as much its own as what it defines."""
+        for item in imported.items:
+            code = item.methods if isinstance(item, Class) else [item]
+            ours = [each for each in code if isinstance(each, Function)]
+            if self.vm.recording.entered.isdisjoint(function.site.number for function in ours):
+                self.vm.defined.update({function.node: function for function in ours})
 
     def _is_worth_running(self, script: Run, function: Function) -> bool:
         vm, begun, start = self.vm, set(self._begun), len(self.runs)

@@ -15,10 +15,9 @@ from precision_lint.source.encoding import data_encoding, python_encoding
 from precision_lint.source.errors import SourceError
 from precision_lint.source.lines import Edit, line_starts, normalised, spliced
 
-__all__ = ["CONFIG_SUFFIXES", "MAX_BYTES", "Change", "Document", "Edit", "SourceError", "load"]
+__all__ = ["CONFIG_SUFFIXES", "Change", "Document", "Edit", "SourceError"]
 
 CONFIG_SUFFIXES = (".json", ".yaml", ".yml")
-MAX_BYTES = 256 * 2**20
 
 
 class Document:
@@ -76,14 +75,3 @@ class Change(NamedTuple):
 
     before: Document
     after: Document
-
-
-def load(path: Path, data: bytes) -> Document:
-    """Decode a file, or raise `SourceError`."""
-    if len(data) > MAX_BYTES:
-        raise SourceError(f"the file is too large to read (over {MAX_BYTES >> 20} MiB); exclude it")
-    if path.suffix.lower() == ".ipynb":
-        from precision_lint.source.notebook import Notebook
-
-        return Notebook(path, data)
-    return Document(path, data)

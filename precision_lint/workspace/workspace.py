@@ -12,7 +12,8 @@ from typing import Any
 from precision_lint.config.discovery import project_files
 from precision_lint.config.settings import Settings
 from precision_lint.config.targets import Targets
-from precision_lint.source.document import Document, SourceError, load
+from precision_lint.source.document import Document, SourceError
+from precision_lint.source.loading import load
 from precision_lint.workspace.cache import Cache, digest
 from precision_lint.workspace.modules import Module, module_at
 from precision_lint.workspace.outline import Import, Outline, outline
