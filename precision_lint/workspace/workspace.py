@@ -56,6 +56,8 @@ class Workspace:
                 self.unreadable[path], digests[path] = error.strerror or "", ""
         if fresh != stamps:
             self.cache.put("stamps", fresh)
+        if self.digests.keys() != digests.keys():
+            self.release()  # A module remembers where its imports lead.
         for path in self.digests.keys() | digests.keys() if self.digests else ():
             if self.digests.get(path) != digests.get(path):
                 self._forget(path)
