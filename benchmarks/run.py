@@ -150,7 +150,13 @@ def peers(bench: Bench) -> Iterator[Row]:
 
 
 def cold(bench: Bench) -> Iterator[Row]:
-    yield at_most("Large, no cache", bench.in_turn(bench.uncached(), bench.parsing()), 4, PARSE)
+    yield at_most("Large, no cache", bench.in_turn(bench.uncached(), bench.parsing()), 3, PARSE)
+
+
+def assumed(bench: Bench) -> Iterator[Row]:
+    flags = "--no-cache", "--assume-policy=mixed_float16"
+    job = bench.ours("large, policy assumed", bench.large, *flags)
+    yield at_most("Large, policy assumed", bench.in_turn(job, bench.parsing(), slow=True), 8, PARSE)
 
 
 def warm(bench: Bench) -> Iterator[Row]:
@@ -163,7 +169,7 @@ def changed(bench: Bench) -> Iterator[Row]:
     if bench.options.corpus:
         path = max(bench.large.rglob("*.py"), key=lambda file: file.read_bytes().count(b"layers."))
     costs = bench.in_turn(bench.edited("large, one changed model file", path), bench.parsing())
-    yield at_most("Large, one changed model file", costs, 0.7, PARSE)
+    yield at_most("Large, one changed model file", costs, 0.4, PARSE)
 
 
 def unrelated(bench: Bench) -> Iterator[Row]:
@@ -178,7 +184,7 @@ def tenfold(bench: Bench) -> Iterator[Row]:
     root = bench.project("tenfold", preparing.LARGE, copies=10)
     job = bench.ours("tenfold, no cache", root, "--no-cache")
     costs = bench.in_turn(job, bench.uncached(), slow=True)
-    yield at_most("Ten copies of large", costs, 11, "one copy")
+    yield at_most("Ten copies of large", costs, 12, "one copy")
     memory = costs[0].memory
     yield Row("Ten copies of large", f"{memory / 1e6:.0f} MB", "under 1 GB", memory < 1e9)
 
@@ -189,7 +195,9 @@ def plugin(bench: Bench) -> Iterator[Row]:
     yield at_most("Small, the pylint plugin", costs, 1.1, "pylint alone")
 
 
-ROWS = {row.__name__: row for row in (peers, cold, warm, changed, unrelated, tenfold, plugin)}
+ROWS = {
+    row.__name__: row for row in (peers, cold, assumed, warm, changed, unrelated, tenfold, plugin)
+}
 
 
 def table(*lines: Sequence[object]) -> str:
@@ -231,7 +239,7 @@ def main() -> None:
     add("--rows", nargs="+", choices=ROWS, default=list(ROWS), help="default: all")
     add("--peers", nargs="*", choices=PEERS, default=PEERS, help="of the row `peers`; default: all")
     add("--runs", type=count, default=5, help="runs of each command; default: 5")
-    add("--slow-runs", type=count, help="runs of tf_upgrade_v2, Fixit, pylint and the ten copies")
+    add("--slow-runs", type=count, help="runs of the commands that take half a minute or more")
     add("--corpus", type=Path, help="a folder to use in place of both releases")
     options = parser.parse_args()
     if sys.platform != "linux":

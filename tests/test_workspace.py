@@ -30,6 +30,7 @@ for _ in range(3):
 shared.body()
 """,
 }
+SETTER = "shared.tf.keras.mixed_precision.set_global_policy('mixed_float16')"
 MENDED = GOVERNED["network.py"].replace('"softmax"', '"softmax", dtype="float32"')
 
 
@@ -86,6 +87,8 @@ def test_a_series_of_edits_gives_what_a_fresh_run_gives(root, lasting):
         ("extra.py", GOVERNED["network.py"]),
         ("main.py", FILES["main.py"].replace("mixed_float16", "float32")),
         ("other.py", None),
+        ("setup.py", "import shared\n\n\ndef main():\n    shared.body()\n"),
+        ("setup.py", f"import shared\n\n\ndef main():\n    {SETTER}\n    shared.body()\n"),
         ("main.py", FILES["main.py"]),
     ]
     analysis, seen = analysis_of(root, cache=True), set()

@@ -4,6 +4,7 @@ import pickle
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from precision_lint.config.settings import Settings
 from precision_lint.engine.exploring import Explored, Explorers
@@ -12,7 +13,7 @@ from precision_lint.frameworks.keras.words import VOCABULARY
 from precision_lint.interpreter.events import LoadedByName
 from precision_lint.interpreter.facts import Facts
 from precision_lint.interpreter.reasons import Why
-from precision_lint.interpreter.survey import Entry, Group, survey
+from precision_lint.interpreter.survey import Entry, Group, gist, survey
 from precision_lint.tensors.dtypes import InForce
 from precision_lint.workspace.cache import digest
 from precision_lint.workspace.outline import Outline
@@ -34,7 +35,7 @@ class Analysis:
         self.progress: Progress = lambda done, total: None
         self.explored = 0
         """How many entry points have been run, and not taken from the cache."""
-        self._surveyed = ""
+        self._surveyed = b""
 
     def outline(self, paths: Iterable[Path]) -> None:
         """Make sure of these files' outlines."""
@@ -49,16 +50,21 @@ class Analysis:
     def groups(self) -> list[Group]:
         workspace = self.workspace
         self.outline(workspace.digests)
-        outlines = (f"{path}{workspace.outline_digest(path)}" for path in workspace.digests)
+        outlines = {str(path): workspace.outline_digest(path) for path in workspace.digests}
         key = digest(["survey", self.settings.assume_policy, *outlines])
-        if key != self._surveyed:
-            stored = workspace.cache.get("survey")
-            if stored and stored[0] == key:
-                self.explorers.groups = pickle.loads(stored[1])
-            else:
-                self.explorers.groups = survey(workspace, VOCABULARY)
-                workspace.cache.put("survey", (key, pickle.dumps(self.explorers.groups)))
-            self._surveyed = key
+        # Each file's outline and gist at the time, what was asked of them, and the groups.
+        stored: Any = workspace.cache.get(key) or ({}, set(), b"")
+        files, asked, groups = stored
+        changed = [name for name, found in outlines.items() if files and files[name][0] != found]
+        if not files or any(
+            gist(workspace.outline(Path(n)), asked) != files[n][1] for n in changed
+        ):
+            found, asked = survey(workspace, VOCABULARY)
+            gists = [gist(workspace.outline(p), asked) for p in workspace.digests]
+            files = dict(zip(outlines, zip(outlines.values(), gists, strict=True), strict=True))
+            workspace.cache.put(key, (files, asked, groups := pickle.dumps(found)))
+        if groups is not self._surveyed:
+            self.explorers.groups, self._surveyed = pickle.loads(groups), groups
         return self.explorers.groups
 
     def explore(self, wanted: Collection[Path]) -> Iterator[tuple[Group, list[Explored]]]:

@@ -238,6 +238,8 @@ class Machine(ABC):
     def set(self, key: str, value: Value) -> None:
         self.setting(key)
         self.state.write(self.settings, key, value)
+        if self.trial and self.trial.follows == "setters" and self.framework.at_stake():
+            self.trial.follows = "nothing"  # A quick look has seen enough.
         self.decide(self.state.path.union(*(condition for _, condition in value.options)))
 
     def decide(self, condition: Condition) -> None:

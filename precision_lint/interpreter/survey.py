@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from precision_lint.interpreter.framework import Vocabulary
 from precision_lint.workspace.cache import digest
-from precision_lint.workspace.outline import IMPORTERS, ON_IMPORT, Key
+from precision_lint.workspace.outline import FUNCTION, IMPORTERS, ON_IMPORT, Key, Outline
 from precision_lint.workspace.workspace import Workspace, closure
 
 LOADERS = IMPORTERS | frozenset({"locate", "instantiate", "get_class"})
@@ -69,7 +69,9 @@ class Group(NamedTuple):
     """Changes whenever an unchanged module in an unchanged role could run differently."""
 
 
-def survey(workspace: Workspace, vocabulary: Vocabulary) -> list[Group]:
+def survey(workspace: Workspace, vocabulary: Vocabulary) -> tuple[list[Group], set[str]]:
+    """The groups, and every identifier that was looked for."""
+    asked = {FUNCTION}
     seen: set[Path] = set()
     groups = []
     links: dict[Path, set[Path]] = defaultdict(set)
@@ -82,14 +84,27 @@ def survey(workspace: Workspace, vocabulary: Vocabulary) -> list[Group]:
         if start not in seen:
             files = closure([start], workspace.imports, workspace.importers, links)
             seen |= files
-            groups.append(_group(workspace, vocabulary, sorted(files, key=str)))
-    return groups
+            ordered = sorted(files, key=str)
+            groups.append(_group(workspace, vocabulary, ordered, _Index(workspace, ordered, asked)))
+    for path in workspace.digests:
+        asked.update(*(each.through for each in workspace.outline(path).registrations))
+        asked.update(each.member or "" for each in workspace.outline(path).imports)
+    return groups, asked - {""}
+
+
+def gist(outline: Outline, asked: Set[str]) -> str:
+    """Stays the same through any edit that cannot change the survey which asked for these."""
+    told = [(key, sorted(asked & {*names.split()})) for key, names in outline.definitions]
+    dynamic = any(word in outline.words for word in IMPORTERS)
+    kept = [(key, names) for key, names in told if names or key[1] in asked]
+    return digest([outline.imports, outline.registrations, dynamic and outline.words, kept])
 
 
 class _Index:
     """The definitions of a group, numbered, by the identifiers in them."""
 
-    def __init__(self, workspace: Workspace, files: list[Path]) -> None:
+    def __init__(self, workspace: Workspace, files: list[Path], asked: set[str]) -> None:
+        self._asked = asked
         numbers = {path: number for number, path in enumerate(files)}
         self.definitions: list[tuple[int, Key]] = []
         self.naming: dict[str, list[int]] = defaultdict(list)
@@ -109,12 +124,9 @@ class _Index:
                     self.sees[number] |= self.sees[other]
 
     def having(self, words: Set[str]) -> set[int]:
-        return {
-            number
-            for word in words
-            for form in (word, f"{word}'", f".{word}")
-            for number in self.naming.get(form, ())
-        }
+        forms = {form for word in words for form in (word, f"{word}'", f".{word}")}
+        self._asked |= forms
+        return {number for form in forms for number in self.naming.get(form, ())}
 
     def leading_to(self, words: Set[str], *, by_class: bool = False) -> set[int]:
         """A method is reached through its own name, or else through that of its class."""
@@ -130,6 +142,7 @@ class _Index:
                 for form in (name, f".{name}") if owner else (name,):
                     names.add(form)
                     homes[form] |= 1 << file
+            self._asked |= names
             wave = [
                 number
                 for name in names
@@ -152,8 +165,8 @@ class _Index:
         return found
 
 
-def _group(workspace: Workspace, vocabulary: Vocabulary, files: list[Path]) -> Group:
-    index = _Index(workspace, files)
+def _group(workspace: Workspace, vocabulary: Vocabulary, files: list[Path], index: _Index) -> Group:
+    functions = index.by_file(index.having({FUNCTION}))
     implied = {second for first, second in vocabulary.implied.items() if index.having({first})}
     holding = index.leading_to(vocabulary.setters, by_class=True)
     setting = index.reaching(vocabulary.setters)
@@ -174,12 +187,12 @@ def _group(workspace: Workspace, vocabulary: Vocabulary, files: list[Path]) -> G
     for file, path in enumerate(files):
         outline, ours = workspace.outline(path), related.get(file, set())
         anything = ("", "*") in ours  # a star import
-        unrelated = [key for key, _ in outline.definitions if key not in ours and not anything]
+        unrelated = () if anything else functions.get(file, set()) - ours
         involved = file in matter or bool(index.sees[file] & acts)
         roles[path] = Role(
             involved,
             file in setters,
-            tuple(sorted(set(unrelated))),
+            tuple(sorted(unrelated)),
             tuple(sorted(leads.get(file, ()))),
             file not in speaks,
         )

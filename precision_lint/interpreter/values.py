@@ -138,7 +138,7 @@ ABSENT = Marker("ABSENT")
 
 def compatible(first: Condition, second: Condition) -> bool:
     """Whether both conditions can hold in one run."""
-    if not first or not second:
+    if first is second or not first or not second:
         return True
     if len(second) < len(first):
         first, second = second, first

@@ -11,6 +11,8 @@ from precision_lint.workspace import syntax
 
 ON_IMPORT, AS_SCRIPT = "<import>", "<script>"
 """The names of the definitions that stand for a module's own calls."""
+FUNCTION = "def"
+"""Stands among the identifiers of each function."""
 IMPORTERS = frozenset({"import_module", "__import__"})
 Key = tuple[str, str]
 """The class that a definition is in, or nothing, and its name."""
@@ -85,7 +87,8 @@ class _Reader:
     def define(self, names: Iterable[str], owner: str, *nodes: ast.AST) -> None:
         found, used = syntax.read(nodes)
         self.words |= found | used & IMPORTERS
-        text = " ".join(sorted(used))
+        is_function = len(nodes) == 1 and isinstance(nodes[0], syntax.DEFINITIONS)
+        text = " ".join([FUNCTION] * is_function + sorted(used))
         self.definitions += [((owner, name), text) for name in names]
 
     def register(self, name: str, node: ast.expr) -> None:
