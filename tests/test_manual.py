@@ -17,7 +17,9 @@ from scratch import LEGACY, REPOSITORY, execute, lint, project
 from precision_lint.config.table import Config
 
 PAGES = (
+    "architecture.md",
     "command-line.md",
+    "dtypes.md",
     "configuration.md",
     "pylint.md",
     "ci.md",
