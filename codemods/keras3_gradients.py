@@ -69,6 +69,8 @@ def _applications(
     shared = isinstance(_gradients.receiver(site).node, ast.Attribute)
     every, found = by_site(facts.events(GradientsApplied)), {}
     for place, visits in every.items():
+        if syntax.called_name(training.receiver_of(place)) == "super":
+            continue  # An optimizer of the project's own passes on what it was given.
         flows = [flow for apply in visits for flow in scalings_of(apply.tensors)]
         reached = any(flow.unscaled is not None and flow.unscaled.site == site for flow in flows)
         same = any(not optimizers.isdisjoint(apply.receiver.items) for apply in visits)
