@@ -186,11 +186,8 @@ def _opens_a_tape(facts: Facts, block: Site, item: ast.withitem) -> bool:
 def unscale_first(finding: Finding[list[tuple[GradientsApplied, Step]]], draft: Draft) -> None:
     applied = finding.subject
     flow = applied[0][1].flow
-    if (
-        flow.taken is None
-        or flow.scaled is None
-        or not all(step.flow.scaled for _, step in applied)
-    ):
+    steps = [step for apply, _ in applied for step in training.steps(apply, disabled=True)]
+    if flow.taken is None or flow.scaled is None or not all(step.flow.scaled for step in steps):
         raise NoFix("the loss is not always scaled; unscale under the same condition")
     keras3 = finding.site.module.target == "keras3"
     if keras3 != flow.native:

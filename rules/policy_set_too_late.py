@@ -35,7 +35,7 @@ def check(facts: Facts) -> Iterator[Finding[None]]:
                 continue
             governs = any(p.set_by is setter for layer in layers for p in layer.policy.of(Policy))
             earlier = [layer for layer in layers if layer.order < setter.order]
-            unset = any(p.default for layer in earlier for p in layer.policy.of(Policy))
+            unset = any(_was_not_set(p) for layer in earlier for p in layer.policy.of(Policy))
             older = all(p.set_by is not setter for p in model.policy.of(Policy))
             if unset and not governs and (older or model.outputs is not None):
                 yield Finding(
@@ -48,3 +48,7 @@ def check(facts: Facts) -> Iterator[Finding[None]]:
                         (use.site, "the model is used here"),
                     ],
                 )
+
+
+def _was_not_set(policy: Policy) -> bool:
+    return policy.default or (policy.inherited and policy.set_by is None)

@@ -15,6 +15,57 @@ UNDER_A_POLICY = {
         Head = functools.partial(keras.layers.Dense, activation="softmax")
         model = keras.Sequential([Head(3)])  # PRC201
     """,
+    "generator of layers": """
+        def blocks():
+            yield keras.layers.Dense(8, activation="sigmoid")
+            yield keras.layers.Dense(3, activation="softmax")  # PRC201
+        model = keras.Sequential(list(blocks()))
+    """,
+    "context manager as a decorator": """
+        @contextlib.contextmanager
+        def in_float32():
+            old = keras.mixed_precision.global_policy()
+            keras.mixed_precision.set_global_policy("float32")
+            yield
+            keras.mixed_precision.set_global_policy(old)
+        @in_float32()
+        def head():
+            return keras.layers.Dense(3, activation="softmax")
+        x = keras.Input([4])
+        model = keras.Model(x, [head()(x), keras.layers.Dense(1, "sigmoid")(x)])  # PRC201
+    """,
+    "guards on what is known of a tensor": """
+        class Guarded(keras.Model):
+            def call(self, x):
+                y = tf.cast(x, tf.float32) if tf.is_tensor(x) else x
+                z = tf.cast(x, tf.float32) if isinstance(x, tf.Tensor) else x
+                a = x - (1e4 if x.dtype.size == 2 else 1e9)
+                b = x + (1e-4 if self.compute_dtype.endswith("16") else 1e-9)
+                c = x + (1e-4 if self.compute_dtype != self.variable_dtype else 1e-9)
+                d = x - (1e4 if x.dtype.size == 4 else 1e9)  # PRC202
+                return y + 1e-12, z + 1e-12, a, b, c, d
+        model = Guarded()
+    """,
+    "hooks in their order": """
+        model = keras.Sequential([keras.layers.Dense(1, dtype="float32")])
+        optimizer = keras.mixed_precision.LossScaleOptimizer(keras.optimizers.SGD())
+        hooks = [optimizer.get_unscaled_gradients]
+        if sys.argv[1]:
+            hooks.append(lambda g: tf.clip_by_global_norm(g, 1.0)[0])
+        with tf.GradientTape() as tape:
+            loss = optimizer.get_scaled_loss(model(tf.ones(2)))
+        gradients = tape.gradient(loss, model.weights)
+        for hook in hooks:
+            gradients = hook(gradients)
+        optimizer.apply_gradients(zip(gradients, model.weights))
+    """,
+    "optimizer chosen by name": """
+        model = keras.Sequential([keras.layers.Dense(8), keras.layers.Dense(1, dtype="float32")])
+        optimizer = getattr(keras.optimizers, sys.argv[1])(0.1)
+        with tf.GradientTape() as tape:
+            loss = model(tf.ones(2))
+        optimizer.apply_gradients(zip(tape.gradient(loss, model.weights), model.weights))  # PRC301
+    """,
     "partial that pins the dtype": """
         Head = functools.partial(keras.layers.Dense, dtype="float32")
         model = keras.Sequential([Head(3, activation="softmax")])
@@ -262,6 +313,28 @@ PROJECTS = {
         """,
     },
 }
+NAMES = {
+    "environment": 'name = os.environ.get("POLICY", "mixed_float16")',
+    "default of a config": 'name = json.load(sys.stdin).get("policy", "mixed_float16")',
+    "enum": 'class Kind(enum.Enum):\n    HALF = "mixed_float16"\nname = Kind.HALF.value',
+    "replaced field": (
+        '@dataclasses.dataclass\nclass Config:\n    policy: str = "float32"\n'
+        'name = dataclasses.replace(Config(), policy="mixed_float16").policy'
+    ),
+}
+for name, text in NAMES.items():
+    setting = "keras.mixed_precision.set_global_policy(name)"
+    PROJECTS[name] = {
+        "main.py": f"import dataclasses, enum, os\n{text}\n{setting}\n{HEAD}  # PRC201\n"
+    }
+PROJECTS["late in a function that nothing calls"] = {
+    "main.py": f"""
+        def main():
+            model = keras.Sequential([keras.layers.Dense(8)])
+            {HALF.strip()}  # PRC401
+            model.compile(loss="kld")
+    """
+}
 for name, text in UNDER_A_POLICY.items():
     PROJECTS[name] = {"main.py": f"{HALF}{dedent(text)}\nmodel.compile(loss='kld')\n"}
 
@@ -283,3 +356,10 @@ def test_a_finding_says_that_its_model_is_taken_to_be_loaded_by_name():
     files = {p: PRELUDE + dedent(text) for p, text in PROJECTS["name in a config file"].items()}
     (found,) = lint_files(files, "keras3").diagnostics
     assert "this is taken to be the model that main.py loads by name" in found.message
+
+
+def test_an_assumed_policy_stands_for_one_whose_name_is_not_known():
+    files = {"main.py": f"{PRELUDE}keras.mixed_precision.set_global_policy(sys.argv[1])\n{HEAD}\n"}
+    assert not lint_files(files, "keras3").diagnostics
+    (found,) = lint_files(files, "keras3", assume_policy="mixed_float16").diagnostics
+    assert found.code == "PRC201"

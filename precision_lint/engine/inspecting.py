@@ -65,7 +65,8 @@ def inspect(path: Path, settings: Settings) -> Inspection:
         workspace.module(path).document,
         sorted(found, key=lambda each: (each.start.cell or 0, *each.start[:2])),
         sorted(limits),
-        [each.error for each in explored if each.error],
+        [f"{path}:cell {at.cell}:{at.row}: {why}" for why, at in outline.problems]
+        + [each.error for each in explored if each.error],
     )
 
 
@@ -79,7 +80,10 @@ def _inferred(site: Site, tensors: list[Tensor]) -> Inferred:
 def _possibility(tensor: Tensor) -> Possibility:
     origin = tensor.origin
     if tensor.dtype is None:
-        source = str(origin or UNMODELLED)
+        gradient = tensor.scaling is not None and tensor.scaling.kind == "gradient"
+        source = (
+            "a gradient, whose dtype is its variable's" if gradient else str(origin or UNMODELLED)
+        )
     elif isinstance(origin, Written):
         default = "the default of " if origin.how == "default" else ""
         source = f"{default}`{origin.function}` ({origin.site})"

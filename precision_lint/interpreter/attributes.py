@@ -73,6 +73,8 @@ def _read(vm: Machine, name: str, site: Site, item: object) -> Value:
         return _bound(vm, found, item.receiver, site) if found else one(Method(item.receiver, name))
     if isinstance(item, Const) and isinstance(item.value, Version):
         return compute(vm, lambda v: v.part(name), [item]) or unknown()
+    if isinstance(item, Const) and name == "value":  # of a member of an `Enum`
+        return one(item)
     if isinstance(item, Function) and name in ("__name__", "__qualname__"):
         return const(item.name)
     return vm.framework.attribute(item, name, site) or one(Method(item, name))

@@ -8,6 +8,7 @@ from precision_lint.interpreter import (
     assignments,
     attributes,
     containers,
+    contexts,
     reflection,
     relevance,
     stdlib,
@@ -105,7 +106,7 @@ def out_of_sight(vm: Machine, callee: object, args: Args, site: Site) -> Value:
     if isinstance(callee, Unknown) and callee.label in _REPEATABLE:
         given = tuple(value.only(Const) for value in args.values())
         if None not in given:
-            return vm.derived(callee, ("called with", given))
+            return stdlib.or_default(vm, callee.derive(("called with", given)), args)
     reason = callee.reason if isinstance(callee, Unknown) else UNMODELLED
     if isinstance(callee, Api):
         reason = Reason(Why.OUTSIDE, site, callee.name)
@@ -209,7 +210,7 @@ def enter(
     vm.stack.append(function.site.number)
     if isinstance(node, ast.Lambda):
         state.leave(exits, vm.evaluate(node.body, frame))
-    elif vm.execute(node.body, frame):
+    elif contexts.run_decorated(vm, node, frame):
         state.leave(exits, NONE, skip=None if frame.captured else frame.cells)
     vm.stack.pop()
     result = state.close(exits)

@@ -146,6 +146,8 @@ def _parts(vm: Machine, value: Value) -> Value:
     def parts(found: object) -> Value:
         if isinstance(found, Seq):
             return found.parts
+        if isinstance(found, Generator):
+            return one(Parts(tuple(found.in_order()[-MAX_PARTS:]), exact=False))
         return one(Parts((element_of(vm, one(found)),), exact=False))
 
     return value.map(parts)

@@ -1,9 +1,10 @@
 """Enters and leaves the context managers of a `with` statement."""
 
+import ast
 from collections.abc import Callable, Hashable
 
 from precision_lint.interpreter.machine import Machine
-from precision_lint.interpreter.objects import Args, Generator, Instance
+from precision_lint.interpreter.objects import Args, Frame, Generator, Instance
 from precision_lint.interpreter.values import NONE, Value, join, unknown
 from precision_lint.workspace.modules import Site
 
@@ -20,6 +21,18 @@ def enter(vm: Machine, manager: Value, site: Site) -> tuple[Value, Callable[[], 
         entered = vm.call_method(own, "__enter__", Args(), site)
         return entered, lambda: vm.call_method(own, "__exit__", Args([NONE] * 3), site)
     return manager if manager.has(Instance) else unknown(), lambda: None
+
+
+def run_decorated(vm: Machine, node: ast.FunctionDef | ast.AsyncFunctionDef, frame: Frame) -> bool:
+    """Run a body inside the context managers that decorate it, as `definitions` marked them."""
+    for decorator in node.decorator_list:
+        if decorator in frame.module.memo and frame.parent is not None:
+            manager = vm.evaluate(decorator, frame.parent)
+            frame.cleanups += (enter(vm, manager, frame.module.sites[decorator])[1],)
+    finished = vm.execute(node.body, frame)
+    for leave in reversed(frame.cleanups) if finished else ():
+        leave()
+    return finished
 
 
 def _generator(vm: Machine, manager: Value) -> tuple[Value, Callable[[], object]]:

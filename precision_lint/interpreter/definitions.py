@@ -14,6 +14,7 @@ from precision_lint.interpreter.objects import (
     Frame,
     Function,
     FunctionNode,
+    Generator,
     Instance,
     Partial,
     Postponed,
@@ -133,6 +134,9 @@ def _decorated(vm: Machine, decorator: ast.expr, made: Value, frame: Frame) -> V
     if called is not decorator and (ours or frame.module is vm.root):
         applied = vm.evaluate(decorator, frame)
         value = applied if ours else value
+        if manager := value.only(Generator):  # It is entered anew at each call.
+            manager.started = frame.module.memo[decorator] = True
+            ours = False
     result = vm.call(value, Args([made]), frame.module.sites[decorator]) if ours else made
     vm.decorating = outer
     for name in (api.name.rpartition(".")[2] for api in value.of(Api)):

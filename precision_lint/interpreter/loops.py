@@ -2,11 +2,21 @@
 
 import ast
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 
 from precision_lint.interpreter.assignments import assign
 from precision_lint.interpreter.containers import element_of, exact_elements
 from precision_lint.interpreter.machine import Machine
-from precision_lint.interpreter.objects import Frame, Parts, Seq
+from precision_lint.interpreter.objects import (
+    Bound,
+    Frame,
+    Function,
+    Instance,
+    Method,
+    Partial,
+    Parts,
+    Seq,
+)
 from precision_lint.interpreter.reasons import Why
 from precision_lint.interpreter.state import Arm, Exits
 from precision_lint.interpreter.values import NONE, Unknown, Value, either, unknown
@@ -16,16 +26,40 @@ Loop = ast.For | ast.AsyncFor | ast.While
 
 MAX_UNROLLED = 8
 MAX_TURNS = 6
+_CODE = frozenset({Function, Bound, Partial, Method, Instance})
 
 
 def loop(vm: Machine, node: Loop, frame: Frame) -> bool:
     """A loop is taken to run at least once."""
+    iterable = NONE if isinstance(node, ast.While) else vm.evaluate(node.iter, frame)
+    variants = _variants(vm, iterable)
+    if variants is None:
+        _loop(vm, node, frame, iterable, exact_elements(vm, iterable))
+    else:
+        vm.each(variants, partial(_variant, vm, node, frame))
+    return True
+
+
+def _variants(vm: Machine, iterable: Value) -> Value | None:
+    """The few forms that a list of hooks has. Their order matters, so each is run apart."""
+    forms = iterable.map(lambda item: item.parts if type(item) is Seq else NONE)
+    known = [parts for parts in forms.of(Parts) if parts.exact]
+    if len(known) != len(forms.options) or len(known) < 2:
+        return None
+    code = any(type(i) in _CODE for parts in known for value in parts.values for i in value.items)
+    return forms if code and len(known) <= MAX_UNROLLED else None
+
+
+def _variant(vm: Machine, node: Loop, frame: Frame, parts: object) -> Value:
+    if isinstance(parts, Parts) and parts.values:
+        _loop(vm, node, frame, vm.sequence(parts.values), parts.values)
+    return NONE
+
+
+def _loop(
+    vm: Machine, node: Loop, frame: Frame, iterable: Value, elements: Sequence[Value] | None
+) -> None:
     state, outer, path = vm.state, frame.loop, vm.state.path
-    elements: Sequence[Value] | None = None
-    iterable = NONE
-    if not isinstance(node, ast.While):
-        iterable = vm.evaluate(node.iter, frame)
-        elements = exact_elements(vm, iterable)
     whole = state.open()
 
     def turn(value: Value) -> bool:
@@ -51,7 +85,6 @@ def loop(vm: Machine, node: Loop, frame: Frame) -> bool:
         state.leave(whole, NONE)
     state.close(whole)
     state.path = path
-    return True
 
 
 def _to_a_fixed_point(

@@ -235,12 +235,15 @@ class Generator(Unknown):
         return {}
 
     def values(self) -> Value:
+        return join(self.in_order())
+
+    def in_order(self) -> list[Value]:
         found: list[Value] = []
         if not self.running:
             self.started = self.running = True
             self.body(found.append)
             self.running = False
-        return join(found) if found else unknown()
+        return found or [unknown()]
 
 
 class Parts(NamedTuple):

@@ -28,8 +28,10 @@ from precision_lint.interpreter.values import (
     NONE,
     Const,
     Prefixed,
+    Unknown,
     Value,
     const,
+    either,
     one,
     unknown,
 )
@@ -76,7 +78,7 @@ def function(vm: Machine, api: Api, args: Args, site: Site) -> Value | None:
 
 
 def method(vm: Machine, callee: Method, args: Args) -> Value | None:
-    receiver, name = callee
+    receiver, name = vm.framework.comparable(callee.receiver), callee.name
     if isinstance(receiver, Const) and isinstance(receiver.value, str):
         if name == "format" and ":" not in receiver.value and "." not in _fields(receiver.value):
             text = fold(vm, str.format, [one(receiver), *args.positional])
@@ -150,11 +152,33 @@ def _field(vm: Machine, args: Args, site: Site) -> Value:
     return vm.call(factory, Args(), site) if factory else args.get(None, "default") or unknown()
 
 
+def _replaced(vm: Machine, args: Args, site: Site) -> Value | None:
+    old = args.first().only(Instance)
+    if type(old) is not Instance or args.more:
+        return None
+    made = Instance(vm.state.cells(), old.cls)
+    made.cells.update([*old.cells.items(), *args.keywords.items()])
+    return one(made)
+
+
 def _installed_version(vm: Machine, args: Args, site: Site) -> Value | None:
     package = args.first().literal()
     return vm.framework.attribute(
         vm.vocabulary.api(str(package).partition("-")[0]), "__version__", site
     )
+
+
+def _environment(vm: Machine, args: Args, site: Site) -> Value:
+    variable = vm.question(vm.vocabulary.api("os.environ")).derive(("item", args.first().literal()))
+    return or_default(vm, variable if args.first().only(Const) else Unknown(), args)
+
+
+def or_default(vm: Machine, found: Unknown, args: Args) -> Value:
+    """The result of `get` on an unknown table. Its default counts if it is worth following."""
+    default = args.get(1, "default")
+    if default is None or not vm.framework.concerns(default.only(Const)):
+        return one(found)
+    return either([default, one(found)], found.derive("is the default"))
 
 
 def _partial(vm: Machine, args: Args, site: Site) -> Value:
@@ -187,7 +211,9 @@ _HANDLERS: dict[str, Handler] = {
     "copy.deepcopy": lambda vm, args, site: args.first(),
     "typing.cast": lambda vm, args, site: args.get(1),
     "functools.partial": _partial,
+    **dict.fromkeys(("os.getenv", "os.environ.get"), _environment),
     "dataclasses.field": _field,
+    "dataclasses.replace": _replaced,
     "types.SimpleNamespace": namespace,
     "types.MethodType": _method_type,
     "argparse.Namespace": namespace,

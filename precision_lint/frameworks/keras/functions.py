@@ -11,7 +11,7 @@ from precision_lint.interpreter.framework import Operands
 from precision_lint.interpreter.objects import Api, Args, Instance, Seq
 from precision_lint.interpreter.values import EMPTY, NONE, Const, Value, const, one, unknown
 from precision_lint.tensors import observations, operations
-from precision_lint.tensors.dtypes import FLOAT32_MAX, HALF, INTEGERS, Untraced
+from precision_lint.tensors.dtypes import FLOAT32_MAX, FLOATS, HALF, INTEGERS, Untraced
 from precision_lint.tensors.ranges import LENGTH, SHARES, Range
 from precision_lint.tensors.tensor import (
     SQUASHING,
@@ -29,6 +29,8 @@ from precision_lint.workspace.modules import Site
 
 def attribute(item: Tensor | DType, name: str) -> Value | None:
     if isinstance(item, DType):
+        if name == "size" and item.name in FLOATS:
+            return const(int(item.name[-2:]) // 8)
         return one(item) if name in ("name", "base_dtype") else None
     if name == "dtype" and item.dtype is not None:
         return one(DType(item.dtype, item.policy, item.heads + item.follows))
@@ -73,6 +75,8 @@ def call(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
         return None
     if name in ("floatx", "epsilon"):
         return keras.floatx if name == "floatx" else const(1e-7)
+    if name == "is_tensor":
+        return args.first().map(lambda item: const(True) if as_tensor(item).dtype else unknown())
     if name in ("as_dtype", "standardize_dtype"):
         return args.first()
     if name in gradients.MEASURES and (found := gradients.measured(keras, api, args, site)):

@@ -177,6 +177,10 @@ def attribute(keras: Context, layer: Layer, name: str) -> Value | None:
         return layer.policy
     if name in ("compute_dtype", "_compute_dtype"):
         return layer.policy.map(lambda p: _dtype(p) or keras.vm.derived(layer, "compute_dtype"))
+    if name == "variable_dtype":
+        return layer.policy.map(
+            lambda p: (isinstance(p, Policy) and policies.attribute(p, name)) or unknown()
+        )
     if name in ("output", "outputs"):
         return layer.outputs or applying.apply(keras, layer, Args([one(_INPUT)]), None)
     if name == "activation" and layer.cls is not None and layer.activation is not NONE:

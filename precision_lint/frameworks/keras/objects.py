@@ -19,6 +19,8 @@ class Policy(Instance):
 
     described_by = ("name", "default")
     default = False
+    inherited = False
+    """Whether it is what a run began with: assumed, or that of a caller out of sight."""
     made: Call | None = None
     set_by: Call | None = None
     cleared_by: tuple[SessionCleared, ...] = ()

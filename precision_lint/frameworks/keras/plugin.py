@@ -70,6 +70,7 @@ class Keras(Context):
             origin = given if isinstance(given, InForce) else InForce(str(given))
             made.append(Policy(self.vm.state.cells(), origin.name))
             made[-1].origin, made[-1].default = origin, not assumed
+            made[-1].inherited = origin.loader is None
         start = {"floatx": const("float32"), "inside": const(False), "half": const(False)}
         self.vm.settings.update(
             {"policy": either([*map(one, made)]), "_tape": NONE, **start}.items()
@@ -79,7 +80,8 @@ class Keras(Context):
 
     def forget_defaults(self) -> None:
         if all(policy.default for policy in self.policy.of(Policy)):
-            self.policy = one(Policy(self.vm.state.cells(), None))
+            callers = Policy(self.vm.state.cells(), None)
+            callers.inherited, self.policy = True, one(callers)
 
     def end_run(self) -> None:
         self.attribute_policies()
@@ -219,6 +221,8 @@ class Keras(Context):
         name = kind.name
         if isinstance(item, Const) and name.startswith(_OURS):
             return False
+        if isinstance(item, Tensor) and name == "tf.Tensor":
+            return True if item.dtype and not item.symbolic else None
         if isinstance(item, Optimizer) and name == f"mp.{symbols.WRAPPER}":
             return item.is_wrapper
         if isinstance(item, LossScale) and name.startswith("mp."):
@@ -231,6 +235,8 @@ class Keras(Context):
     def element(self, item: object, key: object) -> Value | None:
         if isinstance(item, Shape):
             return functions.extent(key)
+        if isinstance(item, Api) and item.name in ("keras.optimizers", "keras.optimizers.legacy"):
+            return one(self.vm.vocabulary.api(f"{item.path}.Optimizer"))
         return one(as_tensor(item)) if isinstance(item, Tensor | Variable) else None
 
     def operator(self, name: str, operands: Operands, site: Site) -> Value | None:

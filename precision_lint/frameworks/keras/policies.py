@@ -4,7 +4,16 @@ from precision_lint.frameworks.keras import events, symbols, vocabulary
 from precision_lint.frameworks.keras.context import HALF_LAYER, Context
 from precision_lint.frameworks.keras.objects import Layer, Policy, PolicyScope
 from precision_lint.interpreter.objects import Api, Args, Class, Mapping, Method
-from precision_lint.interpreter.values import NONE, Const, Value, const, one, possible, unknown
+from precision_lint.interpreter.values import (
+    NONE,
+    Const,
+    Value,
+    const,
+    either,
+    one,
+    possible,
+    unknown,
+)
 from precision_lint.tensors.scaling import Call
 from precision_lint.tensors.tensor import DType
 from precision_lint.workspace import syntax
@@ -81,7 +90,10 @@ def _construct(keras: Context, api: Api, legacy: bool, args: Args, site: Site) -
 def _chosen(keras: Context, call: Call, given: Value, site: Site) -> Value:
     def restate(item: object) -> Value:
         policy = item if isinstance(item, Policy) else Policy(keras.vm.state.cells(), None)
-        return one(policy.restated(call))
+        made, assumed = policy.restated(call), keras.vm.workspace.settings.assume_policy
+        if made.name is None and assumed:
+            return either([one(made), one(Policy(made.cells, assumed).restated(call))])
+        return one(made)
 
     keras.record(call, site)
     reset = given.map(lambda item: const("float32") if item == Const(None) else one(item))
