@@ -58,9 +58,13 @@ def walk(
     top: Path,
     suffixes: tuple[str, ...] = LINTED_SUFFIXES,
     on_error: Callable[[OSError], None] | None = None,
+    prefixes: tuple[str, ...] = (),
 ) -> Iterator[Path]:
-    """Yield the resolved files below a resolved folder. Links to folders are not followed."""
-    pending = [(str(top), gitignore.inherited(top))]
+    """Yield the resolved files below a resolved folder. Links to folders are not followed.
+
+    A file's name must end in one of `suffixes`, or begin with one of `prefixes`.
+    """
+    pending = [(str(top), gitignore.inherited(top, _SKIPPED_FOLDERS))]
     while pending:
         folder, ignores = pending.pop()
         try:
@@ -73,13 +77,17 @@ def walk(
         is_project = folder == str(top) or not entries.keys().isdisjoint(ROOT_MARKERS)
         if not is_project and not entries.keys().isdisjoint(_ENVIRONMENT_MARKERS):
             continue
+        if ".git" in entries and folder != str(top):
+            ignores = gitignore.inherited(Path(folder), _SKIPPED_FOLDERS)
         if ".gitignore" in entries:
             ignores = ignores.extended(folder)
         for name, entry in entries.items():
             if entry.is_dir(follow_symlinks=False):
                 if name not in _SKIPPED_FOLDERS and not ignores.ignores(entry.path, True):
                     pending.append((entry.path, ignores))
-            elif name.endswith(suffixes) and not ignores.ignores(entry.path, False):
+            elif name.endswith(suffixes) or name.startswith(prefixes):
+                if ignores.ignores(entry.path, False):
+                    continue
                 if entry.is_file(follow_symlinks=False):
                     yield Path(entry.path)
                 elif os.path.isfile(entry.path):
