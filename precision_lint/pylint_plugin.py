@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pylint.checkers import BaseChecker
 
@@ -43,6 +43,18 @@ def _messages() -> dict[str, MessageDefinitionTuple]:
     return messages
 
 
+class _Enabler:
+    """Stands in for a linter's `enable`, since pylint forgets by which name a message came on."""
+
+    def __init__(self, linter: PyLinter) -> None:
+        self._linter = linter
+        self.names: set[str] = set()
+
+    def __call__(self, msgid: str, *args: Any, **kwargs: Any) -> None:
+        self.names.add(msgid.lower())
+        type(self._linter).enable(self._linter, msgid, *args, **kwargs)
+
+
 class PrecisionChecker(BaseChecker):
     """Lints a whole project when pylint reaches its first file, and hands out the findings."""
 
@@ -51,6 +63,7 @@ class PrecisionChecker(BaseChecker):
 
     def __init__(self, linter: PyLinter) -> None:
         super().__init__(linter)
+        self._enabler: _Enabler = vars(linter).setdefault("enable", _Enabler(linter))
         self._findings: dict[Path, list[Diagnostic]] = {}
         self._errors: dict[Path, list[str]] = {}
 
@@ -102,12 +115,13 @@ class PrecisionChecker(BaseChecker):
             self._errors.setdefault(about, []).append(message)
 
     def _with_enabled(self, settings: Settings) -> Settings:
-        """Add the rules that are off by default and that the user enabled in pylint."""
-        asked = self.linter._msgs_state  # The public query cannot tell "asked" from "by default".
+        """Add the rules that are off by default and that the user named to pylint."""
         extra = [
             code
             for code, rule in registry.rules().items()
-            if not rule.default and asked.get(message_id(code))
+            if not rule.default
+            and self._enabler.names & {"all", rule.name, message_id(code).lower()}
+            and self.linter.is_message_enabled(message_id(code))
         ]
         if not extra:
             return settings

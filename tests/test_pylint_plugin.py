@@ -61,6 +61,27 @@ def test_enable_and_disable(tmp_path: Path) -> None:
     assert only == [("a.py", 4, "unused-suppression")]
 
 
+@pytest.mark.parametrize("jobs", ["1", "2"])
+@pytest.mark.parametrize(
+    ("options", "settings", "reported"),
+    [
+        (f"-d all -e {NAME}", "", False),
+        ("-d all -e W", "", False),
+        (f"-d all -e {NAME},unused-suppression", "", True),
+        (f"-d all -e W8640 -e {NAME}", "", True),
+        (f"-d all -e {NAME}", '[tool.precision-lint]\nextend-select = ["PRC002"]', True),
+        ("", '[tool.pylint.main]\nenable = ["unused-suppression"]', True),
+        ("", f'[tool.pylint.main]\nenable = ["{NAME}"]', False),
+    ],
+)
+def test_a_rule_that_is_off_by_default_must_be_named(
+    tmp_path: Path, jobs: str, options: str, settings: str, reported: bool
+) -> None:
+    project(tmp_path, {"a.py": "x = 1  # noqa: PRC101\n", "pyproject.toml": settings})
+    found = pylint(tmp_path, "-j", jobs, *options.split(), "a.py")
+    assert found == [("a.py", 1, "unused-suppression")] * reported
+
+
 def test_from_stdin_sees_the_rest_of_the_project(tmp_path: Path) -> None:
     project(tmp_path, {**GOVERNED, "network.py": ""})
     found = pylint(tmp_path, "--from-stdin", "network.py", stdin=GOVERNED["network.py"])
