@@ -57,6 +57,12 @@ def data_encoding(data: bytes) -> Encoding:
     return Encoding("utf-8")
 
 
+def lenient_text(data: bytes) -> str:
+    """The text of a file that is only searched, whatever is wrong with its bytes."""
+    encoding = data_encoding(data)
+    return data[len(encoding.bom) :].decode(encoding.name, "replace").replace("\r\n", "\n")
+
+
 def python_encoding(data: bytes) -> Encoding:
     """The encoding of a Python file: its byte order mark, its coding line, or else UTF-8."""
     marked = data_encoding(data)

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from precision_lint.config.targets import Choice, proof_in
+from precision_lint.config.proofs import Choice, proof_in
 from precision_lint.source.diagnostics import Location
 from precision_lint.source.document import Document
 from precision_lint.workspace import syntax

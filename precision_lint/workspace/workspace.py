@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from precision_lint.config.discovery import project_files
+from precision_lint.config.evidence import Extract, gather
 from precision_lint.config.settings import Settings
 from precision_lint.config.targets import Targets
 from precision_lint.source.document import Document, SourceError
@@ -54,10 +55,21 @@ class Workspace:
                 digests[path] = self._digest(path, stamps, fresh)
             except OSError as error:
                 self.unreadable[path], digests[path] = error.strerror or "", ""
+
+        def recall(extract: Extract, path: Path) -> Any:
+            content = digests.get(path) or self._digest(path, stamps, fresh)
+            key = f"{extract.__name__} {content}{path.name}"
+            if self.cache.get(key) is None:
+                self.cache.put(key, extract(path, self.data(path)))
+            return self.cache.get(key)
+
+        before = self.targets.given(None).target if self.digests else None
+        if not self.settings.target:
+            self.targets = Targets(self.settings, gather(self.settings, digests, recall))
         if fresh != stamps:
             self.cache.put("stamps", fresh)
-        if self.digests.keys() != digests.keys():
-            self.release()  # A module remembers where its imports lead.
+        if self.targets.given(None).target != before or self.digests.keys() != digests.keys():
+            self.release()  # A module remembers its target, and where its imports lead.
         for path in self.digests.keys() | digests.keys() if self.digests else ():
             if self.digests.get(path) != digests.get(path):
                 self._forget(path)
@@ -75,7 +87,7 @@ class Workspace:
         return found
 
     def edit(self, document: Document) -> None:
-        """Take in a file's new text."""
+        """Take in a file's new text. The project keeps its target until the next `refresh`."""
         self.unsaved[document.path] = document.data
         self.digests[document.path] = digest(document.data)
         self._forget(document.path)

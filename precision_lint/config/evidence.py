@@ -1,0 +1,69 @@
+"""Gathers what a project's files say about its Keras."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from precision_lint.config import dependencies, discovery, launchers, proofs
+from precision_lint.config.settings import Settings
+
+Extract = Callable[[Path, bytes], Any]
+Reader = Callable[[Extract, Path], Any]
+"""Applies a function to a file's path and bytes, or recalls the result. It may raise `OSError`."""
+
+
+class Evidence(NamedTuple):
+    """Files are named from the project's root."""
+
+    deeds: dict[str, str]
+    """For each key of `proofs.TARGET_OF` that holds somewhere, the first such file."""
+    requirements: dict[str, dependencies.Verdicts]
+
+
+def _from_disk(extract: Extract, path: Path) -> Any:
+    return extract(path, path.read_bytes())
+
+
+def gather(settings: Settings, code: Iterable[Path], reader: Reader = _from_disk) -> Evidence:
+    """`code` are the project's modules. A project nested in this one has no say in it."""
+    root = settings.root
+
+    def read(extract: Extract, paths: Iterable[Path]) -> dict[str, Any]:
+        found = {}
+        for path in paths:
+            with suppress(OSError):
+                if result := reader(extract, path):
+                    found[path] = result
+        return {
+            Path(os.path.relpath(path, root)).as_posix(): result
+            for path, result in found.items()
+            if discovery.marked_root(path.parent) in (root, None)
+        }
+
+    others = _other_files(settings)
+    notebooks = [path for path in others if path.suffix == ".ipynb"]
+    starters = (path for path in others if path.suffix not in discovery.LINTED_SUFFIXES)
+    deeds: dict[str, str] = {}
+    for name in read(launchers.sets_variable, starters):
+        deeds.setdefault(proofs.SETS_VARIABLE, name)
+    for name, done in sorted(read(proofs.deeds_of, [*code, *notebooks]).items()):
+        deeds = dict.fromkeys(done, name) | deeds
+    return Evidence(deeds, read(dependencies.verdicts, dependencies.files(root)))
+
+
+def _other_files(settings: Settings) -> list[Path]:
+    """Notebooks and launchers, and the root's `.env` files, which Git usually ignores."""
+    suffixes, prefixes = (".ipynb", *launchers.SUFFIXES), launchers.PREFIXES
+    found = {
+        path
+        for path in settings.root.glob("*" if settings.members else ".env*")
+        if path.name.startswith(prefixes) or path.name.endswith(launchers.SUFFIXES)
+        if os.path.isfile(path)
+    }
+    for folder in filter(os.path.isdir, settings.members or (settings.root,)):
+        found.update(discovery.walk(folder, suffixes, prefixes=prefixes))
+    return sorted(found, key=str)
