@@ -8,10 +8,10 @@ from precision_lint.interpreter.facts import Facts
 
 @rule("PRC114", "legacy-config")
 def check(facts: Facts) -> Iterator[Finding[None]]:
-    """A config names `PolicyV1` or `LossScaleOptimizerV1`.
+    """A config names `PolicyV1`, `LossScaleOptimizerV1`, or a `Policy` with a loss scale.
 
     Keras 2 loads such a policy and silently drops its loss scale, and Keras 3 raises. This
-    covers dictionaries in code, and JSON or YAML files that are named on the command line.
+    covers dictionaries in code, and JSON, YAML or `.keras` files named on the command line.
 
     Bad:
         config = {"dtype": {"class_name": "PolicyV1", "config": {"name": "mixed_float16"}}}

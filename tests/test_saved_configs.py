@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import json
+import zipfile
 from pathlib import Path
 
 import pytest
 import yaml
+from scratch import findings, lint
 
 from precision_lint.source.document import SourceError
 from precision_lint.source.loading import load
@@ -69,3 +71,38 @@ def test_aliases_are_reported_once_however_they_multiply() -> None:
 def test_a_broken_config_names_its_cause(name: str, cause: str) -> None:
     with pytest.raises(SourceError, match=cause):
         entries(name, b'{"class_name": "PolicyV1", ')
+
+
+def test_a_policy_from_before_tensorflow_2_4_is_known_by_its_scale() -> None:
+    policies = [
+        {"class_name": "Policy", "config": {"name": "mixed_float16", "loss_scale": scale}}
+        for scale in (FIXED, "dynamic", None)
+    ]
+    expected = [("Policy", "a fixed loss scale of 128"), ("Policy", "a dynamic loss scale")]
+    assert entries("a.yaml", yaml.dump(policies).encode()) == expected
+    assert entries("a.json", json.dumps([json.dumps(policies[0])]).encode()) == expected[:1]
+
+
+def test_the_config_in_a_keras_archive_is_checked(tmp_path: Path) -> None:
+    for name, config in {"old.keras": MODEL, "new.keras": {"class_name": "Dense"}}.items():
+        with zipfile.ZipFile(tmp_path / name, "w") as archive:
+            archive.writestr("config.json", json.dumps(config))
+    assert findings(tmp_path, "old.keras", "new.keras") == [("old.keras", 1, "PRC114")] * 3
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "cause"),
+    [
+        ("a.h5", b"\x89HDF\r\n\x1a\n\0", "are not read"),
+        ("a.keras", b"\x89HDF\r\n\x1a\n\0", "are not read"),
+        ("saved_model.PB", b"x = 1", "are not read"),
+        ("weights", b"\x89HDF\r\n\x1a\n\0", "are not read"),
+        ("a.keras", b"PK\x03\x04\x89", "damaged"),
+        ("a.keras", b"PK\x05\x06" + bytes(18), "holds no config.json"),
+    ],
+)
+def test_a_binary_model_is_not_python(tmp_path: Path, name: str, data: bytes, cause: str) -> None:
+    (tmp_path / name).write_bytes(data)
+    result = lint(tmp_path, "--fix", name)
+    assert result.returncode == 1 and cause in result.stdout and "`.json` file" in result.stdout
+    assert "UTF-8" not in result.stdout and (tmp_path / name).read_bytes() == data

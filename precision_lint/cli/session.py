@@ -12,7 +12,7 @@ from precision_lint.cli import terminal
 from precision_lint.config.projects import Project
 from precision_lint.config.settings import Target
 from precision_lint.config.table import ConfigError
-from precision_lint.config.targets import Choice, Targets
+from precision_lint.config.targets import Choice
 from precision_lint.engine.linting import run as run_engine
 from precision_lint.engine.outcome import Batch, Outcome
 from precision_lint.source import journal
@@ -78,7 +78,6 @@ class Session:
         return new
 
     def _lint(self, project: Project) -> list[Diagnostic]:
-        targets = Targets(project.settings)
         if self.mode == "fix" and not self.stdin:
             outcome, batches = self._fix(project)
         else:
@@ -92,8 +91,7 @@ class Session:
         for batch in batches:
             self.fixed += batch.fixed
             self.changes += batch.changes
-            for before, _ in batch.changes:
-                self.fixed_for.add(targets.choose(before.path, before.data).target)
+            self.fixed_for |= batch.targets
         self.choices.update(outcome.targets)
         self.unreached += outcome.unreached
         self.limits += outcome.limits

@@ -4,6 +4,7 @@ import pickle
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from io import BytesIO
 from pathlib import Path
 
 from precision_lint.config.selection import Selection
@@ -13,9 +14,12 @@ from precision_lint.engine.analysis import Analysis, Progress
 from precision_lint.engine.outcome import Outcome
 from precision_lint.engine.registry import CATALOGUE
 from precision_lint.engine.tuning import tuned
+from precision_lint.source import saved_model
 from precision_lint.source.document import CONFIG_SUFFIXES, SourceError
 from precision_lint.source.loading import load
 from precision_lint.workspace.cache import digest
+
+_SAVED = (*CONFIG_SUFFIXES, *saved_model.SUFFIXES)
 
 
 def run(
@@ -41,14 +45,15 @@ def lint(
 ) -> Outcome:
     """Lint files as they are now. `contents` stands in for what is on disk."""
     workspace, settings, contents = analysis.workspace, analysis.settings, contents or {}
-    configs = [path for path in dict.fromkeys(paths) if path.suffix.lower() in CONFIG_SUFFIXES]
-    code = dict.fromkeys(path for path in paths if path.suffix.lower() not in CONFIG_SUFFIXES)
+    configs = [path for path in dict.fromkeys(paths) if path.suffix.lower() in _SAVED]
+    code = dict.fromkeys(path for path in paths if path.suffix.lower() not in _SAVED)
     with tuned():
         workspace.refresh(code, contents)
         unreadable = {path: why for path, why in workspace.unreadable.items() if path in code}
         selected = [path for path in code if path not in unreadable]
         listing = (f"{path}{found}{path in code}" for path, found in workspace.digests.items())
-        key = digest([settings._replace(jobs=None), workspace.targets.given(None), *listing])
+        chosen = workspace.targets.given(None), workspace.targets.has_both
+        key = digest([settings._replace(jobs=None), chosen, *listing])
         stored = workspace.cache.get(key)
         outcome: Outcome | None = stored and pickle.loads(stored)
         if outcome is None or (fix and any(found.fix for found in outcome.diagnostics)):
@@ -58,11 +63,11 @@ def lint(
         workspace.cache.save()
     for path in configs:
         try:
-            data = contents[path] if path in contents else path.read_bytes()
+            with BytesIO(contents[path]) if path in contents else path.open("rb") as stream:
+                outcome.diagnostics += files.saved(path, stream, Selection(settings, CATALOGUE))
         except OSError as error:
             unreadable[path] = error.strerror or ""
             continue
-        outcome.diagnostics += files.saved_config(path, data, Selection(settings, CATALOGUE))
         choice = workspace.targets.given(None)
         outcome.targets[choice] = outcome.targets.get(choice, 0) + 1
     outcome.errors += [f"{path}: cannot be read: {why}" for path, why in unreadable.items()]
@@ -78,6 +83,9 @@ def _lint(analysis: Analysis, selected: Sequence[Path], fix: bool) -> Outcome:
     outcome.targets = Counter(workspace.targets.given(workspace.outline(p).proof) for p in selected)
     if selected:
         fixing.lint(analysis, frozenset(selected), fix, outcome)
+    for number, batch in enumerate(outcome.batches):
+        targets = frozenset(workspace.module(after.path).target for _, after in batch.changes)
+        outcome.batches[number] = batch._replace(targets=targets)
     return outcome
 
 
@@ -87,6 +95,8 @@ def _attach_documents(outcome: Outcome, contents: Mapping[Path, bytes]) -> None:
         paths = {diagnostic.path, *(place.path for place in diagnostic.related)}
         paths.update(edit.path for edit in (diagnostic.fix.edits if diagnostic.fix else ()))
         for path in paths - outcome.documents.keys():
+            if path.suffix.lower() in saved_model.SUFFIXES:
+                continue
             with suppress(OSError, SourceError):
                 outcome.documents[path] = fixed.get(path) or load(
                     path, contents[path] if path in contents else path.read_bytes()

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from precision_lint.config.settings import Target
 from precision_lint.config.targets import Choice
 from precision_lint.source.diagnostics import Diagnostic
 from precision_lint.source.document import Change, Document
@@ -14,6 +15,7 @@ class Batch(NamedTuple):
 
     changes: tuple[Change, ...]
     fixed: int
+    targets: frozenset[Target] = frozenset()
 
 
 @dataclass

@@ -45,9 +45,11 @@ def _entries(tree: Any) -> Iterator[LegacyEntry]:
         elif isinstance(value, dict):
             pending += value.values()
             name = value.get("class_name")
-            if isinstance(name, Located) and name in _LEGACY:
-                yield LegacyEntry(str(name), name.start, name.end, _scale(value.get("config")))
-        elif isinstance(value, Located) and value.startswith("{") and "V1" in value:
+            if isinstance(name, Located) and name in (*_LEGACY, "Policy"):
+                scale = _scale(value.get("config"))
+                if scale or name in _LEGACY:  # Until TensorFlow 2.4, `PolicyV1` was `Policy`.
+                    yield LegacyEntry(str(name), name.start, name.end, scale)
+        elif isinstance(value, Located) and value.startswith("{") and "class_name" in value:
             try:  # `to_json()` returns a string, which people store inside other JSON.
                 inner = located_json.loads(value)
             except SourceError:
