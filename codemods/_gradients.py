@@ -3,7 +3,7 @@
 import ast
 
 from precision_lint.editing import helpers, style
-from precision_lint.editing.arguments import Argument, Arguments
+from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
 from precision_lint.editing.helpers import Helper
 from precision_lint.frameworks.findings import NoFix
@@ -11,7 +11,7 @@ from precision_lint.interpreter.objects import Mapping
 from precision_lint.tensors.scaling import GradientsTaken
 from precision_lint.tensors.tensor import Tensor, Variable
 from precision_lint.workspace import syntax
-from precision_lint.workspace.modules import Site, Span
+from precision_lint.workspace.modules import Site
 
 UNSCALE = Helper(
     "unscale_gradients",
@@ -63,11 +63,11 @@ def rescale(draft: Draft, apply: Site) -> None:
     function = vars(apply.node)["func"]
     arguments = Arguments(draft, apply)
     if getattr(function, "attr", None) == "apply" and len(arguments.all) == 2:
-        grads, variables = (given.value.span for given in arguments.all)
+        grads, variables = arguments.all
         opening = f"{helpers.use(draft, apply, RESCALE)}({_on_keras3(receiver(apply))}, zip("
         draft.rename_attribute(apply.at(function), "apply_gradients")
-        span = Span(arguments.all[0].span.start, arguments.all[1].span.end)
-        draft.replace(apply, opening, grads, ", ", variables, "))", span=span)
+        arguments.replace(grads, opening, grads.value, ", ", variables.value, "))")
+        arguments.remove(variables)
         return
     if getattr(function, "attr", None) != "apply_gradients":
         raise NoFix(f"call `apply_gradients` at {apply} directly, and run again")
@@ -75,20 +75,7 @@ def rescale(draft: Draft, apply: Site) -> None:
     if (syntax.called_name(pairs.value.node) or "").startswith(RESCALE.name):
         return
     helper = helpers.use(draft, apply, RESCALE)
-    _wrap_argument(draft, pairs, f"{helper}({_on_keras3(receiver(apply))}, ")
-
-
-def _wrap_argument(draft: Draft, argument: Argument, opening: str) -> None:
-    bare_generator = (
-        isinstance(argument.value.node, ast.GeneratorExp)
-        and argument.span != argument.value.span
-        and argument.keyword is None
-        and argument.value.span.start < argument.span.start
-    )
-    if bare_generator:
-        draft.add(argument.value.module, argument.span, f"{opening}(", argument.span, "))")
-    else:
-        draft.wrap(argument.value, opening, ")")
+    draft.wrap(pairs.value, f"{helper}({_on_keras3(receiver(apply))}, ", ")")
 
 
 def unscale_at(draft: Draft, taken: Site, optimizer: Site) -> None:
@@ -110,15 +97,10 @@ def remove_call(draft: Draft, site: Site) -> None:
     statement = site.parent
     targets = statement.targets if isinstance(statement, ast.Assign) else []
     if [site.module.source(target) for target in targets] != [argument.text]:
-        plain = style.is_primary(argument.node) and "\n" not in argument.text.partition("(")[0]
-        draft.replace(site, *((argument.span,) if plain else ("(", argument.span, ")")))
+        draft.replace(site, argument)
         return
     guard = site.module.parents[statement]
-    if isinstance(guard, ast.If) and guard.body == [statement] and not guard.orelse:
-        calls = [node for node in ast.walk(guard.test) if isinstance(node, ast.Call)]
-        pure = all(
-            getattr(c.func, "id", None) in ("isinstance", "hasattr", "getattr") for c in calls
-        )
-        if pure and site.at(guard).text.startswith("if"):
-            statement = guard
+    alone = isinstance(guard, ast.If) and guard.body == [statement] and not guard.orelse
+    if alone and style.is_pure(vars(guard)["test"]) and site.at(guard).text.startswith("if"):
+        statement = guard
     draft.delete(site.at(statement))

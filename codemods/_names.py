@@ -4,7 +4,6 @@ import ast
 from collections.abc import Sequence
 
 from precision_lint.editing import spelling
-from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
 from precision_lint.frameworks.findings import NoFix
 from precision_lint.frameworks.keras import legacy, queries, symbols
@@ -66,7 +65,8 @@ def respell(draft: Draft, use: Use, kind: str | None = None) -> None:
     if kind == symbols.MODULE and not use.symbol.root:
         paths = symbols.tensorflow_paths("compat.v1.mixed_precision")
     text = _in_place(draft, use, paths)
-    replace_name(draft, site, spelling.spell(draft, site, paths) if text is None else text)
+    if text != site.text:
+        draft.replace(site, spelling.spell(draft, site, paths) if text is None else text)
 
 
 def _in_place(draft: Draft, use: Use, paths: Sequence[str]) -> str | None:
@@ -107,14 +107,8 @@ def _is_spelt(facts: Facts, site: Site) -> bool:
     return any(reference.spelt for reference in facts.at(site, Reference))
 
 
-def replace_name(draft: Draft, site: Site, text: str) -> None:
-    """Replace a dotted name, and keep the arguments that follow it aligned."""
-    if text == site.text:
-        return
-    draft.replace(site, text)
-    call = site.call
-    if call is not None and call.end_lineno != call.lineno and "\n" not in site.text:
-        Arguments(draft, site.at(call)).realign(len(text) - len(site.text))
+def replace_callee(draft: Draft, call: Site, text: str) -> None:
+    draft.replace(call.at(vars(call.node)["func"]), text)
 
 
 def restate_callee(draft: Draft, call: Site) -> None:

@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 from precision_lint.editing.draft import Draft
 from precision_lint.frameworks.findings import NoFix
-from precision_lint.frameworks.keras import events, queries
+from precision_lint.frameworks.keras import events, queries, sight
 from precision_lint.frameworks.keras.events import Access
 from precision_lint.frameworks.keras.objects import Layer, Optimizer, Policy
-from precision_lint.frameworks.keras.uses import uses_of
-from precision_lint.interpreter.events import Escape, Limit, Run
-from precision_lint.interpreter.facts import Facts, by_site
+from precision_lint.interpreter.events import Limit
+from precision_lint.interpreter.facts import by_site
 from precision_lint.interpreter.reasons import Why
 from precision_lint.interpreter.values import NONE, Value, possible
 from precision_lint.tensors.scaling import Call, GradientsApplied
@@ -76,18 +75,8 @@ def reach_of(draft: Draft, site: Site, calls: Sequence[Call]) -> Reach:
     ]
     trained = facts.events(events.Compiled, GradientsApplied, events.Minimized, events.ModelRun)
     in_sight = any(holds(call.policy) or holds(getattr(call, "policies", NONE)) for call in trained)
-    handed = [
-        c.site
-        for c in facts.events(events.ModelLoaded, events.Fitted)
-        if holds(c.policy) and _may_compile(c)
-    ]
-    handed += [
-        escape.site
-        for escape, run in uses_of(facts, site).lost
-        if _leaves_uncompiled(facts, escape, run)
-    ]
     if not in_sight and not governed and not possibly:
-        because = [(place, "the model may be compiled in here") for place in handed]
+        because = sight.CLAIMS["policy"][1](facts, site)
         raise NoFix(
             "no `compile` or training loop is in sight under this policy; wrap the optimizer "
             "where it is compiled, then delete `loss_scale`",
@@ -95,8 +84,6 @@ def reach_of(draft: Draft, site: Site, calls: Sequence[Call]) -> Reach:
         )
     if not in_sight and not governed:
         draft.unsafe(f"it assumes that the policy governs no `compile` but that at {possibly[0]}")
-    elif handed:
-        draft.unsafe(f"it assumes that no model is compiled out of sight, at {handed[0]}")
     return Reach(governed, possibly, is_read)
 
 
@@ -116,25 +103,6 @@ def _is_unsettled(call: events.Compiled, unseen: bool) -> bool:
         policy.name is None and policy.origin.site is None for policy in call.policies.of(Policy)
     )
     return not wrapped and (unseen or unknown or not call.receiver.of(Layer))
-
-
-def _may_compile(call: Call) -> bool:
-    """Whether a call loads or trains a model that is compiled out of sight."""
-    if isinstance(call, events.ModelLoaded):
-        return (call.args.get(2, "compile") or NONE).literal() is not False
-    model = call.receiver.only(Layer)
-    return not any(
-        c.order < call.order and (model is None or model in c.receiver.items)
-        for c in call.run.history(events.Compiled)
-    )
-
-
-def _leaves_uncompiled(facts: Facts, escape: Escape, run: Run) -> bool:
-    """Whether a model that nothing in sight trains is handed to code that may."""
-    is_model = any(model.site is escape.made for model, _ in facts.observed_in(events.ModelMade))
-    compiled = {m.site for call in run.history(events.Compiled) for m in call.receiver.of(Layer)}
-    trained = escape.made in compiled or run.history(GradientsApplied, events.Minimized)
-    return is_model and not trained and escape.reason.why is not Why.RETURNED
 
 
 def _is_local(site: Site, *, layers_too: bool) -> bool:

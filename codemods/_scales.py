@@ -1,21 +1,19 @@
-"""Reads a legacy `loss_scale` argument, and writes the helpers for one that varies."""
+"""Reads a legacy `loss_scale` argument."""
 
 import ast
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
-from precision_lint.editing.helpers import Helper
-from precision_lint.editing.rewrites import Piece
+from precision_lint.editing.steps import Code
 from precision_lint.frameworks.findings import NoFix
 from precision_lint.frameworks.keras import events, policies, queries
 from precision_lint.frameworks.keras.events import Access
 from precision_lint.frameworks.keras.objects import LossScale, Policy
-from precision_lint.interpreter.facts import Facts
 from precision_lint.interpreter.objects import Mapping
 from precision_lint.interpreter.values import Const, Value, const, unknown
-from precision_lint.workspace.modules import Module, Site
+from precision_lint.workspace.modules import Site
 
 
 class Scale(NamedTuple):
@@ -31,16 +29,15 @@ class Scale(NamedTuple):
     def parts(self) -> list[Site]:
         return [part for part in (self.initial, self.period) if part is not None]
 
-    def arguments(self, text: Callable[[Site], Piece]) -> list[list[Piece]]:
-        """The arguments for the wrapper of Keras 2, which a dynamic one of Keras 3 shares."""
-        found: list[list[Piece]] = [] if self.kind == "dynamic" else [["dynamic=False"]]
-        if self.kind == "none":
-            found.append(["initial_scale=1"])
-        if self.initial is not None:
-            found.append(["initial_scale=", text(self.initial)])
-        if self.period is not None:
-            found.append(["dynamic_growth_steps=", text(self.period)])
-        return found
+    def arguments(self, keras3: bool, *, copied: bool) -> Code:
+        """Those of a wrapper after its optimizer. The settings are moved, unless `copied`."""
+        found: list[str | Site] = (
+            [] if self.kind == "dynamic" or keras3 else [", ", "dynamic=False"]
+        )
+        found += [", ", "initial_scale=1"] if self.kind == "none" else []
+        for name, part in (("initial_scale", self.initial), ("dynamic_growth_steps", self.period)):
+            found += [", ", f"{name}=", part.text if copied else part] if part else []
+        return tuple(found[1:])
 
 
 DYNAMIC = Scale("dynamic")
@@ -158,69 +155,3 @@ def is_constant(site: Site, *, literal: bool = False) -> bool:
         elif not isinstance(node, ast.Constant | ast.BinOp | ast.operator | ast.expr_context):
             return False
     return True
-
-
-def _object_arms(facts: Facts, indent: str = "    ") -> str:
-    """The lines that unpack `LossScale` objects, if the project makes any that reach a helper."""
-    calls = facts.events(events.WrapperMade, events.PolicyMade, events.RewriteEnabled)
-    values = [value for call in calls for value in call.args.values()[1:]]
-    kinds = {scale.kind for value in values for scale in value.of(LossScale)}
-    lines = []
-    if "DynamicLossScale" in kinds:
-        lines += [
-            "if isinstance(loss_scale, $tf.compat.v1.mixed_precision.DynamicLossScale):",
-            "    return wrapper(",
-            "        optimizer,",
-            "        initial_scale=loss_scale.initial_loss_scale,",
-            "        dynamic_growth_steps=loss_scale.increment_period,",
-            "    )",
-        ]
-    if "FixedLossScale" in kinds:
-        lines += [
-            "if isinstance(loss_scale, $tf.compat.v1.mixed_precision.FixedLossScale):",
-            "    loss_scale = float(loss_scale())",
-        ]
-    return "".join(f"{indent}{line}\n" for line in lines)
-
-
-def wrapping_helper(facts: Facts, module: Module) -> Helper:
-    """Takes the arguments of the legacy wrapper."""
-    fixed = "    return wrapper(optimizer, dynamic=False, initial_scale=loss_scale)\n"
-    if module.target == "keras3":
-        fixed = "    optimizer.loss_scale_factor = float(loss_scale)\n    return optimizer\n"
-    source = (
-        "def with_loss_scale(optimizer, loss_scale):\n"
-        '    """Give the optimizer a loss scale: "dynamic", or a fixed number."""\n'
-        "    wrapper = $keras.mixed_precision.LossScaleOptimizer\n"
-        '    if loss_scale == "dynamic":\n'
-        "        return wrapper(optimizer)\n"
-    )
-    return Helper("with_loss_scale", source + _object_arms(facts) + fixed)
-
-
-def compiling_helper(facts: Facts, module: Module) -> Helper:
-    """Does what `compile` did with the scale of the model's policy."""
-    scaled = "isinstance(optimizer, wrapper)"
-    fixed = (
-        '    if loss_scale is None and policy.name != "mixed_float16":\n'
-        "        return optimizer\n"
-        "    # A fixed scale of 1 stops compile() from adding a dynamic one.\n"
-        "    return wrapper(optimizer, dynamic=False, initial_scale=loss_scale or 1)\n"
-    )
-    if module.target == "keras3":
-        scaled += " or optimizer.loss_scale_factor"
-        fixed = "    optimizer.loss_scale_factor = loss_scale\n    return optimizer\n"
-    source = (
-        "def with_policy_loss_scale(model, optimizer):\n"
-        '    """Give the optimizer the loss scale that the policy of the model holds."""\n'
-        "    wrapper = $keras.mixed_precision.LossScaleOptimizer\n"
-        "    optimizer = $keras.optimizers.get(optimizer)\n"
-        f"    if {scaled}:\n"
-        "        return optimizer\n"
-        "    policy = model.dtype_policy\n"
-        '    default = "dynamic" if policy.name == "mixed_float16" else None\n'
-        '    loss_scale = getattr(policy, "loss_scale", default)\n'
-        '    if loss_scale == "dynamic":\n'
-        "        return wrapper(optimizer)\n"
-    )
-    return Helper("with_policy_loss_scale", source + _object_arms(facts) + fixed)

@@ -12,7 +12,7 @@ from precision_lint.frameworks.keras import events, legacy, training, vocabulary
 from precision_lint.frameworks.keras.events import Access
 from precision_lint.frameworks.keras.objects import Optimizer
 from precision_lint.tensors.scaling import GradientsApplied
-from precision_lint.workspace.modules import Site, Span
+from precision_lint.workspace.modules import Site
 
 from . import _gradients, _scales
 
@@ -51,12 +51,11 @@ def removed_attribute(finding: Finding[legacy.Owner], draft: Draft) -> None:
         if member == "loss_scale" and site.module.target == "keras3":
             _current_scale(draft, whole, site)
         else:
-            span = Span(site.span.end - len("loss_scale"), whole.span.end)
-            draft.replace(whole, member, span=span)
+            draft.replace(whole, receiver, f".{member}")
     elif style.is_simple(receiver.node):
-        text = f"{receiver.text}.compute_dtype != {receiver.text}.variable_dtype"
-        plain = isinstance(site.parent, ast.If | ast.Assign | ast.Return | ast.BoolOp | ast.keyword)
-        draft.replace(site, text if plain else f"({text})")
+        negated = isinstance(getattr(site.parent, "op", None), ast.Not)
+        test = f"{receiver.text}.compute_dtype {'==' if negated else '!='} {receiver.text}"
+        draft.replace(site.at(site.parent) if negated else site, f"{test}.variable_dtype")
     else:
         raise NoFix("assign the policy to a variable, and run again")
 
@@ -71,8 +70,7 @@ def _current_scale(draft: Draft, whole: Site, attribute: Site) -> None:
     one = "1.0"
     if isinstance(whole.parent, ast.Attribute):
         one = f"{spelling.tensorflow(draft, whole, 'constant')}(1.0)"
-    span = Span(attribute.span.end - len("loss_scale"), whole.span.end)
-    draft.replace(whole, f"scale_loss({one})", span=span)
+    draft.replace(whole, _receiver(attribute), f".scale_loss({one})")
 
 
 def _policy_scale(draft: Draft, site: Site, receiver: Site) -> None:
@@ -99,7 +97,7 @@ def _policy_scale(draft: Draft, site: Site, receiver: Site) -> None:
     if direct and _scales.read(draft, site, []) is not None:
         draft.replace(site, style.quoted(site.module, '"dynamic"'))
     else:
-        draft.replace(site, f"{helpers.use(draft, site, POLICY_SCALE)}(", receiver.span, ")")
+        draft.replace(site, f"{helpers.use(draft, site, POLICY_SCALE)}(", receiver, ")")
 
 
 @mends("PRC125")
@@ -107,31 +105,29 @@ def wrapper_attribute(finding: Finding[list[Access]], draft: Draft) -> None:
     site, visits = finding.site, finding.subject
     name, receiver = visits[0].name, _receiver(site)
     seen = [item for visit in visits for item in visit.scalers.items]
-    always_wrapped = all(
-        isinstance(item, Optimizer)
-        and item.is_wrapper
-        and not (item.may_be_fixed and site.module.target == "keras3")
-        for item in seen
-    )
+    always_wrapped = all(isinstance(item, Optimizer) and item.is_wrapper for item in seen)
     inner = f"{receiver.text}.inner_optimizer" if always_wrapped else _gradients.unwrapped(receiver)
     if name == "lr":
         _learning_rate(draft, site, receiver)
     elif name in vocabulary.HYPERPARAMETERS and style.is_simple(receiver.node):
-        draft.unsafe(f"`{name}` takes effect, as it did only on TensorFlow 2.4 to 2.9")
+        draft.unsafe(f"`{name}` takes effect, which on the wrapper it does not")
         draft.replace(receiver, inner)
     elif visits[0].stored:
         raise NoFix("Keras 3 has no way to set it")
     elif name == "loss_scale":
         _current_scale(draft, site, site)
     elif name == "dynamic":
-        draft.replace(
-            site, "hasattr(", receiver.span, style.quoted(site.module, ', "inner_optimizer")')
-        )
-    elif name in ("_optimizer", "inner_optimizer") and style.is_simple(receiver.node):
+        draft.replace(site, "getattr(", receiver, style.quoted(site.module, ', "dynamic", True)'))
+    elif name == "_optimizer" and style.is_simple(receiver.node):
         draft.replace(site, inner)
-    elif name == "initial_scale" and style.is_simple(receiver.node):
-        text = f'getattr({receiver.text}, "initial_scale", {receiver.text}.loss_scale_factor)'
-        draft.replace(site, style.quoted(site.module, text))
+    elif name in vocabulary.NOT_PASSED_ON and style.is_simple(receiver.node):
+        draft.replace(receiver, inner)
+    elif name in ("get_weights", "set_weights") and site.call and style.is_simple(receiver.node):
+        draft.unsafe("the list holds the same state as on Keras 2, but in another order")
+        if name == "set_weights":
+            draft.replace(receiver, inner)
+        else:
+            draft.replace(site.at(site.call), f"[v.numpy() for v in {inner}.variables]")
     else:
         raise NoFix("Keras 3 has no equivalent that works at every point")
 
@@ -147,8 +143,8 @@ def _learning_rate(draft: Draft, site: Site, receiver: Site) -> None:
     rate = arguments.require(1, "value").value
     if rate == site:
         draft.rename_attribute(site, "learning_rate")
-    elif isinstance(arguments.site.parent, ast.Expr) and "\n" not in rate.text:
-        draft.replace(arguments.site, receiver.span, ".learning_rate = ", rate.span)
+    elif isinstance(arguments.site.parent, ast.Expr):
+        draft.replace(site.at(site.statement), receiver, ".learning_rate = ", rate)
     else:
-        pieces = receiver.span, style.quoted(site.module, ', "learning_rate", '), rate.span
+        pieces = receiver, style.quoted(site.module, ', "learning_rate", '), rate
         draft.replace(arguments.site, "setattr(", *pieces, ")")

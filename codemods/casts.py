@@ -7,8 +7,11 @@ from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
 from precision_lint.engine.registry import mends
 from precision_lint.frameworks.findings import Finding, NoFix
+from precision_lint.interpreter.facts import Facts, remembered
 from precision_lint.tensors.observations import Mismatch
 from precision_lint.workspace.modules import Site
+
+_NUMPY_BEHAVIOR = frozenset({"experimental_enable_numpy_behavior", "enable_numpy_behavior"})
 
 
 @mends("PRC204")
@@ -28,7 +31,7 @@ def follow_activations(finding: Finding[list[Mismatch]], draft: Draft) -> None:
             dtype = "self.compute_dtype"
         else:
             raise NoFix("assign the activations to a variable, and run again")
-        if clash.promotes:
+        if clash.promotes or _promotes_as_numpy(draft.facts):
             draft.unsafe("the result is half precision, where it was promoted to float32")
         ops = clash.source.function.startswith(("keras.ops", "keras.random")) or clash.promotes
         cast = (
@@ -37,6 +40,14 @@ def follow_activations(finding: Finding[list[Mismatch]], draft: Draft) -> None:
             else spelling.tensorflow(draft, site, "cast")
         )
         draft.wrap(site, f"{cast}(", f", {dtype})")
+
+
+@remembered
+def _promotes_as_numpy(facts: Facts) -> bool:
+    """Whether TensorFlow's operators may have been told to promote, where they would raise."""
+    workspace = facts.workspace
+    loaded = workspace.imported_from(run.module.path for run in facts.runs)
+    return any(_NUMPY_BEHAVIOR & workspace.words(path) for path in loaded)
 
 
 def _is_in_call(site: Site) -> bool:

@@ -8,8 +8,8 @@ from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
 from precision_lint.engine.registry import mends
 from precision_lint.frameworks.findings import Finding, NoFix
-from precision_lint.frameworks.keras import applying, events, words
-from precision_lint.tensors.observations import Feeds, MeetsHalf, MeetsUnknown
+from precision_lint.frameworks.keras import applying
+from precision_lint.tensors.observations import Feeds
 from precision_lint.tensors.tensor import Producer
 from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
@@ -52,18 +52,7 @@ def _note_other_uses(draft: Draft, site: Site, outputs: Collection[Producer]) ->
 def float32_head(finding: Finding[list[Producer]], draft: Draft) -> None:
     heads = finding.subject
     head, site = heads[0], finding.site
-    consumers = [use.site for use, _ in draft.facts.observed_in(MeetsHalf) if use.producer in heads]
-    if consumers:
-        draft.unsafe(
-            f"the output meets a half-precision tensor at {consumers[0]}, which must be cast"
-        )
-    unknowns = [
-        use.site for use, _ in draft.facts.observed_in(MeetsUnknown) if use.producer in heads
-    ]
-    if unknowns and not consumers and _names_a_half_dtype(draft, head, unknowns[0]):
-        draft.unsafe(
-            f"it assumes that what the output meets at {unknowns[0]} is not half precision"
-        )
+    draft.depends_on("output", site)
     if not head.layer:
         _cast_logits(draft, head)
     elif head.layer == "application":
@@ -71,18 +60,6 @@ def float32_head(finding: Finding[list[Producer]], draft: Draft) -> None:
     else:
         _pin(draft, head)
         _note_other_uses(draft, site, heads)
-
-
-def _names_a_half_dtype(draft: Draft, head: Producer, meeting: Site) -> bool:
-    """Whether the code around could have made a half-precision tensor that is not followed."""
-    workspace = draft.facts.workspace
-    near = {
-        run.module.path
-        for output, run in draft.facts.observed_in(events.Output)
-        if output.producer == head
-    }
-    around = workspace.imported_from({meeting.module.path, *near})
-    return any(words.HALF_DTYPE & workspace.words(path) for path in around)
 
 
 def _cast(draft: Draft, site: Site, function: str) -> str:
@@ -150,5 +127,6 @@ def float32_regression(finding: Finding[Producer], draft: Draft) -> None:
         "Conv"
     ):
         raise NoFix("the layer before this one computes the output; pin both to float32")
+    draft.depends_on("output", finding.site)
     _pin(draft, layer)
     _note_other_uses(draft, finding.site, [layer])

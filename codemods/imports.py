@@ -1,16 +1,16 @@
 """Points an import or alias at the stable API."""
 
 import ast
-import re
 
 from precision_lint.editing import style
 from precision_lint.editing.draft import Draft
+from precision_lint.editing.steps import Reimport
 from precision_lint.engine.registry import mends
 from precision_lint.frameworks.findings import Finding, NoFix
 from precision_lint.frameworks.keras import legacy, symbols
 from precision_lint.frameworks.keras.legacy import Use
 from precision_lint.interpreter.events import Reference
-from precision_lint.workspace.modules import Site, Span
+from precision_lint.workspace.modules import Site
 
 from ._names import new_binding, new_path, require_in_sight, require_public_layers, respell
 
@@ -21,12 +21,15 @@ NO_EQUIVALENT = "nothing public replaces it"
 def retarget(finding: Finding[Use], draft: Draft) -> None:
     use = finding.subject
     site, kind = use.site, use.symbol.kind
+    if kind == symbols.DEVICE_CHECK and use.role != "holder":
+        _delete_check(draft, site)
+        return
     if kind == symbols.OTHER:
         raise NoFix(NO_EQUIVALENT)
     if use.role == "holder" and legacy.escapes(draft.facts, use):
         require_in_sight(draft, use)
         if kind == symbols.MODULE:
-            draft.unsafe("the module is handed to code that may use its old names")
+            draft.depends_on("name", site)
     if not isinstance(site.node, ast.alias):
         if new_path(draft.facts, use.references[0]) is None:
             raise NoFix("call it directly where it is used, and run again")
@@ -43,6 +46,18 @@ def retarget(finding: Finding[Use], draft: Draft) -> None:
         _plain_import(draft, use)
 
 
+def _delete_check(draft: Draft, site: Site) -> None:
+    call = site.call
+    given = [*call.args, *(keyword.value for keyword in call.keywords)] if call else []
+    if (
+        not call
+        or not isinstance(site.at(call).parent, ast.Expr)
+        or not all(map(style.is_pure, given))
+    ):
+        raise NoFix(NO_EQUIVALENT)
+    draft.delete(site)
+
+
 def _require_local(draft: Draft, use: Use) -> None:
     alias = vars(use.site.node)
     if draft.facts.workspace.is_exported(use.site.module, alias["asname"] or alias["name"]):
@@ -56,41 +71,30 @@ def _plain_import(draft: Draft, use: Use) -> None:
     asname = vars(use.site.node)["asname"]
     if not asname and not path.startswith(use.api.path.partition(".")[0] + "."):
         path = use.api.path.partition(".")[0]
-    draft.replace(use.site, f"{path} as {asname}" if asname else path)
+    draft.add(Reimport(use.site, "", path, asname))
 
 
 def _from_import(draft: Draft, site: Site, statement: ast.ImportFrom) -> None:
     """Rewrite the whole statement, the same way for each of its names."""
-    homes: dict[str, list[tuple[ast.alias, str]]] = {}
-    for alias in statement.names:
-        home, text = statement.module or "", site.module.source(alias)
-        references = draft.facts.at(site.at(alias), Reference)
-        if references and site.at(alias) not in draft.kept:
-            path = new_path(draft.facts, references[0])
-            if path is None or _is_imported_already(draft, references[0], path):
-                continue
-            if alias.name == "*":
-                home = path
-            else:
-                home, _, text = path.rpartition(".")
-                bound = new_binding(draft.facts, references[0])
-                text += f" as {bound}" if bound != text else ""
-        homes.setdefault(home, []).append((alias, text))
-    if not homes:
+    steps = []
+    for alias in map(site.at, statement.names):
+        references = draft.facts.at(alias, Reference)
+        if not references or alias in draft.kept:
+            continue
+        path = new_path(draft.facts, references[0])
+        if path is None or _is_imported_already(draft, references[0], path):
+            steps.append(Reimport(alias))
+        elif vars(alias.node)["name"] == "*":
+            steps.append(Reimport(alias, path, "*"))
+        else:
+            home, _, name = path.rpartition(".")
+            bound = new_binding(draft.facts, references[0])
+            steps.append(Reimport(alias, home, name, bound if bound != name else None))
+    if sum(not step.name for step in steps) == len(statement.names):
         draft.delete(site)
-    elif len(homes) == 1 and len(listed := next(iter(homes.values()))) == len(statement.names):
-        written = re.compile(r"from[\s\\]+([\w.]+)").match(site.module.text, site.span.start)
-        assert written is not None
-        draft.add(site.module, Span(*written.span(1)), next(iter(homes)))
-        for alias, text in listed:
-            draft.replace(site.at(alias), text)
     else:
-        alone = style.owns_its_lines(site.module, statement)
-        joint = "\n" + style.indent_at(site.module.text, site.span.start) if alone else "; "
-        lines = [
-            f"from {home} import {', '.join(t for _, t in names)}" for home, names in homes.items()
-        ]
-        draft.replace(site, joint.join(lines))
+        for step in steps:
+            draft.add(step)
 
 
 def _is_imported_already(draft: Draft, reference: Reference, path: str) -> bool:

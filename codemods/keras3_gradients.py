@@ -14,23 +14,42 @@ from precision_lint.frameworks.keras.objects import Optimizer
 from precision_lint.interpreter.facts import Facts, by_site
 from precision_lint.interpreter.objects import Function
 from precision_lint.interpreter.values import possible
-from precision_lint.tensors.scaling import Call, GradientsApplied, GradientsUnscaled, OptimizerCall
+from precision_lint.tensors.scaling import (
+    Call,
+    GradientsApplied,
+    GradientsUnscaled,
+    LossScaled,
+    OptimizerCall,
+)
 from precision_lint.tensors.tensor import scalings_of
 from precision_lint.workspace import syntax
-from precision_lint.workspace.modules import Site, Span
+from precision_lint.workspace.modules import Site
 
-from . import _gradients
+from . import _flow, _gradients
+from ._names import replace_callee
 
 SHARE = Helper(
     "replica_shares",
     '''
-    def replica_shares(grads_and_vars):
+    def replica_shares(grads_and_vars, summed=True):
         """Split summed gradients evenly, since the optimizer sums over replicas."""
+        if not summed:
+            return grads_and_vars
         replicas = $tf.distribute.get_strategy().num_replicas_in_sync
         return [
             (None if g is None else $keras.ops.divide(g, replicas), variable)
             for g, variable in grads_and_vars
         ]
+    ''',
+)
+BUILD_AND_SCALE = Helper(
+    "build_and_scale",
+    '''
+    def build_and_scale(optimizer, loss, variables):
+        """Scale a loss. A tf.function follows the scale only of a built optimizer."""
+        if not optimizer.built:
+            optimizer.build(variables)
+        return optimizer.scale_loss(loss)
     ''',
 )
 
@@ -50,14 +69,58 @@ def scaling_method(finding: Finding[Sequence[Call]], draft: Draft) -> None:
     elif isinstance(first, GradientsUnscaled):
         _unscale(draft, site, draft.facts.at(site, GradientsUnscaled))
     else:
-        draft.rename_attribute(site.at(function), "scale_loss")
-        for apply in draft.facts.events(GradientsApplied):
+        _scale(draft, site)
+        for apply in training.applications_through(draft.facts).get(site, ()):
             flows = [step.flow for step in training.steps(apply)]
             ours = [flow for flow in flows if flow.scaled is not None and flow.scaled.site == site]
             if ours and all(flow.power > 0 and not flow.manual for flow in ours):
                 draft.unsafe("the gradients were applied without unscaling, and Keras 3 unscales")
             elif ours and not any(flow.unscaled for flow in ours):
                 raise NoFix("the gradients are unscaled by hand; Keras 3 would unscale them again")
+
+
+def _scale(draft: Draft, site: Site) -> None:
+    """A graph that is traced before the wrapper is built would keep its first scale for ever."""
+    facts, function = draft.facts, site.at(vars(site.node)["func"])
+    if not any(training.is_traced_apart(facts, call) for call in facts.at(site, LossScaled)):
+        draft.rename_attribute(function, "scale_loss")
+        return
+    variables = _variables_at(draft, site)
+    if variables is None:
+        raise NoFix(
+            "a `tf.function` would keep the first scale for ever; build the optimizer "
+            "before it runs, and then `scale_loss` here"
+        )
+    arguments = Arguments(draft, site)
+    loss = arguments.require(0, "loss")
+    draft.replace(function, helpers.use(draft, site, BUILD_AND_SCALE))
+    arguments.replace(loss, function.at(vars(function.node)["value"]), ", ", loss.value, variables)
+
+
+def _variables_at(draft: Draft, site: Site) -> str | None:
+    """The last argument for the helper: what the gradients of this loss are taken for."""
+    applied = training.applications_through(draft.facts).get(site, ())
+    flows = [flow for apply in applied for flow in scalings_of(apply.tensors)]
+    taken = {f.taken.site for f in flows if f.taken and f.scaled and f.scaled.site is site}
+    if len(taken) != 1 or (place := taken.pop()).scope is not site.scope:
+        return None
+    sources = syntax.argument(place.node, 1, "sources")
+
+    def is_set_later(name: str) -> bool:
+        return any(
+            isinstance(node.ctx, ast.Store) and node.lineno >= site.position[0]
+            for node in _flow.occurrences(site.scope).get(name, ())
+        )
+
+    if isinstance(sources, ast.Name) and is_set_later(sources.id):
+        stores = [n for n in _flow.occurrences(site.scope)[sources.id] if type(n.ctx) is ast.Store]
+        statement = site.at(stores[0]).parent
+        sources = statement.value if len(stores) == 1 and type(statement) is ast.Assign else None
+    parts = list(ast.walk(sources)) if sources else []
+    if sources is None or any(isinstance(part, ast.Call) for part in parts):
+        return None
+    late = any(is_set_later(part.id) for part in parts if isinstance(part, ast.Name))
+    return None if late else f", {ast.unparse(sources)}"
 
 
 def _applications(
@@ -67,29 +130,26 @@ def _applications(
     site = calls[0].site
     optimizers = {item for call in calls for item in call.receiver.items}
     shared = isinstance(_gradients.receiver(site).node, ast.Attribute)
-    every, found = by_site(facts.events(GradientsApplied)), {}
-    for place, visits in every.items():
-        if syntax.called_name(training.receiver_of(place)) == "super":
-            continue  # An optimizer of the project's own passes on what it was given.
-        flows = [flow for apply in visits for flow in scalings_of(apply.tensors)]
-        reached = any(flow.unscaled is not None and flow.unscaled.site == site for flow in flows)
-        same = any(not optimizers.isdisjoint(apply.receiver.items) for apply in visits)
+    through = training.applications_through(facts)
+    places = [apply.site for apply in through.get(site, ())]
+    for apply in through.get(None, ()):
+        place = apply.site
         sibling = shared and place.module is site.module and training.same_receiver(place, site)
-        if reached or (
-            (same or sibling) and not any(flow.unscaled or flow.scaled for flow in flows)
-        ):
-            found[place] = visits
-    return found or {
-        place: visits
-        for place, visits in every.items()
+        if sibling or not optimizers.isdisjoint(apply.receiver.items):
+            places.append(place)
+    places = places or [
+        place
+        for place in by_site(facts.events(GradientsApplied))
         if place.module is site.module and place.scope is site.scope
         if place.span > site.span and training.same_receiver(place, site)
-    }
+    ]
+    return {place: facts.at(place, GradientsApplied) for place in places}
 
 
 def _unscale(draft: Draft, site: Site, calls: Sequence[GradientsUnscaled]) -> None:
     taken = {flow.taken for call in calls for flow in scalings_of(call.tensors)}
-    for apply in draft.facts.events(GradientsApplied):
+    through = training.applications_through(draft.facts)
+    for apply in (apply for each in taken if each for apply in through.get(each.site, ())):
         for flow in (step.flow for step in training.steps(apply)):
             if flow.taken in taken and flow.scaled and flow.power < 0:
                 raise NoFix("these gradients are unscaled twice; mend that first")
@@ -102,7 +162,7 @@ def _unscale(draft: Draft, site: Site, calls: Sequence[GradientsUnscaled]) -> No
     given = [flow for call in calls for flow in scalings_of(call.tensors)]
     if given and not any(flow.power > 0 or flow.manual for flow in given):
         draft.unsafe("the gradients were not scaled here, so the updates may change")
-    direct = _direct_applications(site)
+    direct = _flow.direct_applications(site)
     steps = [
         s
         for visits in applications.values()
@@ -115,14 +175,12 @@ def _unscale(draft: Draft, site: Site, calls: Sequence[GradientsUnscaled]) -> No
     if direct == set(applications) and plain:
         _gradients.remove_call(draft, site)
         return
-    argument = Arguments(draft, site).require(0, "grads")
-    helper = helpers.use(draft, site, _gradients.UNSCALE)
-    start = Span(
-        site.span.start,
-        argument.span.start if argument.keyword is None else argument.value.span.start,
-    )
-    between = site.module.text[Arguments(draft, site).opening + 1 : argument.span.start]
-    draft.replace(site, f"{helper}({between}{_gradients.receiver(site).text}, ", span=start)
+    arguments = Arguments(draft, site)
+    grads = arguments.require(0, "grads")
+    replace_callee(draft, site, helpers.use(draft, site, _gradients.UNSCALE))
+    arguments.replace(grads, _gradients.receiver(site), ", ", grads.value)
+    for each in filter(None, taken):
+        draft.depends_on("gradients", each.site)
     for place in applications:
         _gradients.rescale(draft, place)
         draft.ties.add(place)
@@ -137,49 +195,10 @@ def _scale_may_move(
     if not around.issuperset(loops):
         return True
     for call in calls:
-        later = [c for c in call.run.history(GradientsApplied) if c.order > call.order]
-        own = [c for c in later if not set(c.receiver.items).isdisjoint(call.receiver.items)]
-        if own and own[0].site not in applications and possible(call.condition, own[0].condition):
+        own = training.next_step(call)
+        if own and own.site not in applications and possible(call.condition, own.condition):
             return True
     return False
-
-
-def _direct_applications(site: Site) -> set[Site] | None:
-    """The calls of `apply_gradients` that get the unscaled gradients, if nothing else does."""
-    statement = site.parent
-    if not isinstance(statement, ast.Assign):
-        uses = [site]
-    elif len(statement.targets) == 1 and isinstance(statement.targets[0], ast.Name):
-        named = [site.at(node) for node in site.module.names[statement.targets[0].id]]
-        inside = [use for use in named if site.scope in use.ancestors()]
-        end = site.span.end
-        uses = [
-            u
-            for u in inside
-            if isinstance(vars(u.node)["ctx"], ast.Load)
-            and (u.span.start >= end or u.scope is not site.scope)
-        ]
-    else:
-        return None
-    found = set()
-    for use in uses:
-        node = use.parent
-        if not (
-            isinstance(node, ast.Call)
-            and getattr(node.func, "id", None) == "zip"
-            and node.args[0] is use.node
-        ):
-            return None
-        node = site.module.parents[node]
-        if getattr(getattr(node, "func", None), "id", None) in ("list", "tuple") or isinstance(
-            node, ast.keyword
-        ):
-            node = site.module.parents[node]
-        applies = syntax.called_name(node) == "apply_gradients"
-        if not applies or not training.same_receiver(site.at(node), site):
-            return None
-        found.add(site.at(node))
-    return found
 
 
 @mends("PRC122")
@@ -218,7 +237,7 @@ def spell_out_minimize(finding: Finding[Call], draft: Draft) -> None:
         call.args.first("loss").of(Function) or isinstance(loss.node, ast.Lambda)
     ):
         value = f"({loss.text})()"
-    lines.append(f"{style.indent_unit(module.text)}{scaled} = {optimizer}.scale_loss({value})")
+    lines.append(f"    {scaled} = {optimizer}.scale_loss({value})")
     if not style.is_simple(variables.node):
         weights = draft.fresh_name(site, "variables")
         listed = (
@@ -229,7 +248,7 @@ def spell_out_minimize(finding: Finding[Call], draft: Draft) -> None:
         lines.append(f"{weights} = {listed}")
     lines.append(f"{grads} = {tape}.gradient({scaled}, {weights})")
     lines.append(f"{optimizer}.apply_gradients(zip({grads}, {weights}))")
-    draft.replace(site, ("\n" + style.indent_at(module.text, site.span.start)).join(lines))
+    draft.replace(site.at(site.statement), "\n".join(lines))
 
 
 @mends("PRC128")
@@ -237,10 +256,12 @@ def aggregation(finding: Finding[list[GradientsApplied]], draft: Draft) -> None:
     site, calls = finding.site, finding.subject
     arguments = Arguments(draft, site)
     flag = arguments.require(None, *vocabulary.AGGREGATION)
-    if not isinstance(flag.value.node, ast.Constant):
-        raise NoFix("it is chosen at run time; always pass per-replica gradients instead")
     arguments.remove(flag)
-    if bool(flag.value.node.value) == vocabulary.AGGREGATION[flag.keyword or ""]:
+    if name := arguments.find(1, "name"):
+        arguments.remove(name)
+    asks_for_sum = vocabulary.AGGREGATION[flag.keyword or ""]
+    known = isinstance(flag.value.node, ast.Constant)
+    if known and bool(vars(flag.value.node)["value"]) == asks_for_sum:
         return
     reducing = {run for _, run in draft.facts.observed_in(events.AllReduced)}
     if not all(reducing & {call.run, call.run.before} for call in calls):
@@ -252,4 +273,10 @@ def aggregation(finding: Finding[list[GradientsApplied]], draft: Draft) -> None:
     if any("clip" in keyword for call in made for keyword in call.args.keywords):
         raise NoFix("the optimizer would clip each replica's share; clip the sum by hand instead")
     pairs = arguments.require(0, "grads_and_vars")
-    draft.wrap(pairs.value, f"{helpers.use(draft, site, SHARE)}(", ")")
+    shares = f"{helpers.use(draft, site, SHARE)}("
+    if known:
+        draft.wrap(pairs.value, shares, ")")
+    else:
+        text = flag.value.text if style.is_primary(flag.value.node) else f"({flag.value.text})"
+        summed = f", summed={'not ' * asks_for_sum}{text})"
+        draft.wrap(pairs.value, shares, summed)

@@ -5,7 +5,7 @@ from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
 from precision_lint.engine.registry import mends
 from precision_lint.frameworks.findings import Finding, NoFix
-from precision_lint.frameworks.keras import events, vocabulary
+from precision_lint.frameworks.keras import configs, events
 from precision_lint.frameworks.keras.events import Access
 from precision_lint.frameworks.keras.objects import Schedule
 from precision_lint.interpreter.facts import Facts
@@ -21,6 +21,9 @@ _RATE_CALLBACKS = frozenset({"ReduceLROnPlateau", "LearningRateScheduler"})
 @mends("PRC115")
 def learning_rate(finding: Finding[Call], draft: Draft) -> None:
     call = finding.subject
+    if isinstance(call, events.OptimizerConfigured):
+        _in_config(draft, call)
+        return
     arguments = Arguments(draft, finding.site)
     rate = arguments.find(0, "learning_rate")
     bound = call.args.bound_at
@@ -40,6 +43,12 @@ def learning_rate(finding: Finding[Call], draft: Draft) -> None:
         return
     assert call.api is not None
     kind = call.api.name.rpartition(".")[2]
+    if kind == "Optimizer":
+        if rate is None:
+            raise NoFix("the default rate depends on the class; write the rate in this call")
+        draft.unsafe(
+            "it assumes that the optimizer is not Nadam, whose `decay` meant another thing"
+        )
     if kind == "Nadam":
         raise NoFix("Nadam's `decay` set its momentum schedule, which is now fixed")
     if rate is None and arguments.unpacks:
@@ -55,10 +64,23 @@ def learning_rate(finding: Finding[Call], draft: Draft) -> None:
     settings = f", decay_steps=1, decay_rate={decay.value.text})"
     if rate is None:
         default = "0.01" if kind == "SGD" else "0.001"
-        arguments.replace(decay, [f"learning_rate={schedule}({default}{settings}"])
+        arguments.replace(decay, f"learning_rate={schedule}({default}{settings}")
     else:
         draft.wrap(rate.value, f"{schedule}(", settings)
         arguments.remove(decay)
+
+
+def _in_config(draft: Draft, call: Call) -> None:
+    """Rename `lr` in the one dictionary of the module that configures an optimizer with it."""
+    module = call.site.module
+    found = [configs.entries(node).get("config") for node in module.parents]
+    found = [node for node in found if "lr" in configs.entries(node)]
+    if "decay" in call.args.keywords or "learning_rate" in call.args.keywords or len(found) != 1:
+        raise NoFix("the arguments come out of a dictionary; change them there")
+    key = next(key for key in vars(found[0])["keys"] if getattr(key, "value", None) == "lr")
+    if sum(getattr(node, "value", None) == "lr" for node in module.parents) > 1:
+        raise NoFix("other code uses the key `lr` too; rename it to `learning_rate` everywhere")
+    draft.replace(module.sites[key], module.source(key).replace("lr", "learning_rate"))
 
 
 def _may_touch_the_rate(facts: Facts, call: Call) -> bool:
@@ -92,15 +114,3 @@ def _through_partial(draft: Draft, bound: Site) -> None:
         if rate is not None:
             arguments.rename(rate, "learning_rate")
     draft.ties.add(bound)
-
-
-@mends("PRC129")
-def compile_positions(finding: Finding[bool], draft: Draft) -> None:
-    if not finding.subject:
-        raise NoFix("only precision code is migrated")
-    arguments = Arguments(draft, finding.site)
-    positional = [given for given in arguments.all if given.keyword is None]
-    if any(given.starred for given in positional) or len(positional) > 4:
-        raise NoFix("pass every argument after `loss` by name")
-    for given, name in list(zip(positional, vocabulary.KERAS2_COMPILE, strict=False))[2:]:
-        arguments.rename(given, name)

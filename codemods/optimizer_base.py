@@ -1,12 +1,21 @@
 """Keeps a project's own optimizer on the base class that it was written for."""
 
-from precision_lint.editing import spelling, style
+from precision_lint.editing import helpers, spelling
 from precision_lint.editing.draft import Draft
+from precision_lint.editing.helpers import Helper
 from precision_lint.engine.registry import mends
 from precision_lint.frameworks.findings import Finding, NoFix
 from precision_lint.frameworks.keras import legacy, symbols
 from precision_lint.tensors.scaling import Call
 from precision_lint.workspace import syntax
+
+LEGACY = Helper(
+    "legacy_optimizers",
+    """
+    legacy_optimizers = getattr($keras.optimizers, "legacy", $keras.optimizers)
+    """,
+)
+"""`legacy` is new in TensorFlow 2.9, and the target begins at 2.4."""
 
 
 @mends("PRC130")
@@ -31,9 +40,5 @@ def legacy_base(finding: Finding[Call], draft: Draft) -> None:
             draft.unsafe(f"the `isinstance` in {path.name} may have to accept the legacy class too")
             break
     root = symbols.keras_root(base.path) or spelling.TF_KERAS
-    home = spelling.spell(
-        draft, site, [*symbols.keras_paths("optimizers", root), "tensorflow.optimizers"]
-    )
-    # `legacy` is new in TensorFlow 2.9, and the target begins at 2.4.
-    text = f'getattr({home}, "legacy", {home}).{name}'
-    draft.replace(site, style.quoted(site.module, text))
+    home = helpers.use(draft, site, LEGACY._replace(root=root))
+    draft.replace(site, f"{home}.{name}")

@@ -15,22 +15,16 @@ from precision_lint.engine.registry import mends
 from precision_lint.frameworks.findings import Finding
 from precision_lint.frameworks.keras import events, policies, vocabulary
 from precision_lint.frameworks.keras.objects import Layer, Optimizer, Policy
+from precision_lint.frameworks.keras.optimizers import kind_of
 from precision_lint.interpreter.events import Event
 from precision_lint.interpreter.facts import Facts
 from precision_lint.interpreter.values import Const, Value
-from precision_lint.tensors.scaling import Call
 from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
 
-from . import _scales
-from ._compile import (
-    follow_fixed_scale,
-    keep_compile_from_wrapping,
-    optimizer_argument,
-    optimizer_call,
-    scale_by_policy,
-)
-from ._names import replace_name, restate_callee
+from . import _scales, _wrappers
+from ._compile import optimizer_argument, scale_by_policy
+from ._names import replace_callee, restate_callee
 from ._reach import Reach, is_from, reach_of
 from ._scales import Scale
 
@@ -59,6 +53,7 @@ def move_scale(finding: Finding[list[events.PolicyMade]], draft: Draft) -> None:
         _scales.require_expressible(draft, values)
         _drop(draft, arguments, given, scale)
         return
+    draft.depends_on("policy", site)
     reach = reach_of(draft, site, calls)
     if not reach.governed and not reach.possibly and not reach.is_read:
         draft.summary = "remove the scale, which no optimizer ever used"
@@ -76,8 +71,9 @@ def move_scale(finding: Finding[list[events.PolicyMade]], draft: Draft) -> None:
         _carry(draft, arguments, given, values)
         for place in (*reach.governed, *reach.possibly):
             scale_by_policy(draft, place)
-    if site.module.target == "keras3":
-        follow_fixed_scale(draft, reach.governed, done=(*reach.governed, *reach.possibly))
+    fixed = any(kind_of(item) != "dynamic" for value in values for item in value.items)
+    if fixed and not (scale and scale.kind == "none" and _is_settled(site, scale, reach)):
+        _wrappers.note_saving(draft, [call for each in reach.governed.values() for call in each])
 
 
 def _is_default(arguments: Arguments, given: Argument, scale: Scale | None) -> bool:
@@ -133,13 +129,11 @@ def _carry(
         or not named
         or not _can_follow(draft.facts, given.value, site.at(targets[0]))
     ):
-        replace_name(
-            draft, site.at(arguments.node.func), helpers.use(draft, site, POLICY_WITH_SCALE)
-        )
+        replace_callee(draft, site, helpers.use(draft, site, POLICY_WITH_SCALE))
         return
     restate_callee(draft, site)
     comment = arguments.comment_after(given)
-    arguments.remove(given, keep_comment=not comment)
+    arguments.remove(given)
     draft.after(site, f"{site.module.source(targets[0])}.loss_scale = {given.value.text}{comment}")
 
 
@@ -157,65 +151,30 @@ def _can_follow(facts: Facts, value: Site, target: Site) -> bool:
 
 
 def _write_at(draft: Draft, site: Site, scale: Scale) -> None:
-    arguments = Arguments(draft, site)
-    given = optimizer_argument(arguments)
-    call = draft.facts.at(site, events.Compiled)[0]
-    automatic = call.policies.of(Policy)[0].name == "mixed_float16"
-    keras3 = site.module.target == "keras3"
-    if scale.kind == "none" and (keras3 or not automatic):
-        if automatic:
-            keep_compile_from_wrapping(draft, site)
+    given, call = optimizer_argument(draft, site), draft.facts.at(site, events.Compiled)[0]
+    keras3, both = site.module.target == "keras3", _wrappers.runs_on_both(draft)
+    if scale.kind == "none" and call.policies.of(Policy)[0].name != "mixed_float16":
         return
+    if scale.kind == "none" and keras3 and not both:
+        Arguments(draft, site).append("auto_scale_loss=False")
+        return
+    settings = "".join(map(str, scale.arguments(keras3, copied=True)))
+    if not keras3 or scale.kind == "dynamic":
+        wrapper = spelling.keras(draft, site, "mixed_precision.LossScaleOptimizer")
+    elif both:
+        wrapper, settings = _wrappers.with_loss_scale(draft, site), settings.partition("=")[2]
+    else:
+        wrapper = helpers.use(draft, site, _wrappers.FIXED)
+    before, after = f"{wrapper}(", f", {settings})" if settings else ")"
     name = "rmsprop" if given is None else getattr(given.value.node, "value", None)
-    known = vocabulary.OPTIMIZERS.get(name.lower()) if isinstance(name, str) else None
-    if keras3 and scale.kind == "fixed":
-        assert scale.initial is not None
-        _write_factor(draft, arguments, given, known, scale.initial.text)
-        if automatic:
-            keep_compile_from_wrapping(draft, site)
-        return
-    wrapper = spelling.keras(draft, site, "mixed_precision.LossScaleOptimizer")
-    settings = "".join(f", {''.join(map(str, a))}" for a in scale.arguments(lambda part: part.text))
-    if known is not None:
-        _set_optimizer(
-            arguments,
-            given,
-            f"{wrapper}({spelling.keras(draft, site, f'optimizers.{known}')}(){settings})",
-        )
+    if known := isinstance(name, str) and vocabulary.OPTIMIZERS.get(name.lower()):
+        text = f"{before}{spelling.keras(draft, site, f'optimizers.{known}')}(){after}"
+        if given is None:
+            Arguments(draft, site).append(f"optimizer={text}")
+        else:
+            draft.replace(given.value, text)
     elif given is not None:
-        draft.wrap(given.value, *_resolved(draft, call, f"{wrapper}(", f"{settings})"))
-
-
-def _resolved(draft: Draft, call: Call, before: str, after: str) -> tuple[str, str]:
-    """Text to put around an optimizer, which may be given by name."""
-    if call.args.first("optimizer").of(Const):
-        return f"{before}{spelling.keras(draft, call.site, 'optimizers.get')}(", f"){after}"
-    return before, after
-
-
-def _set_optimizer(arguments: Arguments, given: Argument | None, text: str) -> None:
-    if given is None:
-        arguments.append(f"optimizer={text}")
-    else:
-        arguments.draft.replace(given.value, text)
-
-
-def _write_factor(
-    draft: Draft, arguments: Arguments, given: Argument | None, known: str | None, factor: str
-) -> None:
-    site = arguments.site
-    call = draft.facts.at(site, Call)[0]
-    if known is not None or given is None:
-        name = spelling.keras(draft, site, f"optimizers.{known}")
-        _set_optimizer(arguments, given, f"{name}(loss_scale_factor={factor})")
-    elif made := optimizer_call(draft, given.value):
-        made.append(f"loss_scale_factor={factor}")
-    elif (
-        style.is_simple(given.value.node)
-        and isinstance(site.parent, ast.Expr)
-        and not call.args.first("optimizer").of(Const)
-    ):
-        draft.before(site, f"{given.value.text}.loss_scale_factor = {factor}")
-    else:
-        helper = helpers.use(draft, site, _scales.wrapping_helper(draft.facts, site.module))
-        draft.wrap(given.value, *_resolved(draft, call, f"{helper}(", f", {factor})"))
+        visits = draft.facts.at(site, events.Compiled)
+        if any(not visit.args.first("optimizer").only(Optimizer) for visit in visits):
+            before, after = f"{before}{spelling.keras(draft, site, 'optimizers.get')}(", f"){after}"
+        draft.wrap(given.value, before, after)

@@ -20,7 +20,7 @@ def _write(draft: Draft, site: Site, name: str) -> None:
         site = site.at(vars(assignment.node)["value"])
     if not isinstance(site.node, ast.Constant):
         raise NoFix("change the name where it is written")
-    mark = site.text[-1] if isinstance(site.node.value, str) else style.quote(site.module)
+    mark = site.text[-1] if isinstance(site.node.value, str) else style.quote(site.module.text)
     draft.replace(site, f"{mark}{name}{mark}")
 
 
@@ -62,4 +62,4 @@ def config(finding: Finding[None], draft: Draft) -> None:
         raise NoFix("a config cannot carry the loss scale to the optimizer")
     if configs.entries(site.parent).get("dtype") is not site.node:
         raise NoFix("replace the whole dictionary by the policy's name where it is used")
-    draft.replace(site, site.at(settings["name"]).span)
+    draft.replace(site, site.at(settings["name"]))

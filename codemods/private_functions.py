@@ -1,6 +1,6 @@
 """Replaces the functions that the stable API never had."""
 
-from precision_lint.editing import helpers, style
+from precision_lint.editing import helpers
 from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
 from precision_lint.editing.helpers import Helper
@@ -8,8 +8,6 @@ from precision_lint.engine.registry import mends
 from precision_lint.frameworks.findings import Finding
 from precision_lint.frameworks.keras import events, legacy
 from precision_lint.frameworks.keras.legacy import Use
-
-from ._names import replace_name
 
 POLICY_SCOPE = Helper(
     "policy_scope",
@@ -65,16 +63,14 @@ def layer_policy(finding: Finding[Use], draft: Draft) -> None:
     arguments = Arguments(draft, site.at(site.parent)) if site.call else None
     layer = arguments.find(0, "layer") if arguments else None
     if arguments is None or layer is None:
-        replace_name(draft, site, helpers.use(draft, site, LAYER_POLICY))
-    elif style.is_primary(layer.value.node) and "\n" not in layer.value.text:
-        draft.replace(arguments.site, layer.value.span, ".dtype_policy")
+        draft.replace(site, helpers.use(draft, site, LAYER_POLICY))
     else:
-        draft.replace(arguments.site, "(", layer.value.span, ").dtype_policy")
+        draft.replace(arguments.site, layer.value, ".dtype_policy")
 
 
 @mends("PRC108")
 def policy_scope(finding: Finding[Use], draft: Draft) -> None:
-    replace_name(draft, finding.site, helpers.use(draft, finding.site, POLICY_SCOPE))
+    draft.replace(finding.site, helpers.use(draft, finding.site, POLICY_SCOPE))
 
 
 @mends("PRC109")
@@ -82,4 +78,4 @@ def serialization(finding: Finding[Use], draft: Draft) -> None:
     use = finding.subject
     if any(map(legacy.has_scale, draft.facts.events(events.PolicyMade))):
         draft.unsafe("a policy's loss scale is no longer stored or restored with it")
-    replace_name(draft, use.site, helpers.use(draft, use.site, SERIALIZERS[use.symbol.kind]))
+    draft.replace(use.site, helpers.use(draft, use.site, SERIALIZERS[use.symbol.kind]))

@@ -1,11 +1,11 @@
 """Inserts or moves the calls that scale a loss and unscale its gradients."""
 
 import ast
-import re
 
 from precision_lint.editing import spelling, style
 from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
+from precision_lint.editing.steps import Absorb, Insert
 from precision_lint.engine.registry import mends
 from precision_lint.frameworks.findings import Finding, NoFix
 from precision_lint.frameworks.keras import events, queries, training
@@ -39,9 +39,7 @@ def _scale_loss(draft: Draft, apply: GradientsApplied, step: Step) -> None:
         draft.wrap(target, before, after)
     elif isinstance(target.node, ast.Name) and style.owns_its_lines(module, block.body[-1]):
         name = draft.fresh_name(taken, f"scaled_{target.text}")
-        indent = style.indent_at(module.text, module.span(block.body[0]).start)
-        end = module.lines(module.span(block)).end - 1
-        draft.insert(module, end, f"\n{indent}{name} = {before}{target.text}{after}")
+        draft.add(Insert(taken.at(block), "inside", f"{name} = {before}{target.text}{after}"))
         draft.replace(target, name)
     else:
         raise NoFix("assign the loss to a variable inside the tape, and run again")
@@ -157,7 +155,6 @@ def move_into_tape(finding: Finding[None], draft: Draft) -> None:
     statement = site.statement
     siblings = site.block
     block = siblings[siblings.index(statement) - 1] if siblings[0] is not statement else None
-    lines = module.lines(module.span(statement))
     movable = isinstance(statement, ast.Assign) and statement.value is site.node
     if not (
         movable
@@ -169,10 +166,7 @@ def move_into_tape(finding: Finding[None], draft: Draft) -> None:
         module, block.body[0]
     ):
         raise NoFix("put each statement on a line of its own, and run again")
-    inner = style.indent_at(module.text, module.span(block.body[0]).start)
-    outer = style.indent_at(module.text, module.span(statement).start)
-    for line in re.finditer(r"(?m)^(?=.)", module.text[lines.start : lines.end]):
-        draft.insert(module, lines.start + line.start(), inner[len(outer) :])
+    draft.add(Absorb(site.at(block)))
 
 
 def _opens_a_tape(facts: Facts, block: Site, item: ast.withitem) -> bool:

@@ -8,7 +8,7 @@ from precision_lint.interpreter.facts import Facts
 
 
 @rule("PRC123", "clear-session-resets-policy", targets=("keras3",))
-def check(facts: Facts) -> Iterator[Finding[None]]:
+def check(facts: Facts) -> Iterator[Finding[Policy]]:
     """On Keras 3, `clear_session()` puts the policy back to float32.
 
     Keras 2 kept it. Layers built afterwards silently run in float32, without loss scaling.
@@ -23,7 +23,8 @@ def check(facts: Facts) -> Iterator[Finding[None]]:
         keras.mixed_precision.set_global_policy("mixed_float16")
         layer = keras.layers.Dense(8)
 
-    Fix: Safe. It restores the policy after the call.
+    Fix: It restores the policy after the call. That is safe for code that was written for Keras 2,
+    and unsafe for any other, which may want float32 afterwards.
     """
     for run in facts.runs:
         in_use = [layer.policy for layer in queries.layers_of(run)]
@@ -35,6 +36,6 @@ def check(facts: Facts) -> Iterator[Finding[None]]:
                         cleared.site,
                         "Keras 3 resets the policy here, and layers are built afterwards",
                         "set the policy again after this call",
-                        None,
+                        policy,
                         queries.set_at([policy.origin]),
                     )

@@ -28,8 +28,9 @@ def check(facts: Facts) -> Iterator[Finding[Use | None]]:
         tf.config.optimizer.set_experimental_options({"auto_mixed_precision": True})
         optimizer = keras.mixed_precision.LossScaleOptimizer(keras.optimizers.SGD())
 
-    Fix: Safe, or unsafe if the kind of optimizer is not known. None for a Keras optimizer on
-    Keras 3, where a policy is the way forward and computes in other dtypes.
+    Fix: Safe, or unsafe if the kind of optimizer is not known. On Keras 3 it sets the policy
+    `mixed_float16` before the model is built, which computes in other dtypes and so is unsafe.
+    None there if the model is built by a caller.
     """
     stale = set()
     for use in legacy.uses(facts, symbols.ENABLE_REWRITE, symbols.DISABLE_REWRITE):

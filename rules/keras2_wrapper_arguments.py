@@ -31,6 +31,8 @@ def check(facts: Facts) -> Iterator[Finding[None]]:
         symbol = symbols.of(call.api)
         if symbol is None or symbol.is_stale("keras3") or "loss_scale" in call.args.keywords:
             continue
+        if isinstance(call, events.OwnWrapperMade):
+            continue
         second = call.args.get(1)
         optional = [call.args.get(None, name) for name in ("initial_scale", "dynamic_growth_steps")]
         if call.legacy_arguments:

@@ -9,7 +9,7 @@ from precision_lint.tensors.scaling import OptimizerCall
 
 
 @rule("PRC129", "keras3-leftover", targets=("keras3",))
-def check(facts: Facts) -> Iterator[Finding[bool]]:
+def check(facts: Facts) -> Iterator[Finding[OptimizerCall]]:
     """A statement that sets up mixed precision holds something else that Keras 3 lacks.
 
     Only precision code is migrated, but a statement should not look finished when it is not.
@@ -26,7 +26,8 @@ def check(facts: Facts) -> Iterator[Finding[bool]]:
         model = keras.Sequential([keras.layers.Dense(1, dtype="float32")])
         model.compile("sgd", "mse", metrics=["mae"])
 
-    Fix: Safe for metrics passed by position. Otherwise none.
+    Fix: Safe for metrics passed by position, and for an argument that was renamed or did nothing.
+    Unsafe for a `legacy` optimizer, which gives way to the current one. Otherwise none.
     """
     calls: list[OptimizerCall] = [*facts.events(events.WrapperMade)]
     for call in facts.events(events.Compiled):
@@ -37,9 +38,9 @@ def check(facts: Facts) -> Iterator[Finding[bool]]:
         gone = [name for name in vocabulary.KERAS2_COMPILE_ONLY if name in each.args.keywords]
         if isinstance(each, events.Compiled) and each.third_is_metrics:
             message = "Keras 3 reads the third argument of `compile` as `loss_weights`"
-            yield Finding(each.site, message, "pass `metrics=` by name", True)
+            yield Finding(each.site, message, "pass `metrics=` by name", each)
         elif gone:
-            yield Finding(each.site, f"Keras 3's `compile` has no `{gone[0]}`", "remove it", False)
+            yield Finding(each.site, f"Keras 3's `compile` has no `{gone[0]}`", "remove it", each)
         elif queries.optimizer_families(each) & {"legacy", "v1"}:
             message = "Keras 3 cannot use a `legacy` or `tf.compat.v1` optimizer"
             made = [optimizer.made for optimizer in each.scalers.of(Optimizer)]
@@ -48,6 +49,6 @@ def check(facts: Facts) -> Iterator[Finding[bool]]:
                 each.site,
                 f"{message}, such as the one made at {old[0]}",
                 "choose its counterpart in `keras.optimizers`",
-                False,
+                each,
                 [(site, "the optimizer is made here") for site in old],
             )

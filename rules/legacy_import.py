@@ -21,10 +21,12 @@ def check(facts: Facts) -> Iterator[Finding[Use]]:
         from tensorflow.keras import mixed_precision
 
     Fix: Safe. It changes together with every use, in any file, and stays while one of them
-    cannot be fixed.
+    cannot be fixed. A statement that only logs through `device_compatibility_check` is deleted.
     """
     for use in legacy.uses(facts):
         if use.role == "holder" and not use.only_detached:
             yield use.finding("use the public `tf.keras.mixed_precision`")
+        elif use.symbol.kind == symbols.DEVICE_CHECK:
+            yield use.finding("delete it: it only logs whether the GPU gains from float16")
         elif use.symbol.kind == symbols.OTHER and not use.symbol.detached:
             yield use.finding("the public API has no equivalent, so this needs another design")

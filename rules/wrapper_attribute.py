@@ -14,8 +14,8 @@ def check(facts: Facts) -> Iterator[Finding[list[Access]]]:
     """An attribute of a `LossScaleOptimizer` is gone, or no longer reaches the inner optimizer.
 
     Keras 3 has no `loss_scale`, `dynamic`, `_optimizer` or `lr`, and silently ignores
-    `lr = x`, on the inner optimizer too. With a fixed scale it has no `inner_optimizer` either. On
-    both targets, `wrapper.momentum = x` and `wrapper.clipnorm = x` are silently ignored.
+    `lr = x`, on the inner optimizer too. On both targets, `wrapper.momentum = x` and its like are
+    silently ignored, unless the optimizer is a `legacy` one, and `_decayed_lr` raises.
 
     Bad:
         optimizer = keras.mixed_precision.LossScaleOptimizer(keras.optimizers.SGD())
@@ -25,8 +25,8 @@ def check(facts: Facts) -> Iterator[Finding[list[Access]]]:
         optimizer = keras.mixed_precision.LossScaleOptimizer(keras.optimizers.SGD())
         optimizer.inner_optimizer.momentum = 0.5
 
-    Fix: Safe where there is an equivalent. Unsafe for hyperparameters, which only TensorFlow 2.4
-    to 2.9 passed on.
+    Fix: Safe where there is an equivalent. Unsafe for hyperparameters, which then take effect,
+    and for `get_weights`, whose list has another order.
     """
     for site, visits in by_site(facts.events(Access)).items():
         name = visits[0].name
@@ -37,21 +37,28 @@ def check(facts: Facts) -> Iterator[Finding[list[Access]]]:
                 verb = "ignore" if visits[0].stored else "have no"
                 yield Finding(site, f"Keras 3's optimizers {verb} `lr`", _ADVICE[name], visits)
             continue
-        fixed = any(o.may_be_fixed for visit in visits for o in visit.scalers.of(Optimizer))
         as_object = site.call or getattr(site.parent, "attr", None) in vocabulary.LOSS_SCALE_MEMBERS
         if name in vocabulary.HYPERPARAMETERS and visits[0].stored:
-            message = f"the wrapper does not pass `{name}` on to the optimizer"
-            yield Finding(site, message, f"set `inner_optimizer.{name}`", visits)
+            if site.module.target == "keras3" or not _keras2_passes_on(name, visits):
+                message = f"the wrapper does not pass `{name}` on to the optimizer"
+                yield Finding(site, message, f"set `inner_optimizer.{name}`", visits)
+        elif name in vocabulary.NOT_PASSED_ON:
+            message = f"this optimizer is a `LossScaleOptimizer`, which has no `{name}`"
+            yield Finding(site, message, f"use `inner_optimizer.{name}`", visits)
         elif site.module.target != "keras3" or (name == "loss_scale" and as_object):
             continue
         elif name in vocabulary.WRAPPER_ONLY_ON_KERAS2:
             verb = "ignores" if visits[0].stored else "has no"
+            verb = "keeps the optimizer out of" if name == "set_weights" else verb
             yield Finding(
                 site, f"Keras 3's wrapper {verb} `{name}`", _ADVICE.get(name, _SLOTS), visits
             )
-        elif name in ("inner_optimizer", "initial_scale") and fixed:
-            message = f"a fixed scale has no wrapper on Keras 3, and so no `{name}`"
-            yield Finding(site, message, "use the optimizer itself", visits)
+
+
+def _keras2_passes_on(name: str, visits: list[Access]) -> bool:
+    inner = [i for visit in visits for o in visit.scalers.of(Optimizer) for i in o.inner.items]
+    families = {queries.family(i.made) if isinstance(i, Optimizer) else "" for i in inner}
+    return name in vocabulary.PASSED_ON_BY_KERAS2 or families == {"legacy"}
 
 
 def _is_wrapped(visits: list[Access]) -> bool:
@@ -69,6 +76,7 @@ _ADVICE = {
     "loss_scale": "the current scale is `optimizer.scale_loss(1.0)`",
     "lr": "use `learning_rate`",
     "_optimizer": "use `inner_optimizer`",
-    "dynamic": "every wrapper is dynamic, and a fixed scale has none",
+    "dynamic": "every wrapper of Keras 3 is dynamic",
+    "set_weights": "use `inner_optimizer.set_weights`",
     "dynamic_counter": "use `step_counter`, which exists once the optimizer is built",
 }

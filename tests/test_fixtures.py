@@ -36,7 +36,8 @@ RULES = {rule.name: rule for rule in registry.rules().values()}
 
 def comments(data: bytes) -> Counter[str]:
     tokens = tokenize.tokenize(io.BytesIO(data).readline)
-    return Counter(token.string for token in tokens if token.type == tokenize.COMMENT)
+    found = (token.string for token in tokens if token.type == tokenize.COMMENT)
+    return Counter(text for text in found if not text.startswith("# noqa: F"))
 
 
 def unbound(data: bytes) -> set[str]:

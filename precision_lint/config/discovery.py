@@ -13,6 +13,7 @@ ROOT_MARKERS = ("pyproject.toml", "setup.py", ".git")
 LINTED_SUFFIXES = (".py", ".ipynb")
 
 _ENVIRONMENT_MARKERS = frozenset({"pyvenv.cfg", "conda-meta"})
+_BUILD_FOLDERS = frozenset({"build", "_build", "dist"})
 _SKIPPED_FOLDERS = frozenset(
     {
         *(".bzr", ".git", ".hg", ".svn", ".direnv", ".eggs", ".nox", ".pixi", ".tox", ".venv"),
@@ -92,3 +93,17 @@ def walk(
                     yield Path(entry.path)
                 elif os.path.isfile(entry.path):
                     yield Path(entry.path).resolve()
+
+
+def every_file(top: Path) -> Iterator[Path]:
+    """Ignored files and links too, but no installed package and nothing that a build made."""
+    visited = set()
+    for folder, folders, files in os.walk(top, followlinks=True):
+        here = Path(folder)
+        again = here.resolve() in visited
+        visited.add(here.resolve())
+        foreign = here != top and not _ENVIRONMENT_MARKERS.isdisjoint([*folders, *files])
+        built = here != top and here.name in _BUILD_FOLDERS and "__init__.py" not in files
+        skipped = again or foreign or built or here.suffix in (".egg-info", ".dist-info")
+        folders[:] = [] if skipped else [f for f in folders if f not in _SKIPPED_FOLDERS]
+        yield from () if skipped else (here / name for name in files)

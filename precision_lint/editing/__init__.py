@@ -1,1 +1,1 @@
-"""Text edits that codemods share: calls, statements, imports and helper functions."""
+"""Plans, which are plain data, and the LibCST transformers that carry them out."""

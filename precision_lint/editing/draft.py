@@ -1,110 +1,79 @@
-"""A fix in the making. It may edit several files, and applies whole or not at all."""
+"""A fix's plan in the making. It may edit several files, and applies whole or not at all."""
 
 import ast
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
+from typing import Literal
 
 from precision_lint.editing import style
-from precision_lint.editing.rewrites import Piece, Rewrite
-from precision_lint.frameworks.findings import NoFix
+from precision_lint.editing.steps import Insert, RenameAttribute, Replace, Step
+from precision_lint.frameworks.findings import Because, NoFix
+from precision_lint.frameworks.keras.sight import Dependency, Thing
 from precision_lint.interpreter.facts import Facts
-from precision_lint.workspace.modules import Module, Site, Span
+from precision_lint.workspace.modules import Module, Site
 
-IMPORTS_FIRST, HELPERS_NEXT, SPACING_NEXT = -3, -2, -1
+Homes = Mapping[tuple[str, Module], Module]
+"""For a helper and a module that uses it, the other module that holds it."""
+
+_LAZY = (ast.Lambda, ast.IfExp, ast.BoolOp, ast.comprehension, ast.ListComp, ast.DictComp)
 
 
 class Draft:
-    def __init__(self, facts: Facts, kept: frozenset[Site]) -> None:
-        self.facts = facts
+    def __init__(self, facts: Facts, kept: frozenset[Site], homes: Homes) -> None:
+        self.facts, self.homes = facts, homes
         self.kept = kept
         """The legacy imports and aliases that stay, because some use of them cannot be fixed."""
-        self.rewrites: dict[Module, list[Rewrite]] = {}
+        self.steps: dict[Module, list[Step]] = {}
         self.summary = ""
         self.risks: list[str] = []
+        self.because: list[Because] = []
+        self.dependencies: list[Dependency] = []
+        self.helpers: list[tuple[str, Site]] = []
         self.ties: set[Hashable] = set()
         """Fixes that share a tie are applied together."""
 
     def unsafe(self, reason: str) -> None:
+        """It changes the program on purpose, or assumes what no source can show."""
         if reason not in self.risks:
             self.risks.append(reason)
 
-    def add(self, module: Module, span: Span, *pieces: Piece, rank: int = 0) -> None:
-        self.rewrites.setdefault(module, []).append(Rewrite(span, pieces, rank))
+    def depends_on(self, thing: Thing, made: Site) -> None:
+        """It is right only if every use of the thing that is made there is known."""
+        self.dependencies.append(Dependency(thing, made))
 
-    def insert(self, module: Module, offset: int, text: str, rank: int = 0) -> None:
-        self.add(module, Span(offset, offset), text, rank=rank)
+    def add(self, step: Step) -> None:
+        self.steps.setdefault(step.site.module, []).append(step)
 
-    def replace(self, site: Site, *pieces: Piece, span: Span | None = None) -> None:
-        """Replace a node, or a stretch near it. Comments that would go move above the statement."""
-        span = span or site.span
-        copied = [piece for piece in pieces if isinstance(piece, Span)]
-        written = "".join(piece for piece in pieces if isinstance(piece, str))
-        for offset, comment in style.comments_in(site.module, span):
-            if comment not in written and not any(c.start <= offset < c.end for c in copied):
-                start = site.module.span(site.statement).start
-                line = f"{style.indent_at(site.module.text, start)}{comment}\n"
-                self.insert(site.module, site.module.lines(Span(start, start)).start, line)
-        self.add(site.module, span, *pieces)
+    def replace(self, site: Site, *code: str | Site) -> None:
+        self.add(Replace(site, code))
 
     def wrap(self, site: Site, before: str, after: str) -> None:
-        self.add(site.module, site.span, before, site.span, after)
+        self.replace(site, before, site, after)
 
     def rename_attribute(self, site: Site, name: str) -> None:
-        assert isinstance(site.node, ast.Attribute)
-        end = site.span.end
-        self.add(site.module, Span(end - len(site.node.attr), end), name)
-
-    def before(self, site: Site, *lines: str) -> None:
-        """Add simple statements before the one that holds the site."""
-        statement = self._unconditional(site)
-        start = site.module.span(statement).start
-        line_start = site.module.lines(Span(start, start)).start
-        indent = site.module.text[line_start:start]
-        if indent.strip():
-            self.insert(site.module, start, "".join(f"{line}; " for line in lines))
-        else:
-            self.insert(site.module, line_start, "".join(f"{indent}{line}\n" for line in lines))
-
-    def after(self, site: Site, *lines: str) -> None:
-        """Add simple statements after the one that holds the site."""
-        statement = self._unconditional(site)
-        module, span = site.module, site.module.span(statement)
-        if style.owns_its_lines(module, statement):
-            indent = style.indent_at(module.text, span.start)
-            end = module.lines(span).end - 1
-            self.insert(module, end, "".join(f"\n{indent}{line}" for line in lines), rank=-9)
-        else:
-            self.insert(module, span.end, "".join(f"; {line}" for line in lines))
+        self.add(RenameAttribute(site, name))
 
     def delete(self, site: Site) -> None:
         """Remove a statement, and keep its comments."""
-        module, statement = site.module, site.statement
-        span = module.span(statement)
-        parent = module.parents[statement]
-        alone = len(site.block) == 1 and not isinstance(parent, ast.Module)
-        if alone or not style.owns_its_lines(module, statement):
-            self.replace(site, "pass", span=span)
-            return
-        lines, indent = module.lines(span), style.indent_at(module.text, span.start)
-        comments = style.comments_in(module, lines)
-        self.add(module, lines, "".join(f"{indent}{comment}\n" for _, comment in comments))
+        self.replace(site.at(site.statement))
 
-    def _unconditional(self, site: Site) -> ast.stmt:
+    def before(self, site: Site, *lines: str) -> None:
+        """Add statements before the one that holds the site."""
+        self._beside(site, "before", "\n".join(lines))
+
+    def after(self, site: Site, *lines: str) -> None:
+        self._beside(site, "after", "\n".join(lines))
+
+    def _beside(self, site: Site, where: Literal["before", "after"], text: str) -> None:
         statement = site.statement
-        lazy = (ast.Lambda, ast.IfExp, ast.BoolOp, ast.comprehension, ast.ListComp, ast.DictComp)
-        inside = [node for node in site.ancestors() if isinstance(node, ast.expr)]
-        if hasattr(statement, "body") or any(
-            isinstance(node, (*lazy, ast.SetComp, ast.GeneratorExp)) for node in inside
-        ):
-            raise NoFix("move this call into a statement of its own, and run again")
-        return statement
+        lazy = (*_LAZY, ast.SetComp, ast.GeneratorExp)
+        in_header = hasattr(statement, "body") and site.node is not statement
+        cramped = ":\n" in text and not style.owns_its_lines(site.module, statement)
+        if in_header or cramped or any(isinstance(node, lazy) for node in site.ancestors()):
+            raise NoFix(f"move the call at {site} into a statement of its own, and run again")
+        self.add(Insert(site.at(statement), where, text))
 
     def fresh_name(self, site: Site, wanted: str) -> str:
         """A variable name that the function around the site, or its module, does not use."""
-        scope = site.scope
-        taken = {
-            getattr(node, "id", None) or getattr(node, "arg", None) or getattr(node, "name", None)
-            for node in ast.walk(scope)
-            if not isinstance(node, ast.keyword)
-        } | {node.asname for node in ast.walk(scope) if isinstance(node, ast.alias)}
+        taken = style.names_in(site.node if site is site.module.top else site.scope)
         names = (wanted if n == 1 else f"{wanted}_{n}" for n in range(1, len(taken) + 2))
         return next(name for name in names if name not in taken)

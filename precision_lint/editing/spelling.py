@@ -1,18 +1,19 @@
 """Spells a name with the imports that a place already has, and adds one only if it must."""
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from precision_lint.editing import style
-from precision_lint.editing.draft import IMPORTS_FIRST, Draft
+from precision_lint.editing.draft import Draft
+from precision_lint.editing.steps import Define, Insert
 from precision_lint.frameworks.keras import queries, symbols
 from precision_lint.interpreter.bindings import Import
-from precision_lint.interpreter.facts import Facts
-from precision_lint.workspace.modules import SCOPES, Module, Site, Span
+from precision_lint.interpreter.facts import Facts, remembered
+from precision_lint.workspace.modules import SCOPES, Module, Site
 
 TF_KERAS = "tensorflow.keras"
 
 
+@remembered
 def keras_root(facts: Facts, module: Module) -> str:
     """The Keras that a module's layers come from, so that a policy reaches them."""
     used = queries.layer_roots(facts, module) or queries.layer_roots(facts)
@@ -47,21 +48,22 @@ def tensorflow(draft: Draft, site: Site, member: str) -> str:
     return spell(draft, site, [*symbols.tensorflow_paths(member), *v1])
 
 
-def spell(draft: Draft, site: Site, paths: Sequence[str]) -> str:
-    visible = visible_imports(draft.facts, site)
+def ours(imports: Iterable[Import]) -> list[Import]:
+    return [found for found in imports if found.api.path.partition(".")[0] in symbols.FRAMEWORKS]
+
+
+def spell(
+    draft: Draft, site: Site, paths: Sequence[str], imports: Sequence[Import] | None = None
+) -> str:
+    visible = ours(visible_imports(draft.facts, site) if imports is None else imports)
     found = _through_retargeted(draft, site, visible, paths) or through(site.module, visible, paths)
     if found is not None:
         return found
     statement, name = new_import(draft, site, paths[0])
-    ours = [i for i in visible if i.api.path.partition(".")[0] in symbols.FRAMEWORKS]
-    anchor = ours[0].statement if ours else first_statement(site.module)
-    module = site.module
-    start = module.span(anchor).start
-    if style.owns_its_lines(module, anchor) or not ours:
-        line = f"{style.indent_at(module.text, start)}{statement}\n"
-        draft.insert(module, module.lines(Span(start, start)).start, line, IMPORTS_FIRST)
+    if visible:
+        draft.add(Insert(site.at(visible[0].statement), "before", statement))
     else:
-        draft.insert(module, start, f"{statement}; ", IMPORTS_FIRST)
+        draft.add(Define(site.module.top, start_of(site.module), statement, -1))
     return name
 
 
@@ -85,7 +87,7 @@ def new_import(draft: Draft, site: Site, path: str) -> tuple[str, str]:
     """The statement that makes a path reachable, and how the path is then written."""
     package, _, rest = path.partition(".")
     bound = {found.name for found in draft.facts.imports(site.module).values()}
-    if package == "tensorflow" and "tf" not in bound and not _is_assigned(site.module, "tf"):
+    if package == "tensorflow" and "tf" not in bound and not is_assigned(site.module, "tf"):
         return "import tensorflow as tf", f"tf.{rest}"
     return f"import {package}", path
 
@@ -122,14 +124,14 @@ def visible_imports(facts: Facts, site: Site) -> list[Import]:
         )
         in_time = site.scope is not scope or place.span.end <= site.span.start
         bound = (sure or relied_on or site.scope is not scope) and in_time
-        if bound and not _is_assigned(module, found.name, around):
+        if bound and not is_assigned(module, found.name, around):
             visible.append(found)
     visible.sort(key=lambda found: found.statement.lineno)
     latest = {found.name: found for found in visible}
     return [found for found in visible if latest[found.name].api.path == found.api.path]
 
 
-def _is_assigned(module: Module, name: str, around: Sequence[ast.AST] | None = None) -> bool:
+def is_assigned(module: Module, name: str, around: Sequence[ast.AST] | None = None) -> bool:
     """Whether a variable of this name hides the import."""
     stores = [n for n in module.names.get(name, ()) if isinstance(n.ctx, ast.Store)]
     if around is None:
@@ -145,11 +147,11 @@ def _is_assigned(module: Module, name: str, around: Sequence[ast.AST] | None = N
     )
 
 
-def first_statement(module: Module) -> ast.stmt:
-    """The first statement that an import may precede."""
+def start_of(module: Module) -> int:
+    """The first place where an import may stand."""
     for node in module.tree.body:
         docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
         if not docstring and getattr(node, "module", None) != "__future__":
             decorators: list[ast.stmt] = getattr(node, "decorator_list", [])
-            return decorators[0] if decorators else node
+            return module.lines(module.span(decorators[0] if decorators else node)).start
     raise AssertionError("a module with a finding has code")

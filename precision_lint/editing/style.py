@@ -3,13 +3,16 @@
 import ast
 import re
 from collections import Counter
+from functools import lru_cache
 
-from precision_lint.workspace.modules import Module, Span
+from precision_lint.workspace import syntax
+from precision_lint.workspace.modules import Module
 
 _BLOCK = re.compile(r"(?m)^([ \t]*)(?:def|class|if|for|with|try)\b[^\n]*:\n+\1([ \t]+)\S")
 _LINE_LENGTHS = (80, 88, 100, 120)
 
 
+@lru_cache(maxsize=8)
 def indent_unit(text: str) -> str:
     steps = Counter(match[2] for match in _BLOCK.finditer(text))
     return steps.most_common(1)[0][0] if steps else "    "
@@ -26,15 +29,16 @@ def indent_at(text: str, offset: int) -> str:
     return line[: len(line) - len(line.lstrip())]
 
 
-def quote(module: Module) -> str:
-    text = module.text.replace('"""', "")
+@lru_cache(maxsize=8)
+def quote(text: str) -> str:
+    text = text.replace('"""', "")
     single, double = (len(re.findall(rf"[(\[=,] ?{mark}", text)) for mark in "'\"")
     return "'" if single > double else '"'
 
 
 def quoted(module: Module, code: str) -> str:
     """Generated code with the file's quotes. Docstrings keep theirs."""
-    if quote(module) == '"':
+    if quote(module.text) == '"':
         return code
     return '"""'.join(
         part if index % 2 else part.replace('"', "'")
@@ -42,12 +46,24 @@ def quoted(module: Module, code: str) -> str:
     )
 
 
+@lru_cache(maxsize=8)
 def line_length(text: str) -> int:
     """The usual limit that nearly all the file's lines keep to."""
     lengths = sorted(map(len, text.split("\n")))
     longest = lengths[-1 - len(lengths) // 50]
     fitting = _LINE_LENGTHS if len(lengths) > 60 else _LINE_LENGTHS[2:]
     return next((limit for limit in fitting if longest <= limit), _LINE_LENGTHS[-1])
+
+
+@lru_cache(maxsize=8)
+def lines_of(text: str) -> frozenset[str]:
+    return frozenset(text.split("\n"))
+
+
+@lru_cache(maxsize=8)
+def names_in(scope: ast.AST) -> set[str | None]:
+    nodes = [node for node in ast.walk(scope) if not isinstance(node, ast.keyword)]
+    return {getattr(n, field, None) for n in nodes for field in ("id", "arg", "name", "asname")}
 
 
 def owns_its_lines(module: Module, statement: ast.stmt) -> bool:
@@ -58,14 +74,6 @@ def owns_its_lines(module: Module, statement: ast.stmt) -> bool:
     return not module.text[lines.start : span.start].strip() and after[:1] in ("", "#")
 
 
-def comments_in(module: Module, span: Span) -> list[tuple[int, str]]:
-    """The comments in a stretch that begins and ends outside any string."""
-    tokens = re.finditer(
-        r"""(?s)(#[^\n]*)|('''|\"\"\"|'|")(?:\\.|(?!\2).)*\2""", module.text[span.start : span.end]
-    )
-    return [(span.start + token.start(), token[1]) for token in tokens if token[1]]
-
-
 def is_simple(node: ast.AST) -> bool:
     """Whether evaluating an expression twice is the same as evaluating it once."""
     if isinstance(node, ast.Subscript):
@@ -73,6 +81,14 @@ def is_simple(node: ast.AST) -> bool:
     if isinstance(node, ast.Attribute):
         return is_simple(node.value)
     return isinstance(node, ast.Name | ast.Constant)
+
+
+def is_pure(test: ast.AST) -> bool:
+    """Whether a test only looks."""
+    nodes = list(ast.walk(test))
+    called = {syntax.called_name(node) for node in nodes if isinstance(node, ast.Call)}
+    acts = any(isinstance(node, ast.NamedExpr | ast.Await | ast.Yield) for node in nodes)
+    return not acts and called <= {"isinstance", "hasattr", "getattr", "type", "startswith"}
 
 
 def is_primary(node: ast.AST) -> bool:

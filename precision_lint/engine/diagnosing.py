@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from precision_lint.editing.draft import Draft
-from precision_lint.editing.rewrites import flatten
 from precision_lint.engine.planning import Answer, Item, Planner, Postponed
 from precision_lint.frameworks.findings import NoFix
 from precision_lint.source.diagnostics import Diagnostic, Location, Related, Replacement, Suggestion
@@ -44,10 +43,13 @@ def _diagnostic(item: Item, answer: Answer) -> Diagnostic:
             message = f"{message}. Not fixed: {answer.reason}"
         because += answer.because
     elif answer is not None:
+        from precision_lint.editing import applying  # LibCST takes long to import.
+
+        because += answer.because
         edits = tuple(
             Replacement(m.path, m.document.locate(e.start), m.document.locate(e.end), e.content)
-            for m, rewrites in answer.rewrites.items()
-            for e in flatten(m.text, rewrites)
+            for m, steps in answer.steps.items()
+            for e in applying.edits(m, steps)
         )
         summary = "; ".join(answer.risks) or answer.summary or finding.help
         suggestion = Suggestion("unsafe" if answer.risks else "safe", summary, edits)

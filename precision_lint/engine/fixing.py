@@ -5,8 +5,6 @@ from functools import partial
 from pathlib import Path
 
 from precision_lint.editing.draft import Draft
-from precision_lint.editing.rewrites import flatten
-from precision_lint.editing.tidy import tidied
 from precision_lint.engine.analysis import Analysis
 from precision_lint.engine.checking import Checker
 from precision_lint.engine.diagnosing import diagnostics
@@ -43,7 +41,7 @@ def lint(analysis: Analysis, selected: frozenset[Path], fix: bool, outcome: Outc
             changed, chosen = _apply(checker, drafts)
             edited += changed
             for members in chosen if changed else ():
-                applied.append(({m.path for d in members for m in d.rewrites}, len(members)))
+                applied.append(({m.path for d in members for m in d.steps}, len(members)))
             if not changed:
                 waiting -= ours
                 outcome.diagnostics += diagnostics(items, planner, unsafe) + checker.own(ours)
@@ -71,19 +69,19 @@ def _note_gaps(
 
 def _apply(checker: Checker, drafts: Sequence[Draft]) -> tuple[list[Module], list[list[Draft]]]:
     """Apply one round. A file whose result is unusable drops out, with the fixes that it shares."""
+    if not drafts:
+        return [], []
+    from precision_lint.editing import applying  # LibCST takes long to import.
+
     workspace = checker.workspace
     while True:
         chosen = choose(drafts, checker.errors)
         members = [draft for group in chosen for draft in group]
         edited = []
-        for module in dict.fromkeys(m for draft in members for m in draft.rewrites):
-            rewrites = [r for draft in members for r in draft.rewrites.get(module, ())]
+        for module in dict.fromkeys(m for draft in members for m in draft.steps):
+            steps = [step for draft in members for step in draft.steps.get(module, ())]
             try:
-                after = Module(
-                    module.document.edited(flatten(module.text, rewrites)), module.target
-                )
-                _ = after.tree
-                after = tidied(module, after, partial(workspace.is_exported, module))
+                after = applying.fixed(module, steps, partial(workspace.is_exported, module))
             except SourceError as error:
                 reason = f"the fixed text is unusable ({error.message})"
                 checker.errors[module.path] = f"{module.path}: {reason}; the file is left as it was"

@@ -58,7 +58,7 @@ def lint(
         outcome: Outcome | None = stored and pickle.loads(stored)
         if outcome is None or (fix and any(found.fix for found in outcome.diagnostics)):
             outcome = _lint(analysis, selected, fix)
-            if not outcome.errors and not outcome.batches:
+            if not outcome.errors and not outcome.batches and not workspace.looked_around:
                 workspace.cache.put(key, pickle.dumps(outcome))
         workspace.cache.save()
     for path in configs:

@@ -1,12 +1,13 @@
 """Asks the codemods for fixes, and picks those that can be applied together."""
 
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from precision_lint.editing.draft import Draft
-from precision_lint.editing.rewrites import Rewrite, conflict
-from precision_lint.engine import registry
+from precision_lint.editing import homes
+from precision_lint.editing.draft import Draft, Homes
+from precision_lint.editing.steps import Step
+from precision_lint.engine import proving, registry
 from precision_lint.frameworks.findings import Finding, NoFix
 from precision_lint.frameworks.keras.vocabulary import KERAS3_ONLY
 from precision_lint.interpreter.facts import Facts
@@ -105,40 +106,53 @@ class Planner:
     def _goes_ahead(self, item: Item, answer: Answer, unsafe: bool) -> bool:
         if not item.wanted or not isinstance(answer, Draft):
             return False
-        return (unsafe or not answer.risks) and (item.shown or not answer.rewrites)
+        return (unsafe or not answer.risks) and (item.shown or not answer.steps)
 
     def _drafts(self, kept: frozenset[Site]) -> list[Answer]:
         if kept not in self._solved:
-            self._solved[kept] = [self._draft(item, kept) for item in self._items]
+            answers = self._solved[kept] = [self._draft(item, kept, {}) for item in self._items]
+            helped = {i: a for i, a in enumerate(answers) if isinstance(a, Draft) and a.helpers}
+            uses = [use for draft in helped.values() for use in draft.helpers]
+            shared = homes.chosen(self._facts, uses, self._editable)
+            for index in helped if shared else ():
+                answers[index] = self._draft(self._items[index], kept, shared)
         return self._solved[kept]
 
-    def _draft(self, item: Item, kept: frozenset[Site]) -> Answer:
+    def _draft(self, item: Item, kept: frozenset[Site], shared: Homes) -> Answer:
         codemod = registry.codemods().get(item.rule.code)
         finding = item.finding
         if codemod is None or not item.wanted or not (item.shown or finding.holders):
             return None
-        draft = Draft(self._facts, kept)
+        draft = Draft(self._facts, kept, shared)
         try:
             codemod(finding, draft)
+            proving.prove(draft)
         except NoFix as refusal:
             return refusal
         except Exception:
             self._crashed(f"the fix for {item.rule.code}", finding.site.module.path)
             return None
-        for module in draft.rewrites:
+        for module in draft.steps:
             if module.path not in self._editable:
                 return self._outside(module, risky=bool(draft.risks))
             if _needs_keras3(item.rule, draft, module) and _imports_tf_keras(self._facts, module):
                 return NoFix(f"{module.path.name} imports `tf_keras`; import `keras` there first")
+        if user := proving.unseen_user(draft):
+            waiting = Postponed(f"{self._named(user.path)} may need this scale; {user.advice}")
+            waiting.needs_file = True
+            return waiting
         draft.ties.update(
             site for site in (finding.site, *finding.holders) if site in self._holders
         )
         draft.ties -= kept
         return draft
 
-    def _outside(self, module: Module, *, risky: bool = False) -> Postponed:
+    def _named(self, path: Path) -> Path:
         root = self._facts.workspace.settings.root
-        name = module.path.relative_to(root) if module.path.is_relative_to(root) else module.path
+        return path.relative_to(root) if path.is_relative_to(root) else path
+
+    def _outside(self, module: Module, *, risky: bool = False) -> Postponed:
+        name = self._named(module.path)
         refusal = Postponed(f"the fix must also edit {name}, which is not among the paths given")
         refusal.needs_file, refusal.risky = True, risky
         return refusal
@@ -146,8 +160,7 @@ class Planner:
 
 def _needs_keras3(rule: registry.Rule, draft: Draft, module: Module) -> bool:
     """This reads what was written, so that no codemod can forget to say so."""
-    pieces = [piece for rewrite in draft.rewrites[module] for piece in rewrite.pieces]
-    written = any(isinstance(piece, str) and KERAS3_ONLY.search(piece) for piece in pieces)
+    written = any(KERAS3_ONLY.search(step.written) for step in draft.steps[module])
     return module.target == "keras3" and (written or rule.targets == ("keras3",))
 
 
@@ -156,24 +169,35 @@ def _imports_tf_keras(facts: Facts, module: Module) -> bool:
 
 
 def choose(drafts: Sequence[Draft], frozen: Collection[Path]) -> list[list[Draft]]:
-    """Group tied fixes, and leave for the next round a group that overlaps an earlier one."""
-    groups: list[tuple[set[Hashable], list[Draft]]] = []
-    for draft in drafts:
-        tied = [group for group in groups if group[0] & draft.ties]
-        groups = [group for group in groups if not group[0] & draft.ties]
-        members = [other for _, others in tied for other in others]
-        groups.append((draft.ties.union(*(ties for ties, _ in tied)), [*members, draft]))
-    taken: dict[Module, list[Rewrite]] = {}
+    """Group tied fixes, and leave for the next round a group that clashes with an earlier one."""
+    claimed: dict[object, Step] = {}
     chosen = []
-    for _, members in groups:
-        trial = {module: list(rewrites) for module, rewrites in taken.items()}
-        edits = [(m, r) for draft in members for m, rs in draft.rewrites.items() for r in rs]
-        for module, rewrite in edits:
-            others = trial.setdefault(module, [])
-            if module.path in frozen or any(conflict(rewrite, other) for other in others):
-                break
-            others.append(rewrite)
-        else:
-            taken = trial
+    for members in _tied(drafts):
+        steps = [step for draft in members for each in draft.steps.values() for step in each]
+        claims: dict[object, Step] = {}
+        if all(
+            step.site.module.path not in frozen
+            and (
+                step.claim is None
+                or claims.setdefault(step.claim, claimed.get(step.claim, step)) == step
+            )
+            for step in steps
+        ):
+            claimed |= claims
             chosen.append(members)
     return chosen
+
+
+def _tied(drafts: Sequence[Draft]) -> Iterator[list[Draft]]:
+    sharing: dict[Hashable, list[Draft]] = {}
+    for draft in drafts:
+        for tie in draft.ties:
+            sharing.setdefault(tie, []).append(draft)
+    waiting = {draft: index for index, draft in enumerate(drafts)}
+    for first in drafts:
+        members = [(waiting.pop(first), first)] if first in waiting else []
+        for _, member in members:
+            others = [other for tie in member.ties for other in sharing.pop(tie, ())]
+            members += [(waiting.pop(other), other) for other in others if other in waiting]
+        if members:
+            yield [member for _, member in sorted(members, key=lambda each: each[0])]

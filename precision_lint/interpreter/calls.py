@@ -111,7 +111,8 @@ def out_of_sight(vm: Machine, callee: object, args: Args, site: Site) -> Value:
     if isinstance(callee, Api):
         reason = Reason(Why.OUTSIDE, site, callee.name)
     elif reason is UNMODELLED:
-        reason = Reason(Why.UNSEEN, site)
+        label = callee.label if isinstance(callee, Unknown) else getattr(callee, "name", "")
+        reason = Reason(Why.UNSEEN, site, label if isinstance(label, str) else "")
     elif reason.by_name and (settings := vm.framework.at_stake()):
         vm.observe(LoadedByName(site, reason, settings))
     values = args.values()
@@ -119,7 +120,7 @@ def out_of_sight(vm: Machine, callee: object, args: Args, site: Site) -> Value:
         for item, _ in value.options:
             if isinstance(item, Function | Bound | Partial):
                 if vm.watched or relevance.matters(vm, item):
-                    vm.call(one(item), Args(more=True), site)
+                    vm.escape([vm.call(one(item), Args(more=True), site)], reason, site)
             elif isinstance(item, Generator):
                 vm.escape([item.values()], reason, site)
     vm.escape(values, reason, site)

@@ -139,8 +139,10 @@ def _decorated(vm: Machine, decorator: ast.expr, made: Value, frame: Frame) -> V
             ours = False
     result = vm.call(value, Args([made]), frame.module.sites[decorator]) if ours else made
     vm.decorating = outer
-    for name in (api.name.rpartition(".")[2] for api in value.of(Api)):
+    for api in value.of(Api):
+        name, keywords = api.name.rpartition(".")[2], getattr(decorator, "keywords", ())
         for item in made.items:
+            vm.framework.decorated(api, item, [keyword.arg for keyword in keywords])
             if isinstance(item, Class) and name in ("dataclass", "define", "frozen"):
                 _add_fields(item)
             elif isinstance(item, Function) and item.home is None:

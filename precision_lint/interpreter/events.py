@@ -19,6 +19,8 @@ class Event:
     condition: Condition
     run: Run
     order: int
+    stack: tuple[int, ...]
+    """The functions that were running, by `Site.number`."""
 
     @property
     def live(self) -> bool:

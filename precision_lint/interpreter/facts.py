@@ -1,9 +1,9 @@
 """All that the entry points of a group saw, and the ways in which rules look it up."""
 
 import ast
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, cast
 
 from precision_lint.interpreter.bindings import Effect, Import
 from precision_lint.interpreter.events import (
@@ -18,6 +18,7 @@ from precision_lint.interpreter.framework import Vocabulary
 from precision_lint.workspace.modules import Module, Site
 from precision_lint.workspace.workspace import Workspace
 
+_Query = TypeVar("_Query", bound=Callable[..., object])
 _Located = TypeVar("_Located", bound=Event | Observation)
 
 
@@ -48,6 +49,7 @@ class Facts:
         ]
         self.focus: Module | None = None
         """When set, only what happened in this module is listed."""
+        self.answers: dict[Hashable, object] = {}
         self._imports: dict[Module, dict[ast.alias, Import]] = {}
 
     @property
@@ -119,6 +121,18 @@ class Facts:
                 if not fallback and dead.isdisjoint([site.node, *site.ancestors()]):
                     found |= Effect(self.workspace.resolver, self._vocabulary, site).outside
         return self._imports[module]
+
+
+def remembered(query: _Query) -> _Query:
+    """Answer a question about some facts once, however many findings ask it."""
+
+    def ask(facts: Facts, *more: Hashable) -> object:
+        key = query, facts.focus, *more
+        if key not in facts.answers:
+            facts.answers[key] = query(facts, *more)
+        return facts.answers[key]
+
+    return cast("_Query", ask)
 
 
 def by_site(located: Iterable[_Located]) -> dict[Site, list[_Located]]:

@@ -117,6 +117,12 @@ class Framework(Protocol):
 
     def call(self, callee: object, args: Args, site: Site) -> Value | None: ...
 
+    def decorated(self, decorator: Api, function: object, keywords: Sequence[str | None]) -> None:
+        """A decorator from outside is applied, which is otherwise taken to change nothing."""
+
+    def rebound(self, old: Value, new: Value, loop: Site) -> None:
+        """A variable has one value before a turn of a loop, and another after it."""
+
     def unseen(self, args: Args, result: Value) -> Value:
         """Code out of sight gets these arguments, and gives that unknown."""
 

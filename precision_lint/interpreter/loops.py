@@ -100,6 +100,7 @@ def _to_a_fixed_point(
         changed = False
         for cells, key, old in state.written_since(mark):
             if old is not None and key in cells and (new := _likeness(vm, cells[key])):
+                vm.framework.rebound(old, cells[key], frame.module.sites[node])
                 known = seen.setdefault((id(cells), key), _likeness(vm, old))
                 changed |= not new <= known
                 known |= new

@@ -253,7 +253,7 @@ class Machine(ABC):
         self.needs_context()
         self.order += 1
         event.site, event.condition = site, self.state.path
-        event.run, event.order = self.run, self.order
+        event.run, event.order, event.stack = self.run, self.order, tuple(self.stack)
         (self.trial or self.run).events.append(event)
         return event
 

@@ -37,6 +37,8 @@ class Workspace:
         self.unsaved: dict[Path, bytes] = {}
         """What stands in for the files on disk: standard input, a buffer, or a fix so far."""
         self.unreadable: dict[Path, str] = {}
+        self.looked_around = False
+        """Whether a result hangs on files beside these, so that it cannot be kept."""
         self._packages = packages
         self._outlines: dict[Path, Outline] = {}
         self._modules: dict[Path, Module] = {}

@@ -80,9 +80,11 @@ def apply(keras: Context, layer: Layer, args: Args, site: Site | None) -> Value:
     with keras.within_a_layer():
         result = _result(keras, layer, args, site or layer.site)
     if outermost:
-        note_outputs(keras, layer, result)
+        note_outputs(keras, layer, result, called=site is not None)
 
     def mark(item: object) -> Value:
+        if outermost and isinstance(item, Tensor) and item.holds and not item.heads:
+            item = item._replace(follows=item.holds[-1:])  # Its uses matter, as a softmax's do.
         if type(item) in (Unknown, Tensor) and as_tensor(item).symbolic != symbolic:
             return one(as_tensor(item)._replace(symbolic=symbolic))
         return one(item)
@@ -90,11 +92,13 @@ def apply(keras: Context, layer: Layer, args: Args, site: Site | None) -> Value:
     return result.map(mark)
 
 
-def note_outputs(keras: Context, model: Layer, result: Value) -> None:
+def note_outputs(keras: Context, model: Layer, result: Value, called: bool = False) -> None:
     for tensor, condition in tensors_in(result).cases(Tensor):
         if possible(keras.vm.state.path, condition) and (model.used or not model.nested):
             for head in tensor.heads:
                 keras.vm.observe(events.Output(head.site, head, head.policy, model.used))
+            for last in tensor.heads or tensor.holds[-1:]:
+                keras.vm.observe(events.EndsIn(model.site, last.site, last.policy, called))
 
 
 def _result(keras: Context, layer: Layer, args: Args, site: Site) -> Value:

@@ -51,12 +51,20 @@ class ScaleMade(Call): ...
 class OptimizerMade(Call): ...
 
 
+class OptimizerConfigured(OptimizerMade):
+    """One is made from a dictionary, whose `config` gives the arguments."""
+
+
 class OwnOptimizerMade(Call):
     """A class of the project that derives from `api` is instantiated."""
 
 
 class WrapperMade(OptimizerCall):
     legacy_arguments = False
+
+
+class OwnWrapperMade(WrapperMade):
+    """A class of the project that derives from the wrapper is instantiated."""
 
 
 class WrapperTest(OptimizerCall):
@@ -151,6 +159,23 @@ class RegressionOutput(Observation):
     policy: InForce
 
 
+@dataclass(frozen=True)
+class EndsIn(Observation):
+    """A model ends in what is computed at `output`. The program has `called` it, or Keras."""
+
+    output: Site
+    policy: InForce
+    called: bool
+
+
+@dataclass(frozen=True)
+class Traced(Observation):
+    """A function is made a `tf.function`, which is `signed` if it has an `input_signature`."""
+
+    signed: bool
+    even_if_disabled = True
+
+
 class Remark(Observation):
     even_if_disabled = True
 
@@ -161,6 +186,10 @@ class PrivateDtypeRead(Remark):
 
 class ExperimentalAutocast(Remark):
     """`add_weight(experimental_autocast=...)`."""
+
+
+class Saved(Remark):
+    """A model is saved whole, with its optimizer."""
 
 
 class AllReduced(Remark): ...

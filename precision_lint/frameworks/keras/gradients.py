@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from typing import TypeVar
 
 from precision_lint.frameworks.keras import events, optimizers
@@ -68,9 +69,22 @@ def call(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
     if api.name in ("tf.GradientTape", "tf.autodiff.GradientTape"):
         keras.vm.needs_context()
         return one(Tape(keras.vm.state.cells()))
-    if api.name in ("tf.function", "tf.recompute_grad", "tf.custom_gradient") and args.positional:
+    if api.name == "tf.function":
+        function = args.get(0, "func")
+        if function is None:
+            return one(Partial(one(api), args, site))
+        for item in function.items:
+            item = item.function.only(object) if isinstance(item, Partial) else item
+            traced(keras, item.function if isinstance(item, Bound) else item, args.keywords)
+        return function
+    if api.name in ("tf.recompute_grad", "tf.custom_gradient") and args.positional:
         return args.positional[0]
     return None
+
+
+def traced(keras: Context, function: object, keywords: Container[str | None]) -> None:
+    if isinstance(function, Function):
+        keras.vm.observe(events.Traced(function.site, "input_signature" in keywords))
 
 
 def _event(keras: Context, made: _Step, method: Method, given: Value, site: Site) -> _Step:

@@ -165,11 +165,19 @@ def call(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
     if api.name in ("keras.models.load_model", "keras.saving.load_model"):
         keras.record(events.ModelLoaded(args, api), site)
         return unknown(Reason(Why.OUTSIDE, site, api.name))
+    if last in ("save_model", "ModelCheckpoint") and home.startswith("keras."):
+        note_saving(keras, args, site)
     made = allocate(keras, api, site)
     if made is None:
         return None
     initialize(keras, made, args, site)
     return one(made)
+
+
+def note_saving(keras: Context, args: Args, site: Site) -> None:
+    bare = (args.get(None, "include_optimizer") or NONE).literal() is False
+    if not bare and (args.get(None, "save_weights_only") or NONE).literal() is not True:
+        keras.vm.observe(events.Saved(site))
 
 
 def attribute(keras: Context, layer: Layer, name: str) -> Value | None:

@@ -21,9 +21,11 @@ from precision_lint.interpreter.objects import (
     Instance,
     Mapping,
     Method,
+    Partial,
     Seq,
     held_by,
 )
+from precision_lint.interpreter.reasons import Why
 from precision_lint.interpreter.values import (
     NONE,
     Const,
@@ -41,6 +43,7 @@ from precision_lint.workspace.modules import Site
 
 TRAINING = ("fit", "fit_generator", "train_on_batch")
 RUNNING = ("evaluate", "predict", "predict_on_batch", "test_on_batch", "save", "export")
+_NO_CODE = ("keras.", "tf.", "builtins.", "json.", "yaml.", "os.", "sys.", "absl.")
 
 
 def method(keras: Context, method: Method, args: Args, site: Site) -> Value | None:
@@ -69,6 +72,8 @@ def method(keras: Context, method: Method, args: Args, site: Site) -> Value | No
         event = events.Fitted(args) if name in TRAINING else events.ModelRun(args)
         keras.record(event, site).receiver = one(receiver)
         vm.recording.made.append(receiver)
+        if name == "save":
+            layers.note_saving(keras, args, site)
         if name in TRAINING:
             _train(keras, receiver, site)
             _call_back(keras, receiver, args, site)
@@ -86,7 +91,7 @@ def _looks_like_compile(receiver: object, args: Args) -> bool:
 def _compile(keras: Context, model: object, args: Args, site: Site) -> Value:
     vm, call = keras.vm, keras.record(events.Compiled(args), site)
     given = args.get(0, "optimizer") or (unknown() if args.more else const("rmsprop"))
-    resolved = optimizers.resolve(keras, given)
+    resolved = optimizers.resolve(keras, given, site)
     call.receiver = one(model)
     call.scalers = optimizers.scalers(keras, resolved)
     call.policies = (model.policy if isinstance(model, Layer) else call.policy).given(vm.state.path)
@@ -103,6 +108,7 @@ def _compile(keras: Context, model: object, args: Args, site: Site) -> Value:
         model.used = True
         vm.recording.made.append(model)
         _give_loss(keras, model, args.get(1, "loss") or NONE, site)
+        _give_metrics(keras, model, args.get(2, "metrics") or NONE, site)
     return NONE
 
 
@@ -149,7 +155,7 @@ def _run(keras: Context, layer: Layer) -> Value:
 
 def _give_loss(keras: Context, model: Layer, loss: Value, site: Site) -> None:
     """Keras 2 hands a loss its arguments in the output's dtype, and Keras 3 in float32."""
-    vm, own, regression = keras.vm, loss.has(Function, Bound), _is_regression(loss)
+    vm, own, regression = keras.vm, _own_code(loss), _is_regression(loss)
     if not (own or regression) or not keras.may_be_half(model):
         return
     predicted = tensors_in(_run(keras, model))
@@ -161,10 +167,40 @@ def _give_loss(keras: Context, model: Layer, loss: Value, site: Site) -> None:
             and possible(vm.state.path, condition)
         ):
             vm.observe(events.RegressionOutput(site, tensor.holds[-1], tensor.holds[-1].policy))
-    if own and site.module.target == "keras2" and predicted.has(Tensor):
-        # The labels take the output's dtype, whatever that becomes.
-        heads = tuple(head for tensor in predicted.of(Tensor) for head in tensor.heads)
-        vm.call(loss, Args([one(Tensor(follows=heads)), predicted]), site)
+    if site.module.target == "keras2":
+        _score(keras, own, predicted, site)
+
+
+def _give_metrics(keras: Context, model: Layer, metrics: Value, site: Site) -> None:
+    if (own := _own_code(metrics)) and keras.may_be_half(model):
+        keras2 = site.module.target == "keras2"  # Keras 3 casts for a function.
+        wanted = [item for item in own if keras2 or isinstance(item, Instance)]
+        _score(keras, wanted, tensors_in(_run(keras, model)), site)
+
+
+def _own_code(given: Value) -> list[object]:
+    """The losses or metrics that are not Keras's. An unknown that may be a name is left out."""
+    found: list[object] = []
+    for item in given.live:
+        if isinstance(item, Mapping | Seq):
+            found += [inner for part in item.contents() for inner in _own_code(part)]
+        elif isinstance(item, Function | Bound | Partial) or getattr(item, "cls", None):
+            found.append(item)
+        elif isinstance(item, Api) or (type(item) is Unknown and item.reason.why is Why.OUTSIDE):
+            name = item.name if isinstance(item, Api) else str(item.reason.detail)
+            found += [] if name.startswith(_NO_CODE) else [item]
+    return found
+
+
+def _score(keras: Context, own: Sequence[object], predicted: Value, site: Site) -> None:
+    """The labels take the output's dtype, whatever that becomes."""
+    vm, tensors = keras.vm, predicted.of(Tensor)
+    outputs = tuple(output for tensor in tensors for output in tensor.heads + tensor.follows)
+    args = Args([one(Tensor(follows=outputs)), predicted])
+    for item in own if tensors else ():
+        cls = item.cls if isinstance(item, Instance) else None
+        hook = next((name for name in ("call", "update_state") if cls and cls.find(name)), None)
+        vm.call(vm.attribute(one(item), hook, site) if hook else one(item), args, site)
 
 
 def _train(keras: Context, model: Layer, site: Site) -> None:

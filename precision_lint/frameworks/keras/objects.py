@@ -90,6 +90,8 @@ class Optimizer(Instance):
         self.scaling: ScaleKind = scaling
         self.made = made
         self.inner = EMPTY
+        self.args = Args()
+        """What a wrapper of the project's own class gave to its base."""
         self.assumed = False
         """Whether `compile` makes this wrapper only if a policy of unknown name calls for it."""
 

@@ -7,8 +7,18 @@ import math
 from precision_lint.frameworks.keras import events, symbols, vocabulary
 from precision_lint.frameworks.keras.context import Context
 from precision_lint.frameworks.keras.objects import LossScale, Optimizer, ScaleKind, Schedule
-from precision_lint.interpreter.objects import Api, Args, Class, Instance, Method
-from precision_lint.interpreter.values import NONE, Const, Unknown, Value, answer_to, const, one
+from precision_lint.interpreter import containers
+from precision_lint.interpreter.objects import Api, Args, Class, Instance, Mapping, Method
+from precision_lint.interpreter.values import (
+    NONE,
+    Const,
+    Unknown,
+    Value,
+    answer_to,
+    const,
+    one,
+    unknown,
+)
 from precision_lint.tensors.ranges import Range
 from precision_lint.tensors.scaling import Call, Scaling
 from precision_lint.tensors.tensor import Tensor
@@ -46,10 +56,18 @@ def wrap(keras: Context, inner: Value, scaling: ScaleKind, call: Call | None) ->
     return made
 
 
-def resolve(keras: Context, value: Value) -> Value:
+def resolve(keras: Context, value: Value, site: Site) -> Value:
     """`optimizers.get`."""
 
     def get(item: object) -> Value:
+        if isinstance(item, Mapping) and (config := item.cells.get(Const("config"))):
+            given, name = Args(), (item.cells.get(Const("class_name")) or NONE).literal()
+            containers.unpack_keywords(given, config)
+            kind = vocabulary.OPTIMIZERS.get(str(name).lower(), "Optimizer")
+            api = keras.vm.vocabulary.api(f"tensorflow.keras.optimizers.{kind}")
+            made = keras.record(events.OptimizerConfigured(given, api), site)
+            made.result = one(_plain(keras, made, given))
+            return made.result
         named = isinstance(item, Const) and isinstance(item.value, str)
         return one(_plain(keras, None, Args()) if named else item)
 
@@ -77,16 +95,24 @@ def allocate(keras: Context, base: Api, site: Site, cls: Class) -> Instance | No
     if kind in symbols.SCALES:
         return LossScale(keras.vm.state.cells(), kind, site, cls)
     if kind == symbols.WRAPPER:
-        return Optimizer(keras.vm.state.cells(), "either", None, cls)
+        fixed = "check_finite" in cls.method_names and cls.find("dynamic") is not None
+        keras.vm.needs_context()
+        return Optimizer(keras.vm.state.cells(), "fixed" if fixed else "either", None, cls)
     return _plain(keras, None, Args(), cls) if _is_optimizer(base.name) else None
 
 
 def constructed(keras: Context, made: Instance, site: Site) -> None:
     if isinstance(made, LossScale):
         made.site = site
-    elif isinstance(made, Optimizer) and made.cls is not None and not made.is_wrapper:
-        base = next(b for b in made.cls.order if isinstance(b, Api) and _is_optimizer(b.name))
-        keras.record(events.OwnOptimizerMade(Args(), base), site).result = one(made)
+    elif isinstance(made, Optimizer) and made.cls is not None:
+        bases = [base for base in made.cls.order if isinstance(base, Api)]
+        if made.is_wrapper:
+            base = next(base for base in bases if base.name == f"mp.{symbols.WRAPPER}")
+            event = keras.record(events.OwnWrapperMade(made.args, base), site)
+            made.made, event.result, event.scalers = event, one(made), scalers(keras, made.inner)
+        else:
+            base = next(base for base in bases if _is_optimizer(base.name))
+            keras.record(events.OwnOptimizerMade(Args(), base), site).result = one(made)
 
 
 def _is_schedule(name: str) -> bool:
@@ -138,8 +164,8 @@ def call(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
         made.scalers = scalers(keras, args.first("opt"))
         scale_given = args.get(1, "loss_scale") or const("dynamic")
         return scale_given.map(lambda i: one(wrap(keras, args.first("opt"), kind_of(i), made)))
-    if kind == "keras.optimizers.get":
-        return resolve(keras, args.first("identifier"))
+    if kind in ("keras.optimizers.get", "keras.optimizers.deserialize"):
+        return resolve(keras, args.first("identifier"), site)
     if _is_optimizer(kind):
         plain = keras.record(events.OptimizerMade(args, api), site)
         plain.result = one(_plain(keras, plain, args))
@@ -150,6 +176,14 @@ def call(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
 def method(keras: Context, method: Method, args: Args, site: Site) -> Value | None:
     if isinstance(method.receiver, LossScale) and method.name == "__init__":
         method.receiver.args = args
+        return NONE
+    if isinstance(own := method.receiver, Optimizer) and own.cls and method.name == "__init__":
+        if own.is_wrapper:
+            own.inner = args.first("inner_optimizer", "optimizer")
+            own.args = Args((), {"initial_scale": args.get(1, "initial_scale") or unknown()})
+        else:
+            base = next(b for b in own.cls.order if isinstance(b, Api) and _is_optimizer(b.name))
+            keras.record(events.OptimizerMade(args, base), site).result = one(own)
         return NONE
     return None
 

@@ -36,6 +36,7 @@ from precision_lint.interpreter.objects import Api, Args, Class, Instance, Metho
 from precision_lint.interpreter.reasons import Reason
 from precision_lint.interpreter.values import NONE, Const, Unknown, Value, const, either, one
 from precision_lint.tensors.dtypes import HALF, InForce, Written, is_extreme
+from precision_lint.tensors.observations import MeetsHalf
 from precision_lint.tensors.scaling import Scaling
 from precision_lint.tensors.tensor import DType, Tensor, Variable, as_tensor, carried, tensors_in
 from precision_lint.workspace.modules import Site
@@ -284,6 +285,17 @@ class Keras(Context):
             if result is not None:
                 return result
         return None
+
+    def decorated(self, decorator: Api, function: object, keywords: Sequence[str | None]) -> None:
+        if decorator.name == "tf.function":
+            gradients.traced(self, function, keywords)
+
+    def rebound(self, old: Value, new: Value, loop: Site) -> None:
+        """In a graph, a loop's variable must keep its dtype."""
+        outputs = {output for tensor in new.of(Tensor) for output in tensor.heads + tensor.follows}
+        for was in old.of(Tensor) if outputs else ():
+            for output in outputs - {*was.holds, *was.follows} if was.is_half else ():
+                self.vm.observe(MeetsHalf(loop, output))
 
     def unseen(self, args: Args, result: Value) -> Value:
         values, tapes = args.values(), self.tapes

@@ -32,6 +32,7 @@ SCALES = ("DynamicLossScale", "FixedLossScale", "LossScale")
 ENABLE_REWRITE = "enable_mixed_precision_graph_rewrite"
 DISABLE_REWRITE = "disable_mixed_precision_graph_rewrite"
 V1_WRAPPER = "MixedPrecisionLossScaleOptimizer"
+DEVICE_CHECK = "device check"
 OTHER = "other"
 STABLE = (POLICY, SETTER, GETTER, WRAPPER)
 V1_MEMBERS = (*SCALES, ENABLE_REWRITE, DISABLE_REWRITE, V1_WRAPPER)
@@ -49,7 +50,8 @@ _KERAS3_NAMES = {
     "set_dtype_policy": SETTER,
     "dtype_policy": GETTER,
 }
-_SUBMODULES = ("policy", "loss_scale_optimizer", "loss_scale", "autocast_variable")
+_CHECKS = "device_compatibility_check"
+_SUBMODULES = ("policy", "loss_scale_optimizer", "loss_scale", "autocast_variable", _CHECKS)
 
 
 class Symbol(NamedTuple):
@@ -129,6 +131,7 @@ def _keras_symbol(root: str, parts: list[str]) -> Symbol | None:
     kind = member if member in STABLE else _OLD_NAMES.get(member, OTHER) if member else MODULE
     if submodule == "autocast_variable" or (submodule == "loss_scale" and kind not in SCALES):
         kind = OTHER
+    kind = DEVICE_CHECK if submodule == _CHECKS and member else kind
     legacy = experimental or member.endswith("V1")
     if root == DETACHED_ROOT and not experimental:
         gone = member == "set_policy"

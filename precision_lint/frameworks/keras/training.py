@@ -1,17 +1,19 @@
 """How gradients reach optimizers."""
 
 import ast
+from bisect import bisect
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from precision_lint.frameworks.findings import Because
 from precision_lint.frameworks.keras import events, symbols
 from precision_lint.frameworks.keras.objects import Optimizer, Policy
 from precision_lint.frameworks.keras.queries import live_policies, policies_before
-from precision_lint.interpreter.facts import Facts, by_site
+from precision_lint.interpreter.facts import Facts, by_site, remembered
 from precision_lint.interpreter.values import Condition, possible
-from precision_lint.tensors.scaling import Call, GradientsApplied, Scaling
-from precision_lint.tensors.tensor import Tensor
+from precision_lint.tensors.scaling import Call, GradientsApplied, OptimizerCall, Scaling
+from precision_lint.tensors.tensor import Tensor, scalings_of
 from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
 
@@ -49,6 +51,49 @@ def steps(apply: GradientsApplied, *, disabled: bool = False) -> list[Step]:
                 known = optimizer if isinstance(optimizer, Optimizer) else None
                 found.append(Step(known, flow, apply.condition | first | second))
     return found
+
+
+@remembered
+def applications_through(facts: Facts) -> dict[Site | None, list[GradientsApplied]]:
+    """Each application, by the calls that scaled, took and unscaled its gradients.
+
+    Under None are those whose gradients are never scaled.
+    """
+    found: dict[Site | None, list[GradientsApplied]] = {}
+    for place, visits in by_site(facts.events(GradientsApplied)).items():
+        if syntax.called_name(receiver_of(place)) == "super":
+            continue  # An optimizer of the project's own passes on what it was given.
+        flows = [flow for apply in visits for flow in scalings_of(apply.tensors)]
+        keys: set[Site | None] = {
+            call.site for f in flows for call in (f.scaled, f.taken, f.unscaled) if call
+        }
+        for key in keys if any(f.scaled or f.unscaled for f in flows) else {*keys, None}:
+            found.setdefault(key, []).extend(visits)
+    return found
+
+
+def next_step(call: OptimizerCall) -> GradientsApplied | None:
+    """The first application by the same optimizer after a call."""
+    later = islice(
+        call.run.events, bisect(call.run.events, call.order, key=lambda e: e.order), None
+    )
+    applied = (event for event in later if isinstance(event, GradientsApplied))
+    return next((a for a in applied if set(a.receiver.items) & set(call.receiver.items)), None)
+
+
+@remembered
+def _graphs(facts: Facts) -> dict[int, bool]:
+    """Each `tf.function`, and whether it applies gradients."""
+    applying = {number for apply in facts.everywhere(GradientsApplied) for number in apply.stack}
+    return {t.site.number: t.site.number in applying for t, _ in facts.observed_in(events.Traced)}
+
+
+def is_traced_apart(facts: Facts, call: OptimizerCall) -> bool:
+    """Whether a scale that can change is read in a graph that does not build its optimizer."""
+    graphs = _graphs(facts)
+    outermost = next((graphs[number] for number in call.stack if number in graphs), True)
+    steady = all(isinstance(o, Optimizer) and o.scaling == "fixed" for o in call.scalers.items)
+    return not outermost and not steady
 
 
 def _where_always(

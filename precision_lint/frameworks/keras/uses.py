@@ -5,7 +5,7 @@ from typing import NamedTuple
 from precision_lint.frameworks.keras import events
 from precision_lint.frameworks.keras.objects import Layer, LossScale, Optimizer, Policy
 from precision_lint.interpreter.events import Escape, Run
-from precision_lint.interpreter.facts import Facts
+from precision_lint.interpreter.facts import Facts, remembered
 from precision_lint.interpreter.objects import Api
 from precision_lint.interpreter.values import EMPTY
 from precision_lint.tensors.observations import Use
@@ -25,7 +25,8 @@ def made_at(item: object) -> list[Site]:
     """Where an item, and whatever it carries along, was made."""
     if isinstance(item, Tensor):
         taken = item.scaling and item.scaling.taken
-        return [*(head.site for head in item.heads), *([taken.site] if taken else [])]
+        outputs = item.heads + item.follows if item.is_half else ()
+        return [*(output.site for output in outputs), *([taken.site] if taken else [])]
     if isinstance(item, Optimizer):
         return [o.made.site for o in (item, *item.inner.of(Optimizer)) if o.made]
     if isinstance(item, Policy):
@@ -33,6 +34,18 @@ def made_at(item: object) -> list[Site]:
     if isinstance(item, LossScale) or (isinstance(item, Layer) and item.is_model):
         return [item.site]
     return [item.origin] if isinstance(item, Api) and item.origin else []
+
+
+def escapes_of(facts: Facts, made: Site) -> list[tuple[Escape, Run]]:
+    return _escapes(facts).get(made, [])
+
+
+@remembered
+def _escapes(facts: Facts) -> dict[Site, list[tuple[Escape, Run]]]:
+    found: dict[Site, list[tuple[Escape, Run]]] = {}
+    for escape, run in facts.observed_in(Escape):
+        found.setdefault(escape.made, []).append((escape, run))
+    return found
 
 
 def uses_of(facts: Facts, made: Site) -> Uses:
@@ -57,6 +70,6 @@ def uses_of(facts: Facts, made: Site) -> Uses:
         places += [access.site for item in access.receiver.items if made in made_at(item)]
     for kind in Use.__subclasses__():
         places += [use.site for use, _ in facts.observed_in(kind) if use.producer.site is made]
-    ours = {made, *setters, *models}
-    lost = [(escape, run) for escape, run in facts.observed_in(Escape) if escape.made in ours]
+    ours = dict.fromkeys([made, *setters, *models])
+    lost = [each for site in ours for each in escapes_of(facts, site)]
     return Uses(list(dict.fromkeys(places)), lost)

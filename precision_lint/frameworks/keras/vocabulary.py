@@ -36,11 +36,14 @@ LEGACY_OPTIMIZER_HOOKS = (
 """Methods that only those classes call."""
 HYPERPARAMETERS = frozenset(
     {"momentum", "beta_1", "beta_2", "epsilon", "rho", "nesterov", "amsgrad", "centered"}
-    | {"clipnorm", "clipvalue", "global_clipnorm"}
+    | {"clipnorm", "clipvalue", "global_clipnorm", "weight_decay", "use_ema", "ema_momentum"}
 )
+PASSED_ON_BY_KERAS2 = frozenset({"use_ema", "ema_momentum"})
+NOT_PASSED_ON = frozenset({"_decayed_lr", "_get_hyper", "_set_hyper", "exclude_from_weight_decay"})
+"""Methods of an optimizer that no wrapper has."""
 WRAPPER_ONLY_ON_KERAS2 = frozenset(
     {"loss_scale", "lr", "_optimizer", "dynamic", "dynamic_counter"}
-    | {"get_gradients", "get_slot", "get_weights"}
+    | {"get_gradients", "get_slot", "get_weights", "set_weights"}
 )
 LOSS_SCALE_MEMBERS = {
     "_current_loss_scale": "loss_scale",
@@ -58,7 +61,8 @@ KERAS2_COMPILE_ONLY = (
 WATCHED_ATTRIBUTES = (
     WRAPPER_ONLY_ON_KERAS2
     | HYPERPARAMETERS
-    | {"inner_optimizer", "initial_scale", "should_cast_variables", "_compute_dtype"}
+    | NOT_PASSED_ON
+    | {"should_cast_variables", "_compute_dtype"}
     | {"learning_rate", "autocast", "_autocast"}
 )
 OPTIMIZER_METHODS = ("apply_gradients", "minimize", "get_scaled_loss", "get_unscaled_gradients")
@@ -85,7 +89,9 @@ REGRESSION_LOSSES = frozenset(
     | {"meansquaredlogarithmicerror"}
 )
 
-KERAS3_ONLY = re.compile(r"scale_loss|loss_scale_factor|\.ops\.|scale_gradients|^autocast$")
+KERAS3_ONLY = re.compile(
+    r"scale_loss|loss_scale_factor|\.ops\.|scale_gradients|build_and_scale|OptimizerFixed|^autocast$"
+)
 """Code that fails, or silently does nothing, on Keras 2."""
 
 _STAR_EXPORTS = re.compile(

@@ -1,0 +1,123 @@
+"""The steps of which a fix's plan is made. Each names the node that it changes."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from precision_lint.workspace.modules import Site
+
+Code = tuple[str | Site, ...]
+"""New text, and the expressions that move into it with whatever other steps make of them."""
+
+
+@dataclass(frozen=True)
+class Step:
+    site: Site
+
+    @property
+    def claim(self) -> object:
+        """What it decides alone. Two different steps with one claim cannot both be taken."""
+        return None
+
+    @property
+    def written(self) -> str:
+        fields = (f if isinstance(f, tuple) else (f,) for f in vars(self).values())
+        return " ".join(piece for field in fields for piece in field if isinstance(piece, str))
+
+
+@dataclass(frozen=True)
+class Replace(Step):
+    """An expression or a statement. Code that holds the site wraps it, and none deletes it."""
+
+    code: Code
+
+    @property
+    def claim(self) -> object:
+        return None if self.site in self.code else self.site
+
+
+@dataclass(frozen=True)
+class RenameAttribute(Step):
+    name: str
+
+    @property
+    def claim(self) -> object:
+        return self.site, "name"
+
+
+@dataclass(frozen=True)
+class SetKeyword(Step):
+    """For the argument of a call at this `index`, in the order in which they are written."""
+
+    index: int
+    keyword: str
+
+    @property
+    def claim(self) -> object:
+        return self.site, self.index
+
+
+@dataclass(frozen=True)
+class ReplaceArgument(Step):
+    """The code is any number of arguments, with commas between them."""
+
+    index: int
+    code: Code
+
+    @property
+    def claim(self) -> object:
+        return self.site, self.index
+
+
+@dataclass(frozen=True)
+class AddKeyword(Step):
+    """It goes at the end of a call, though before any `**`."""
+
+    code: Code
+
+
+@dataclass(frozen=True)
+class Insert(Step):
+    """Statements beside another, or `inside` it at the end of its block."""
+
+    where: Literal["before", "after", "inside"]
+    text: str
+
+
+@dataclass(frozen=True)
+class Unwrap(Step):
+    """An `if` gives way to its first arm."""
+
+
+@dataclass(frozen=True)
+class Absorb(Step):
+    """A block takes in the statement that follows it."""
+
+
+@dataclass(frozen=True)
+class Reimport(Step):
+    """One name of an import is taken from `home`, or without a `name` is dropped."""
+
+    home: str = ""
+    name: str = ""
+    bound: str | None = None
+
+    @property
+    def claim(self) -> object:
+        return self.site
+
+
+class AlsoImport(Reimport):
+    """Another name is taken from where this one is."""
+
+    @property
+    def claim(self) -> object:
+        return None
+
+
+@dataclass(frozen=True)
+class Define(Step):
+    """Imports or definitions go at an offset between two top-level statements, by `rank`."""
+
+    offset: int
+    text: str
+    rank: int

@@ -1,0 +1,136 @@
+"""Where the analysis loses sight of something on which a fix depends.
+
+Code out of sight counts unless it is known to do nothing that the fix could change.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Literal, NamedTuple
+
+from precision_lint.frameworks.keras import events, words
+from precision_lint.frameworks.keras.objects import Layer, Policy
+from precision_lint.frameworks.keras.uses import escapes_of, made_at, uses_of
+from precision_lint.interpreter.events import Escape, Run
+from precision_lint.interpreter.facts import Facts, remembered
+from precision_lint.interpreter.reasons import Why
+from precision_lint.interpreter.values import NONE
+from precision_lint.tensors.observations import MeetsHalf, MeetsUnknown
+from precision_lint.tensors.scaling import Call, GradientsApplied
+from precision_lint.workspace.modules import Site
+
+Thing = Literal["policy", "output", "gradients", "wrapper", "name"]
+Lost = tuple[Site, str]
+"""A place, and what happens to the thing there."""
+
+_ONLY_LOOK = (
+    *("builtins.", "numpy.", "logging.", "absl.logging.", "json.", "pickle.", "pprint.", "os."),
+    *("matplotlib.", "sklearn.metrics.", "pandas.", "tf.summary.", "tf.print", "tf.debugging."),
+    *("keras.losses.", "keras.metrics.", "tf.metrics.", "keras.callbacks.", "keras.utils."),
+    *("keras.models.save", "keras.saving.", "tf.saved_model.", "tf.lite.", "tf.train."),
+)
+_TAKE_ANY_DTYPE = (
+    *("argmax", "argmin", "crossentropy", "convert_to_numpy", "get_value", "eval"),
+    *("compute_loss", "compiled_loss", "compute_metrics", "update_state", "add_metric"),
+)
+
+
+class Dependency(NamedTuple):
+    thing: Thing
+    made: Site
+
+
+def _may_matter(escape: Escape) -> bool:
+    """What a function with no caller in the project returns has no use in the project."""
+    why, name = escape.reason.why, str(escape.reason.detail)
+    harmless = why in (Why.OUTSIDE, Why.UNSEEN) and (
+        name.startswith(_ONLY_LOOK) or name.endswith(_TAKE_ANY_DTYPE)
+    )
+    return not harmless and why is not Why.RETURNED
+
+
+def _handed(escape: Escape, what: str) -> Lost:
+    return escape.site, f"{what} goes to {escape.reason._replace(site=None)}"
+
+
+def _of_policy(facts: Facts, made: Site) -> Iterator[Lost]:
+    """A `compile` of a model that is lost inside the project is seen all the same."""
+    models = {model.site for model, _ in facts.observed_in(events.ModelMade)}
+    for escape, run in uses_of(facts, made).lost:
+        open_to_it = escape.reason.why is Why.OUTSIDE or not _is_trained(escape.made, run)
+        if escape.made in models and _may_matter(escape) and open_to_it:
+            yield _handed(escape, "a model")
+    for call in facts.everywhere(events.ModelLoaded, events.Fitted):
+        ours = any(made in made_at(policy) for policy in call.policy.of(Policy))
+        if ours and _may_compile(call):
+            loads = isinstance(call, events.ModelLoaded)
+            yield (
+                call.site,
+                f"a model is {'loaded' if loads else 'trained'} that is compiled unseen",
+            )
+
+
+def _is_trained(model: Site, run: Run) -> bool:
+    compiled = {m.site for call in run.history(events.Compiled) for m in call.receiver.of(Layer)}
+    return model in compiled or bool(run.history(GradientsApplied, events.Minimized))
+
+
+def _may_compile(call: Call) -> bool:
+    if isinstance(call, events.ModelLoaded):
+        return (call.args.get(2, "compile") or NONE).literal() is not False
+    model = call.receiver.only(Layer)
+    return not any(
+        c.order < call.order and (model is None or model in c.receiver.items)
+        for c in call.run.history(events.Compiled)
+    )
+
+
+def _of_output(facts: Facts, made: Site) -> Iterator[Lost]:
+    """Under a policy that is only assumed, the output is float32 already."""
+    for kind, other in ((MeetsHalf, "in half precision"), (MeetsUnknown, "of unknown dtype")):
+        for use, _ in facts.observed_in(kind):
+            if use.producer.site is made:
+                yield use.site, f"it meets a tensor {other}"
+    yield from (_handed(e, "it") for e, _ in escapes_of(facts, made) if _may_matter(e))
+    for model, run in facts.observed_in(events.EndsIn):
+        if model.output is not made:
+            continue
+        if loader := model.policy.loader:
+            yield model.site, f"{loader.name} loads its model by a name which only a run knows"
+        yield from (
+            _handed(e, "its model") for e, _ in escapes_of(facts, model.site) if _may_matter(e)
+        )
+        for traced in (o for o in run.observations if type(o) is events.Traced and o.signed):
+            if model.called and words.HALF_DTYPE & facts.workspace.words(traced.site.module.path):
+                yield traced.site, "it may meet an `input_signature` in half precision"
+
+
+@remembered
+def _wrappers_handed(facts: Facts) -> set[Site]:
+    wrappers = {call.site for call in facts.everywhere(events.WrapperMade, events.Compiled)}
+    return {escape.site for made in wrappers for escape, _ in escapes_of(facts, made)}
+
+
+def _of_gradients(facts: Facts, made: Site) -> Iterator[Lost]:
+    """Only code that has the optimizer too can apply them."""
+    for escape, _ in escapes_of(facts, made):
+        if _may_matter(escape) and escape.site in _wrappers_handed(facts):
+            yield _handed(escape, "their optimizer, with them,")
+
+
+def _of_wrapper(facts: Facts, made: Site) -> Iterator[Lost]:
+    for escape, _ in escapes_of(facts, made):
+        if escape.reason.why is Why.OUTSIDE and _may_matter(escape):
+            yield _handed(escape, "it")
+
+
+def _of_name(facts: Facts, made: Site) -> Iterator[Lost]:
+    return (_handed(e, "it") for e, _ in escapes_of(facts, made) if _may_matter(e))
+
+
+CLAIMS: dict[Thing, tuple[str, Callable[[Facts, Site], Iterator[Lost]]]] = {
+    "policy": ("no model is compiled out of sight under this policy", _of_policy),
+    "output": ("all that uses the output takes float32", _of_output),
+    "gradients": ("the gradients are not applied out of sight", _of_gradients),
+    "wrapper": ("no step is taken out of sight as on Keras 2", _of_wrapper),
+    "name": ("the old names are not used out of sight", _of_name),
+}
+"""What a fix that depends on each kind of thing takes to be true, and what could disprove it."""
