@@ -21,6 +21,7 @@ UNSCALE = Helper(
         scale = optimizer.scale_loss(1.0)
         return [None if g is None else $keras.ops.divide(g, scale) for g in gradients]
     ''',
+    beside="rescale_gradients",
 )
 RESCALE = Helper(
     "rescale_gradients",

@@ -51,7 +51,9 @@ def _use(draft: Draft, site: Site, head: str, scale: str) -> str:
     keras2 = f"return wrapper(optimizer, dynamic=False, initial_scale={scale})\n"
     name = head.removeprefix("def ").partition("(")[0]
     if site.module.target == "keras2":
-        return helpers.use(draft, site, Helper(name, f"{head}    {keras2}"))
+        return helpers.use(
+            draft, site, Helper(name, f"{head}    {keras2}", beside="with_loss_scale")
+        )
     if runs_on_both(draft):
         head += f'    if not hasattr(optimizer, "scale_loss"):  # tf-keras\n        {keras2}'
     source = f"{head}    return {FIXED.name}(optimizer, {scale})\n"

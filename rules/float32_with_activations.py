@@ -31,7 +31,8 @@ def check(facts: Facts) -> Iterator[Finding[list[Mismatch]]]:
                 return x + tf.random.normal(tf.shape(x), dtype=x.dtype)
 
     Fix: Safe where it could only raise: the tensor is cast where it meets the activations. Unsafe
-    under `keras.ops`. None if it was cast up on purpose or would not fit in half precision.
+    under `keras.ops` or NumPy's promotion. None if it was cast up on purpose or would not fit in
+    half precision.
     """
     grouped: dict[Site, list[Mismatch]] = {}
     for clash in facts.observed(Mismatch):

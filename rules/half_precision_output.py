@@ -24,8 +24,8 @@ def check(facts: Facts) -> Iterator[Finding[list[Producer]]]:
         model = keras.Sequential([keras.layers.Dense(10, activation="softmax", dtype="float32")])
 
     Fix: Safe: `dtype="float32"` keeps every name and checkpoint, and a function gets its logits
-    cast. Unsafe if the output meets a half-precision tensor, if the same call also makes hidden
-    layers, and for `keras.applications`, whose output changes its name.
+    cast. Unsafe unless all that uses the output is known to take float32. Also if the same call
+    makes hidden layers, and for `keras.applications`, whose output changes its name.
     """
     for site, outputs in queries.output_heads(facts).items():
         heads, head = [output.producer for output in outputs], outputs[0].producer

@@ -24,8 +24,8 @@ def check(facts: Facts) -> Iterator[Finding[Producer]]:
         model = keras.Sequential([keras.layers.Dense(1, dtype="float32")])
         model.compile("adam", "mse")
 
-    Fix: Safe: `dtype="float32"` keeps every name and checkpoint. Unsafe if the same call also
-    makes hidden layers.
+    Fix: Safe: `dtype="float32"` keeps every name and checkpoint. Unsafe unless all that uses the
+    output is known to take float32, and if the same call also makes hidden layers.
     """
     for output in facts.observed(events.RegressionOutput):
         layer, policy = output.producer, output.policy

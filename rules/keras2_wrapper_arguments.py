@@ -23,10 +23,10 @@ def check(facts: Facts) -> Iterator[Finding[None]]:
         optimizer = keras.optimizers.SGD(loss_scale_factor=128)
         model.compile(optimizer, "mse", auto_scale_loss=False)
 
-    Fix: Safe, and includes each `compile` and `isinstance` that the optimizer reaches. Unsafe for
-    a scale passed by position, which may be meant as a dynamic start.
+    Fix: Safe: a fixed scale gets a small subclass of the wrapper. Unsafe if the model is saved
+    whole, and for a scale passed by position, which may be meant as a dynamic start.
     """
-    advice = "a fixed scale is the optimizer's `loss_scale_factor`, with `auto_scale_loss=False`"
+    advice = "a fixed scale needs a subclass, or the optimizer's `loss_scale_factor`"
     for call in facts.events(events.WrapperMade):
         symbol = symbols.of(call.api)
         if symbol is None or symbol.is_stale("keras3") or "loss_scale" in call.args.keywords:

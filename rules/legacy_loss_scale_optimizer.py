@@ -12,8 +12,7 @@ def check(facts: Facts) -> Iterator[Finding[Use | None]]:
     """`experimental.LossScaleOptimizer` and its `loss_scale` argument were removed in 2.9.
 
     The stable wrapper is dynamic unless told otherwise, so a dropped number changes the scale at
-    every step. Keras 3 has no fixed wrapper: the optimizer takes `loss_scale_factor`, and
-    `compile` must be told not to wrap it.
+    every step. Keras 3 has no fixed wrapper, so a fixed scale needs a subclass there.
 
     Bad:
         optimizer = tf.keras.mixed_precision.experimental.LossScaleOptimizer(
@@ -26,8 +25,8 @@ def check(facts: Facts) -> Iterator[Finding[Use | None]]:
         )
 
     Fix: Safe. A scale that is known only at run time goes through a small helper. None for a
-    `multiplier` other than 2 or a custom `LossScale`. On Keras 3 a fixed scale is unsafe if the
-    optimizer is compiled out of sight.
+    `multiplier` other than 2 or a custom `LossScale`. On Keras 3 it is unsafe if only outside code
+    uses the optimizer, or if a model with a fixed scale is saved whole.
     """
     advice = "use `mixed_precision.LossScaleOptimizer`, and keep the loss scale"
     for use in legacy.uses(facts, symbols.WRAPPER):

@@ -12,7 +12,8 @@ def check(facts: Facts) -> Iterator[Finding[Call]]:
     """An optimizer in mixed-precision code is given `lr` or `decay`.
 
     From TensorFlow 2.11, `SGD(lr=0.5)` trains at the default rate of 0.01 and `decay` raises.
-    Keras 3 does the reverse: `lr` raises and `decay` is ignored.
+    Keras 3 does the reverse: `lr` raises and `decay` is ignored. This includes a class that is
+    chosen by name, a call of `super().__init__`, and a config for `optimizers.get`.
 
     Bad:
         keras.mixed_precision.set_global_policy("mixed_float16")

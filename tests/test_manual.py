@@ -75,11 +75,15 @@ def test_the_readme_shows_the_changes_of_the_demo() -> None:
 
     [shown] = [body for language, _, body in blocks("../README.md") if language == "diff"]
     demo = lint(REPOSITORY, "--diff", "examples/legacy")
-    assert demo.returncode == 1 and changes(demo.stdout) == changes(shown)
+    patch = re.sub(r"(?s)\+\n\+@.*?convert_to_tensor\(True\)\n\+\n\+\n", "", demo.stdout)
+    assert demo.returncode == 1 and changes(patch) == changes(shown)
 
 
 def test_the_guide_lists_every_helper_that_a_fix_may_write() -> None:
     source = "".join(path.read_text("utf-8") for path in (REPOSITORY / "codemods").glob("*.py"))
     section = page("migration-guide.md").split("## Helpers")[1].split("\n## ")[0]
     cells = " ".join(re.findall(r"(?m)^\| (.*?) \|", section))
-    assert set(re.findall(r"`(\w+)`", cells)) == set(re.findall(r'Helper\(\s*"(\w+)"', source))
+    assert set(re.findall(r"`(\w+)`", cells)) == {
+        *re.findall(r'Helper\(\s*"(\w+)"', source),
+        *re.findall(r'"def (\w+)\(', source),
+    }

@@ -224,6 +224,11 @@ PROJECTS = {
             Digits().run()
         """,
     },
+    "policy that an import sets": {
+        "precision.py": HALF,
+        "main.py": f"import precision\n{HEAD}  # PRC201\n",
+        "late.py": f"def build():\n    import precision\n    return {HEAD}  # PRC201\nbuild()\n",
+    },
     "conditional star import": {
         "backend.py": """
             if sys.argv[1]:

@@ -25,6 +25,8 @@ class Helper(NamedTuple):
     needs: str = ""
     """A module of the standard library that it uses."""
     uses: "Helper | None" = None
+    beside: str = ""
+    """Another helper, with which it belongs in one module."""
     root: str = ""
     """The Keras to use, if not the module's."""
 
@@ -37,8 +39,9 @@ class Helper(NamedTuple):
 
 def use(draft: Draft, site: Site, helper: Helper) -> str:
     """Make sure that the helper can be used at a site, and return its name there."""
-    draft.helpers.append((helper.name, site))
-    home = draft.homes.get((helper.name, site.module))
+    family = helper.uses.name if helper.uses else helper.beside or helper.name
+    draft.helpers.append((family, site))
+    home = draft.homes.get((family, site.module))
     if home is None:
         return _define(draft, site, helper)
     return homes.reference(draft, site, home, _define(draft, home.top, helper))

@@ -110,7 +110,7 @@ class Layout:
     ) -> tuple[cst.CSTNode, cst.CSTNode] | None:
         """Put on one line what opens at the end of this one, if it has become short enough."""
         for node, flat, start, end in _flat_forms(row, at):
-            text = render(flat)
+            text = render(flat.with_changes(lpar=(), rpar=()))
             line = lines[row - 1][: start.column] + text + lines[end.line - 1][end.column :]
             if start.line == row and "\n" not in text and _width(line) <= self._limit:
                 return node, flat
@@ -179,7 +179,7 @@ def _flat_forms(
     tuple[cst.CSTNode, cst.CSTNode, cst.metadata.CodePosition, cst.metadata.CodePosition]
 ]:
     for node in (node for node in at if at[node].start.line == row):
-        if isinstance(node, cst.Call) and breaks(node.whitespace_before_args) and not node.lpar:
+        if isinstance(node, cst.Call) and breaks(node.whitespace_before_args):
             parts = Row(node)
             if parts.items and not parts.trailing_comma and not any(map(has_comment, parts.gaps)):
                 parts.gaps = [NOTHING, *[SPACE] * (len(parts.items) - 1), NOTHING]

@@ -38,7 +38,7 @@ class Transformer(cst.CSTTransformer):
     def __init__(
         self, region: Region, positions: Mapping[cst.CSTNode, CodeRange], steps: Iterable[Step]
     ) -> None:
-        self._region = region
+        self._region, self._commented = region, "#" in region.text
         self._ranges = {
             node: ((at.start.line, at.start.column), (at.end.line, at.end.column))
             for node, at in positions.items()
@@ -186,7 +186,7 @@ class Transformer(cst.CSTTransformer):
     ) -> cst.FlattenSentinel[cst.BaseStatement]:
         """Comments that would go move above, unless they only speak to tools of what has gone."""
         leading: list[cst.EmptyLine] = list(getattr(old, "leading_lines", ()))
-        lost = _comments([old]) - _comments([*leading, *new])
+        lost = _comments([old]) - _comments([*leading, *new]) if self._commented else Counter()
         leading += [
             cst.EmptyLine(comment=cst.Comment(text))
             for text in lost.elements()

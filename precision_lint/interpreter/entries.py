@@ -44,11 +44,17 @@ class Explorer:
             self.entry.settings or self.entry.loaded or vm.watched
         ):
             self._explore(trial := Trial("setters"))
+            routine = self._is_routine(trial, self.runs)
             self.runs[1:], self._begun, self._spent = [], set(), 0
-            if all(map(vm.framework.is_routine, trial.events)):
+            if routine:
                 return
             self.runs = []
         self._explore(None)
+
+    def _is_routine(self, trial: Trial, runs: list[Run]) -> bool:
+        """An import is run in earnest even in a trial, so its events are the run's."""
+        events = [*trial.events, *(event for run in runs for event in run.events)]
+        return all(map(self.vm.framework.is_routine, events))
 
     def _explore(self, trial: Trial | None) -> None:
         vm, module = self.vm, self.module
@@ -95,8 +101,9 @@ class Explorer:
         vm.trial = trial = Trial("setters")
         with vm.state.undone():
             self._uncalled(script, function, False)
+        routine = self._is_routine(trial, self.runs[start:])
         vm.trial, self.runs[start:] = None, []
-        if all(map(vm.framework.is_routine, trial.events)):
+        if routine:
             return False
         self._begun = begun
         return True

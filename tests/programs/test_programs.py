@@ -19,14 +19,13 @@ NO_EQUIVALENT = {
     ("scale_subclass_with_own_update", "keras3"): "PRC103",
     ("multiplier_from_config", "keras2"): "PRC103",
     ("multiplier_from_config", "keras3"): "PRC103",
-    ("graph_rewrite_under_flag", "keras3"): "PRC112",
     ("optimizer_subclass_with_decay", "keras3"): "PRC130",
 }
 MIGRATABLE = [
     (case, target)
     for case in CASES
     for target in running.TARGETS
-    if (case, target) not in NO_EQUIVALENT
+    if (case, target) not in {*NO_EQUIVALENT, ("graph_rewrite_under_flag", "keras3")}
 ]
 
 
@@ -70,3 +69,11 @@ def test_migrated_program_trains_as_recorded(case: str, target: str, tmp_path: P
 def test_program_without_equivalent_keeps_a_finding(case: str, target: str, tmp_path: Path) -> None:
     remaining = migrate(case, target, tmp_path)
     assert NO_EQUIVALENT[case, target] in {code for _, _, code in remaining}
+
+
+@pytest.mark.tensorflow
+def test_a_policy_takes_the_place_of_the_graph_rewrite(tmp_path: Path) -> None:
+    """The scale stays, and the layers now compute in float16 on a CPU too."""
+    assert migrate("graph_rewrite_under_flag", "keras3", tmp_path) == []
+    result = running.current("keras3").run(tmp_path / "main.py", ["--amp"]).result
+    assert result["steps"] == {"model": ["float16 x 128"] * 4}

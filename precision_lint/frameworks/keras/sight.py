@@ -52,11 +52,10 @@ def _handed(escape: Escape, what: str) -> Lost:
 
 
 def _of_policy(facts: Facts, made: Site) -> Iterator[Lost]:
-    """A `compile` of a model that is lost inside the project is seen all the same."""
+    """A model that is compiled in sight is taken not to be compiled again out of it."""
     models = {model.site for model, _ in facts.observed_in(events.ModelMade)}
     for escape, run in uses_of(facts, made).lost:
-        open_to_it = escape.reason.why is Why.OUTSIDE or not _is_trained(escape.made, run)
-        if escape.made in models and _may_matter(escape) and open_to_it:
+        if escape.made in models and _may_matter(escape) and not _is_trained(escape.made, run):
             yield _handed(escape, "a model")
     for call in facts.everywhere(events.ModelLoaded, events.Fitted):
         ours = any(made in made_at(policy) for policy in call.policy.of(Policy))
@@ -116,8 +115,14 @@ def _of_gradients(facts: Facts, made: Site) -> Iterator[Lost]:
             yield _handed(escape, "their optimizer, with them,")
 
 
+@remembered
+def _in_use(facts: Facts) -> set[Site]:
+    steps = facts.everywhere(events.Compiled, GradientsApplied, events.Minimized)
+    return {site for call in steps for item in call.scalers.items for site in made_at(item)}
+
+
 def _of_wrapper(facts: Facts, made: Site) -> Iterator[Lost]:
-    for escape, _ in escapes_of(facts, made):
+    for escape, _ in escapes_of(facts, made) if made not in _in_use(facts) else ():
         if escape.reason.why is Why.OUTSIDE and _may_matter(escape):
             yield _handed(escape, "it")
 

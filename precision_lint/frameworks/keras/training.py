@@ -61,8 +61,8 @@ def applications_through(facts: Facts) -> dict[Site | None, list[GradientsApplie
     """
     found: dict[Site | None, list[GradientsApplied]] = {}
     for place, visits in by_site(facts.events(GradientsApplied)).items():
-        if syntax.called_name(receiver_of(place)) == "super":
-            continue  # An optimizer of the project's own passes on what it was given.
+        if _passes_on(place):
+            continue
         flows = [flow for apply in visits for flow in scalings_of(apply.tensors)]
         keys: set[Site | None] = {
             call.site for f in flows for call in (f.scaled, f.taken, f.unscaled) if call
@@ -72,12 +72,17 @@ def applications_through(facts: Facts) -> dict[Site | None, list[GradientsApplie
     return found
 
 
+def _passes_on(apply: Site) -> bool:
+    """Whether an optimizer of the project's own only hands its base what it was given."""
+    return syntax.called_name(receiver_of(apply)) == "super"
+
+
 def next_step(call: OptimizerCall) -> GradientsApplied | None:
     """The first application by the same optimizer after a call."""
     later = islice(
         call.run.events, bisect(call.run.events, call.order, key=lambda e: e.order), None
     )
-    applied = (event for event in later if isinstance(event, GradientsApplied))
+    applied = (e for e in later if isinstance(e, GradientsApplied) and not _passes_on(e.site))
     return next((a for a in applied if set(a.receiver.items) & set(call.receiver.items)), None)
 
 
