@@ -50,7 +50,7 @@ class Role(NamedTuple):
     setting: tuple[Key, ...] = ()
     """Those that lead to a setter."""
     only_calls: bool = False
-    """Whether it has no word to do with precision itself."""
+    """Whether it has no word to do with precision itself, and imports nothing that acts."""
 
 
 class Group(NamedTuple):
@@ -194,7 +194,7 @@ def _group(workspace: Workspace, vocabulary: Vocabulary, files: list[Path], inde
             file in setters,
             tuple(sorted(unrelated)),
             tuple(sorted(leads.get(file, ()))),
-            file not in speaks,
+            file not in speaks and not index.sees[file] & acts,
         )
         if involved or (file in assumed and index.sees[file] & uses):
             scripts[path] = tuple(sorted(matter.get(file, ())))
