@@ -5,6 +5,7 @@
 #   make quick   the same, without the tests that run TensorFlow
 #   make docs    regenerate docs/rules.md
 #   make bench   measure the tool beside its peers [BENCH_FLAGS="--help"]
+#   make generated   migrate 500 generated programs, and run them [GENERATED_FLAGS="--help"]
 
 PYTHON ?= python3
 VENV ?= .venv
@@ -12,7 +13,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 PYTEST := $(BIN)/pytest -n 2 --dist loadgroup
 
-.PHONY: demo install install-dev lint check quick docs bench
+.PHONY: demo install install-dev lint check quick docs bench generated
 
 # --diff exits with 1 when there is something to change, which is what the demo expects.
 demo: install
@@ -51,5 +52,8 @@ docs: install
 
 bench: install
 	$(BIN)/python benchmarks/run.py $(BENCH_FLAGS)
+
+generated: install-dev
+	PYTHONPATH=tests $(BIN)/python -m generated $(GENERATED_FLAGS)
 
 include verify.mk
