@@ -8,6 +8,8 @@ from typing import Any
 from .bridge import Bridge
 from .schema import Optimizer
 
+NEVER = 2**31 - 1
+"""The growth period with which a subclass keeps a fixed scale on Keras 3."""
 SETTINGS = (
     "amsgrad",
     "beta",
@@ -52,6 +54,8 @@ def describe(bridge: Bridge, optimizer: Any) -> Optimizer:
     if is_wrapper(type(optimizer)):
         if hasattr(type(optimizer), "dynamic") or bridge.keras3:
             period = optimizer.dynamic_growth_steps
+            if getattr(optimizer, "dynamic", True) is False and (period or 0) >= NEVER:
+                period = None  # Whether it really ignores an overflow, the injected one shows.
         else:  # TensorFlow 2.3
             period = getattr(optimizer.loss_scale, "increment_period", None)
             multiplier = getattr(optimizer.loss_scale, "multiplier", multiplier)
