@@ -6,6 +6,7 @@
 #   make docs    regenerate docs/rules.md
 #   make bench   measure the tool beside its peers [BENCH_FLAGS="--help"]
 #   make generated   migrate 500 generated programs, and run them [GENERATED_FLAGS="--help"]
+#   make bench-dtypes   measure the dtype analysis on real libraries [BENCH_FLAGS="--help"]
 
 PYTHON ?= python3
 VENV ?= .venv
@@ -13,7 +14,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 PYTEST := $(BIN)/pytest -n 2 --dist loadgroup
 
-.PHONY: demo install install-dev lint check quick docs bench generated
+.PHONY: demo install install-dev lint check quick docs bench generated bench-dtypes
 
 # --diff exits with 1 when there is something to change, which is what the demo expects.
 demo: install
@@ -55,5 +56,9 @@ bench: install
 
 generated: install-dev
 	PYTHONPATH=tests $(BIN)/python -m generated $(GENERATED_FLAGS)
+
+bench-dtypes: install-dev
+	$(BIN)/python benchmarks/dtypes/run.py agreement $(BENCH_FLAGS)
+	$(BIN)/python benchmarks/dtypes/run.py casts $(BENCH_FLAGS)
 
 include verify.mk

@@ -1,0 +1,26 @@
+"""Finds the casts and `dtype=` arguments of a module. Both interpreters import this."""
+
+import ast
+
+
+def cast_operand(call):
+    """What the call casts, or None if it is no cast."""
+    name = getattr(call.func, "attr", None) or getattr(call.func, "id", None)
+    if name == "astype" and isinstance(call.func, ast.Attribute):
+        return call.func.value
+    if name == "cast" and len(call.args) + len(call.keywords) >= 2:
+        return call.args[0] if call.args else _keyword(call, "x", value=True)
+    return None
+
+
+def dtype_argument(call):
+    return _keyword(call, "dtype")
+
+
+def span(node):
+    return node.lineno, node.col_offset, node.end_lineno, node.end_col_offset
+
+
+def _keyword(call, name, value=False):
+    found = next((each for each in call.keywords if each.arg == name), None)
+    return found.value if found and value else found

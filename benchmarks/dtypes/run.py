@@ -1,0 +1,47 @@
+"""Measures the dtype analysis on the layers of real libraries, against real TensorFlow.
+
+agreement  how many of the tensors assigned have a known dtype, and how many a wrong one
+casts      how many removed casts are reported, and how many of those the fixes repair
+
+It measures the precision-lint that this Python imports. The first run fetches the libraries and
+runs every case and mutant. Later runs find those results in the user's cache.
+"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from pathlib import Path
+
+TESTS = Path(__file__).resolve().parents[2] / "tests"
+sys.path += [str(TESTS), str(TESTS / "programs")]
+
+
+def main() -> None:
+    import agreement
+    import casts
+    from libraries import LIBRARIES
+    from reporting import Options
+
+    benchmarks = {"agreement": agreement.measure, "casts": casts.measure}
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    add("benchmark", choices=benchmarks)
+    add("--library", action="append", choices=[each.name for each in LIBRARIES])
+    add("--no-fix", action="store_true", help="do not fix and run the reported mutants")
+    add("--verbose", action="store_true", help="list each tensor or mutant that the tool fails on")
+    add("--keep", type=Path, metavar="DIR", help="leave the projects that it fails on here")
+    add("--unread", action="store_true", help="list and keep those of held-out libraries too")
+    add("--jobs", type=int, default=1, metavar="N", help="processes that lint (default: 1)")
+    given = parser.parse_args()
+    if given.jobs < 1:
+        parser.error("--jobs must be at least 1")
+    chosen = [each for each in LIBRARIES if not given.library or each.name in given.library]
+    options = Options(chosen, not given.no_fix, given.verbose, given.keep, given.unread, given.jobs)
+    benchmarks[given.benchmark](options)
+
+
+if __name__ == "__main__":
+    main()
