@@ -4,6 +4,7 @@
 #   make check   run the linters, the type checker and every test
 #   make quick   the same, without the tests that run TensorFlow
 #   make docs    regenerate docs/rules.md
+#   make signatures   record what the installed frameworks do with each dtype
 #   make bench   measure the tool beside its peers [BENCH_FLAGS="--help"]
 #   make generated   migrate 500 generated programs, and run them [GENERATED_FLAGS="--help"]
 #   make bench-dtypes   measure the dtype analysis on real libraries [BENCH_FLAGS="--help"]
@@ -14,7 +15,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 PYTEST := $(BIN)/pytest -n 2 --dist loadgroup
 
-.PHONY: demo install install-dev lint check quick docs bench generated bench-dtypes
+.PHONY: demo install install-dev lint check quick docs signatures generated bench bench-dtypes
 
 # --diff exits with 1 when there is something to change, which is what the demo expects.
 demo: install
@@ -50,6 +51,9 @@ quick: lint
 
 docs: install
 	$(BIN)/python docs/generate_rules.py
+
+signatures: install
+	$(BIN)/python tests/signatures/generate.py
 
 bench: install
 	$(BIN)/python benchmarks/run.py $(BENCH_FLAGS)

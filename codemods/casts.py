@@ -7,39 +7,108 @@ from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
 from precision_lint.engine.registry import mends
 from precision_lint.frameworks.findings import Finding, NoFix
+from precision_lint.frameworks.keras import queries, signatures
 from precision_lint.interpreter.facts import Facts, remembered
-from precision_lint.tensors.observations import Mismatch
+from precision_lint.tensors.dtypes import HALF
+from precision_lint.tensors.observations import Mismatch, Refused, Unexpected
+from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
 
+from . import _casting
+
 _NUMPY_BEHAVIOR = frozenset({"experimental_enable_numpy_behavior", "enable_numpy_behavior"})
+_ON_PURPOSE = "it rounds what was cast up on purpose"
+_COMPUTE_THEIR_VALUES = ("range", "arange", "linspace", "convert_to_tensor")
 
 
-@mends("PRC204")
-def follow_activations(finding: Finding[list[Mismatch]], draft: Draft) -> None:
-    clashes = finding.subject
+@mends("PRC204", "PRC209")
+def bring_together(finding: Finding[list[Mismatch]], draft: Draft) -> None:
+    clashes = list({(c.site, c.operand): c for c in finding.subject}.values())
+    if any(clash.promotes for clash in clashes) or _promotes_as_numpy(draft.facts):
+        draft.unsafe("the result is half precision, where it was promoted to float32")
+    delicate = [clash for clash in clashes if queries.needs_float32(draft.facts, clash)]
+    if not delicate and (_follow_parent(draft, clashes[0]) or _mend_source(draft, clashes)):
+        return
     for clash in clashes:
+        like = "keras.ops" if clash.promotes else clash.source.function
+        if clash in delicate:
+            _casting.lift(draft, clash.site)
+            if clash.stray.dtype != "float32":
+                _casting.cast_up(draft, clash.operand, like)
+            continue
         if clash.source.how == "upcast":
-            raise NoFix("it was cast up on purpose; cast the other side up, or this one back")
-        if clash.float32.range and (clash.float32.range.extreme or clash.float32.counts_to):
-            raise NoFix("its values may not fit in half precision; cast the activations up instead")
-        site, other = clash.operand, clash.other
-        if site is None or site.node is getattr(clash.site.node, "target", None):
-            raise NoFix("create it with the activations' dtype")
-        if other is not None and style.is_simple(other.node):
-            dtype = f"{other.text}.dtype"
-        elif _is_in_call(site):
-            dtype = "self.compute_dtype"
-        else:
-            raise NoFix("assign the activations to a variable, and run again")
-        if clash.promotes or _promotes_as_numpy(draft.facts):
-            draft.unsafe("the result is half precision, where it was promoted to float32")
-        ops = clash.source.function.startswith(("keras.ops", "keras.random")) or clash.promotes
-        cast = (
-            spelling.keras(draft, site, "ops.cast")
-            if ops
-            else spelling.tensorflow(draft, site, "cast")
-        )
-        draft.wrap(site, f"{cast}(", f", {dtype})")
+            draft.unsafe(_ON_PURPOSE)
+        _casting.cast(draft, clash.operand, _lead_dtype(draft, clash), like)
+
+
+def _lead_dtype(draft: Draft, clash: Mismatch) -> str:
+    if clash.spelt:
+        return clash.spelt
+    if clash.other is not None and style.is_simple(clash.other.node):
+        return f"{clash.other.text}.dtype"
+    if clash.lead.is_half:
+        raise NoFix("assign the activations to a variable, and run again")
+    return _casting.named(draft, clash.site, "float32")
+
+
+def _follow_parent(draft: Draft, clash: Mismatch) -> bool:
+    """Give a sublayer that took the global policy that of the layer which makes it."""
+    site = clash.source.site
+    method = site.scope
+    in_layer = isinstance(method, ast.FunctionDef) and method.name in ("__init__", "build")
+    if clash.source.how != "layer" or not in_layer or not isinstance(site.node, ast.Call):
+        return False
+    arguments = Arguments(draft, site)
+    if arguments.unpacks or arguments.find(None, "dtype") or not clash.inside:
+        return False
+    arguments.append("dtype=self.dtype_policy")
+    draft.unsafe("the sublayer now has its parent's policy wherever that is not the global one")
+    return True
+
+
+def _mend_source(draft: Draft, clashes: list[Mismatch]) -> bool:
+    """Make the tensor in the right dtype, if every use of it needs that."""
+    source, spelt = clashes[0].source, clashes[0].spelt
+    site, operands = source.site, {clash.operand for clash in clashes}
+    if not spelt or source.how not in ("cast", "argument", "default"):
+        return False
+    if operands != {site} and not (_uses(site) == operands and _holds_at(site, spelt)):
+        return False
+    signature = signatures.of(source.function, site.module.target)
+    if signature is None or syntax.called_name(site.node) != source.function.rpartition(".")[2]:
+        return False
+    arguments = Arguments(draft, site)
+    written = [arguments.find(signature.position(name), name) for name in signature.typed]
+    hard = signature.no_float16 or signature.name.endswith(_COMPUTE_THEIR_VALUES)
+    hard = hard or any(each and not syntax.is_literal(each.value.node) for each in written)
+    dtype = arguments.find(signature.position("dtype"), "dtype")
+    if hard or arguments.unpacks or "dtype" not in signature.params:
+        _casting.cast(draft, site, spelt, source.function)
+    elif dtype is None:
+        arguments.append(f"dtype={spelt}")
+    else:
+        draft.replace(dtype.value, spelt)
+    return True
+
+
+def _uses(made: Site) -> set[Site | None]:
+    """The reads of the local variable that is assigned this, if nothing else is."""
+    statement = made.parent
+    target = statement.targets[0] if isinstance(statement, ast.Assign) else None
+    if not isinstance(target, ast.Name) or isinstance(made.scope, ast.Module | ast.ClassDef):
+        return set()
+    names = [made.at(node) for node in made.module.names[target.id] if node is not target]
+    return {name for name in names if made.scope in name.ancestors()}
+
+
+def _holds_at(site: Site, spelt: str) -> bool:
+    """Whether a dtype that is spelt so further down means the same here."""
+    name = spelt.partition(".")[0]
+    parameters = [
+        node.arg for node in ast.walk(vars(site.scope)["args"]) if isinstance(node, ast.arg)
+    ]
+    stores = [site.at(n) for n in site.module.names.get(name, ()) if isinstance(n.ctx, ast.Store)]
+    return name in parameters and not any(store.scope is site.scope for store in stores)
 
 
 @remembered
@@ -50,10 +119,35 @@ def _promotes_as_numpy(facts: Facts) -> bool:
     return any(_NUMPY_BEHAVIOR & workspace.words(path) for path in loaded)
 
 
-def _is_in_call(site: Site) -> bool:
-    method = site.scope
-    in_call = isinstance(method, ast.FunctionDef) and method.name == "call"
-    return in_call and [given.arg for given in vars(method)["args"].args[:1]] == ["self"]
+@mends("PRC210")
+def cast_to_declared(finding: Finding[Unexpected], draft: Draft) -> None:
+    use = finding.subject
+    if not use.written:
+        raise NoFix("the tensor is not written here; cast it where it is made")
+    if not use.spelt and use.wanted in HALF:
+        raise NoFix("cast it to the dtype of the activations, which no variable here holds")
+    if use.consumer.endswith(".cond"):
+        draft.unsafe("outside a graph, this arm gave another dtype and did not raise")
+    if use.got.float32 and (use.got.float32.how == "upcast" or use.got.range):
+        draft.unsafe(_ON_PURPOSE if use.got.float32.how == "upcast" else "its values may not fit")
+    _casting.cast(draft, use.site, use.spelt or _casting.named(draft, use.site, use.wanted))
+
+
+@mends("PRC211", "PRC212")
+def compute_in_float32(finding: Finding[Refused], draft: Draft) -> None:
+    use = finding.subject
+    if not use.operands:
+        raise NoFix("what it is given is not written here; make that float32")
+    if not use.function.startswith(("tf.", "keras.")):
+        draft.wrap(use.operands[0], "", style.quoted(use.site.module, '.astype("float32")'))
+        draft.unsafe("some versions of the library take half precision")
+        return
+    for operand in use.operands:
+        _casting.cast_up(draft, operand, use.function)
+    if use.gives == "same" and use.spelt:
+        _casting.cast(draft, use.site, use.spelt, use.function)
+    if use.cpu_only:
+        draft.unsafe("a GPU now computes this in float32 too")
 
 
 @mends("PRC208")

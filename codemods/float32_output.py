@@ -120,8 +120,8 @@ def _application(draft: Draft, head: Producer) -> None:
     draft.unsafe("the output gets a new name, which matters to losses and metrics keyed by name")
 
 
-@mends("PRC205")
-def float32_regression(finding: Finding[Producer], draft: Draft) -> None:
+@mends("PRC205", "PRC216")
+def float32_last_layer(finding: Finding[Producer], draft: Draft) -> None:
     layer = finding.subject
     if layer.layer not in ("Dense", "EinsumDense", "Activation") and not layer.layer.startswith(
         "Conv"

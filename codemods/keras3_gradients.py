@@ -60,10 +60,11 @@ def scaling_method(finding: Finding[Sequence[Call]], draft: Draft) -> None:
     function = vars(site.node)["func"]
     first = calls[0]
     if not isinstance(first, OptimizerCall):
-        name = Arguments(draft, site).require(1, "name").value
+        optimizer = Arguments(draft, site).require(0, "object").value
         if getattr(function, "id", None) != "hasattr":
             raise NoFix("call `scale_loss`, which every optimizer has")
-        draft.replace(name, style.quoted(site.module, '"scale_loss"'))
+        wrapper = spelling.keras(draft, site, "mixed_precision.LossScaleOptimizer")
+        draft.replace(site, "isinstance(", optimizer, f", {wrapper})")
     elif getattr(function, "attr", None) != first.method:
         raise NoFix("the method is called through another name; call it directly, and run again")
     elif isinstance(first, GradientsUnscaled):

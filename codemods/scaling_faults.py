@@ -23,6 +23,8 @@ from . import _gradients
 def _scale_loss(draft: Draft, apply: GradientsApplied, step: Step) -> None:
     """Scale the loss of one `tape.gradient`, and unscale for whoever needs true gradients."""
     assert step.flow.taken is not None
+    if step.flow.taken.method != "gradient":
+        raise NoFix("pass the loss through `scale_loss`: on JAX inside a `keras.StatelessScope`")
     taken, optimizer = step.flow.taken.site, _gradients.receiver(apply.site)
     module = taken.module
     if optimizer.module is not module or optimizer.scope is not taken.scope:
@@ -179,6 +181,8 @@ def _opens_a_tape(facts: Facts, block: Site, item: ast.withitem) -> bool:
 @mends("PRC307")
 def unscale_first(finding: Finding[list[tuple[GradientsApplied, Step]]], draft: Draft) -> None:
     applied = finding.subject
+    if not applied:
+        raise NoFix("unscale the inner tape's gradients, or do not scale what it differentiates")
     flow = applied[0][1].flow
     steps = [step for apply, _ in applied for step in training.steps(apply, disabled=True)]
     if flow.taken is None or flow.scaled is None or not all(step.flow.scaled for step in steps):

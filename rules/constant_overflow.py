@@ -8,7 +8,7 @@ from precision_lint.tensors.observations import Unrepresentable
 
 
 @rule("PRC202", "constant-overflow")
-def check(facts: Facts) -> Iterator[Finding[None]]:
+def check(facts: Facts) -> Iterator[Finding[Unrepresentable]]:
     """A constant beyond 65504 meets a float16 tensor, and becomes infinite.
 
     The usual case is an attention mask: `0 * -inf` is NaN at every position that is not masked.
@@ -28,7 +28,7 @@ def check(facts: Facts) -> Iterator[Finding[None]]:
             def call(self, scores, mask):
                 return tf.cast(scores, tf.float32) + tf.cast(mask, tf.float32) * -1e9
 
-    Fix: None: either the constant or the dtype has to change.
+    Fix: Unsafe, since the numbers change: a mask becomes -1e4. None for any other constant.
     """
     for use in facts.observed(Unrepresentable):
         # An infinite bound is as good as a distant one.
@@ -39,4 +39,4 @@ def check(facts: Facts) -> Iterator[Finding[None]]:
                 because.insert(0, (use.operation, "it becomes float16 here"))
             message = f"{use.shown} is {infinity} in float16, under {use.policy}"
             advice = "use it only in float32, or stay within ±65504, as a mask of -1e4 does"
-            yield Finding(use.site, message, advice, None, because)
+            yield Finding(use.site, message, advice, use, because)

@@ -8,7 +8,7 @@ from precision_lint.tensors.observations import Unrepresentable
 
 
 @rule("PRC203", "constant-underflow")
-def check(facts: Facts) -> Iterator[Finding[None]]:
+def check(facts: Facts) -> Iterator[Finding[Unrepresentable]]:
     """A constant below 3e-8 meets a float16 tensor, and becomes zero.
 
     An epsilon that is zero no longer guards a division, a square root or a logarithm.
@@ -30,10 +30,11 @@ def check(facts: Facts) -> Iterator[Finding[None]]:
                 x = x / (tf.reduce_max(x, axis=-1, keepdims=True) + 1e-8)
                 return tf.cast(x, self.compute_dtype)
 
-    Fix: None: either the constant or the dtype has to change.
+    Fix: Unsafe, since the numbers change: the arithmetic that it guards is done in float32, and the
+    result is cast back.
     """
     for use in facts.observed(Unrepresentable):
         if abs(use.number) < 1:
             message = f"{use.shown} is 0 in float16, under {use.policy}"
             advice = "compute this in float32 and cast the result back, or use at least 1e-4"
-            yield Finding(use.site, message, advice, None, queries.set_at([use.policy]))
+            yield Finding(use.site, message, advice, use, queries.set_at([use.policy]))

@@ -12,9 +12,9 @@ from precision_lint.workspace.modules import Site
 def check(facts: Facts) -> Iterator[Finding[list[Mismatch]]]:
     """A tensor that is always float32 is combined with half-precision activations.
 
-    It comes from a cast to `float32` or `floatx()`, or from a function such as `tf.zeros` whose
-    dtype was left out. TensorFlow raises, but only on the path that reaches it, such as training.
-    `keras.ops` silently carries on in float32.
+    It comes from a cast to `float32`, a function such as `tf.zeros` whose dtype was left out, a
+    `tf.Variable`, a NumPy array, a batch of data or a float32 layer. TensorFlow raises, but only on
+    the path that reaches it, such as training. `keras.ops` silently carries on in float32.
 
     Bad:
         keras.mixed_precision.set_global_policy("mixed_float16")
@@ -30,15 +30,18 @@ def check(facts: Facts) -> Iterator[Finding[list[Mismatch]]]:
             def call(self, x):
                 return x + tf.random.normal(tf.shape(x), dtype=x.dtype)
 
-    Fix: Safe where it could only raise: the tensor is cast where it meets the activations. Unsafe
-    under `keras.ops` or NumPy's promotion. None if it was cast up on purpose or would not fit in
-    half precision.
+    Fix: Safe where it could only raise. A harmless tensor is made in, or cast to, the activations'
+    dtype. A loss, a norm, an angle or a large mask stays in float32: the activations are cast up,
+    and the result back. Unsafe under `keras.ops` or NumPy's promotion, and where it rounds what was
+    cast up on purpose.
     """
     grouped: dict[Site, list[Mismatch]] = {}
     for clash in facts.observed(Mismatch):
-        # Keras 3 promotes, which is a fault only if float32 was not asked for.
-        symbolic = clash.half.symbolic and clash.site.module.target == "keras3"
-        if not symbolic and not (clash.promotes and clash.source.how in ("upcast", "argument")):
+        # Promotion is a fault only if float32 was neither asked for nor needed.
+        wanted = clash.source.how not in ("cast", "default") or clash.lead.symbolic
+        if clash.stray.dtype == "float32" and not (
+            clash.promotes and (wanted or queries.needs_float32(facts, clash))
+        ):
             grouped.setdefault(clash.source.site, []).append(clash)
     for source, clashes in grouped.items():
         first = clashes[0]
@@ -48,7 +51,7 @@ def check(facts: Facts) -> Iterator[Finding[list[Mismatch]]]:
         places = [*((c.site, "they meet here") for c in clashes), (source, "this is float32")]
         yield Finding(
             site,
-            f"{made} is float32, and meets {first.half.dtype} activations under {first.policy}",
+            f"{made} is float32, and meets {first.lead.dtype} activations under {first.policy}",
             "follow the activations' dtype, with `x.dtype` or `self.compute_dtype`",
             clashes,
             [place for place in places if place[0] != site] + queries.set_at([first.policy]),

@@ -29,7 +29,8 @@ def check(facts: Facts) -> Iterator[Finding[None]]:
             def call(self, x):
                 return tf.cast(tf.sin(tf.cast(tf.range(tf.shape(x)[1]), tf.float32)), x.dtype)
 
-    Fix: None: what follows has to stay in float32 until the value is small again.
+    Fix: Unsafe, since the numbers change: they are made in float32, and their sine or cosine is
+    cast back. None if they go elsewhere, or meet frequencies in half precision.
     """
     for rounded in facts.observed(RoundedPositions):
         limit = EXACT_INTEGERS[rounded.dtype]

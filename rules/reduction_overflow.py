@@ -4,16 +4,17 @@ from precision_lint.engine.registry import rule
 from precision_lint.frameworks.findings import Finding
 from precision_lint.frameworks.keras import queries
 from precision_lint.interpreter.facts import Facts
-from precision_lint.tensors.observations import WideReduction
+from precision_lint.tensors.observations import ExtentsMultiplied, WideReduction
 
 
 @rule("PRC206", "reduction-overflow", default=False)
 def check(facts: Facts) -> Iterator[Finding[None]]:
-    """A sum, variance or norm runs over large axes in float16.
+    """A sum, variance or norm runs over large axes in float16, or an area is computed in it.
 
     float16 ends at 65504, which the sum over one 256 by 256 image of ones already passes. A
-    reduction counts as large if it has no `axis`, or runs over two or more. Sizes are not known,
-    and about half of its findings on real code are on small tensors, so it is off by default.
+    reduction counts as large if it has no `axis`, or runs over two or more. An area is the product
+    of two differences, as of a box in pixels. Sizes are not known, and about
+    half of its findings on real code are on small tensors, so it is off by default.
 
     Bad:
         keras.mixed_precision.set_global_policy("mixed_float16")
@@ -37,3 +38,7 @@ def check(facts: Facts) -> Iterator[Finding[None]]:
         message = f"{risk}, under {reduction.policy}"
         advice = 'cast its input to float32, or give the layer `dtype="float32"`'
         yield Finding(reduction.site, message, advice, None, queries.set_at([reduction.policy]))
+    for area in {area.site: area for area in facts.observed(ExtentsMultiplied)}.values():
+        message = f"an area above 256 by 256 is inf in float16, under {area.policy}"
+        advice = "cast the coordinates to float32"
+        yield Finding(area.site, message, advice, None, queries.set_at([area.policy]))

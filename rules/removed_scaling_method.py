@@ -37,4 +37,4 @@ def check(facts: Facts) -> Iterator[Finding[Sequence[Call]]]:
         advice = "`apply_gradients` now unscales, so it must be given scaled gradients"
         yield Finding(site, "Keras 3 has no `get_unscaled_gradients`", advice, unscaled)
     for site, tests in by_site(facts.events(events.MethodTest)).items():
-        yield Finding(site, "this test is always false on Keras 3", "test for `scale_loss`", tests)
+        yield Finding(site, "this test is always false on Keras 3", "test for the wrapper", tests)

@@ -44,18 +44,13 @@ def check(facts: Facts) -> Iterator[Finding[list[tuple[GradientsApplied, Step]]]
             bare = flow.scaled and all(
                 isinstance(o, Optimizer) and o.scaling == "none" for o in flow.scaled.scalers.items
             )
-            if (
-                flow.power > 0
-                and flow.scaled
-                and not flow.manual
-                and not bare
-                and flow.taken in applied
-            ):
+            used = flow.taken in applied or call.recorded
+            if flow.power > 0 and flow.scaled and not flow.manual and not bare and used:
                 verb = "clipped" if call.api and "clip" in call.api.name else "measured"
                 yield Finding(
                     call.site,
                     f"these gradients are {verb} while still multiplied by the loss scale",
                     "unscale them first, or let the inner optimizer clip with `global_clipnorm`",
-                    applied[flow.taken],
+                    applied.get(flow.taken, []),
                     [(flow.scaled.site, "the loss is scaled here")],
                 )

@@ -93,4 +93,4 @@ def _possibility(tensor: Tensor) -> Possibility:
     else:
         source = "the operation"
     scaled = tensor.scaling and tensor.scaling.power > 0
-    return Possibility(tensor.dtype, source, tensor.range and str(tensor.range), scaled)
+    return Possibility(tensor.dtype, source, str(tensor.range or "") or None, scaled)

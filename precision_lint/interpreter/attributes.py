@@ -1,6 +1,7 @@
 """Reads and stores attributes."""
 
 import ast
+import math
 from functools import partial
 
 from precision_lint.interpreter import containers
@@ -113,6 +114,8 @@ def _outside(vm: Machine, base: Api, name: str, site: Site) -> Value:
     known = vm.plain_names.get((base, name))
     if known is not None:
         return known
+    if name in ("pi", "e") and base.name in ("math", "numpy"):
+        return const(getattr(math, name))
     if base.name == "absl.flags" and name == "FLAGS":
         return one(vm.flags)
     node = site.node

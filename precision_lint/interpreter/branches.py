@@ -30,6 +30,7 @@ from precision_lint.interpreter.values import (
     Answer,
     Condition,
     Const,
+    Number,
     Overflow,
     Unknown,
     Value,
@@ -62,7 +63,7 @@ def opaque(vm: Machine, item: object) -> bool:
     """Whether an item could be anything, None included."""
     if isinstance(item, Api):
         return not vm.framework.owns(item)
-    return type(item) in (Method, Unknown, Overflow)
+    return type(item) in (Method, Unknown, Overflow) or (type(item) is Number and item.optional)
 
 
 def rule_out(vm: Machine, frame: Frame, nodes: Sequence[ast.AST]) -> None:

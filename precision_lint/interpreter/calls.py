@@ -147,6 +147,8 @@ def follow(
         return vm.stop_short(Why.RECURSION, site, args.values())
     if vm.recording.work + vm.state.clock > MAX_WORK:
         return vm.stop_short(Why.WORK, site, args.values())
+    if function.contract is not None:
+        vm.framework.call(function.contract, args, site)
     if function.remembers is not None:
         key = tuple(value.only(object) for value in args.values())
         if key not in function.remembers or None in key:
@@ -209,11 +211,13 @@ def enter(
     vm.recording.modules.add(frame.module)
     _bind(vm, function, args, frame)
     vm.stack.append(function.site.number)
+    caller, vm.frame = vm.frame, frame
     if isinstance(node, ast.Lambda):
         state.leave(exits, vm.evaluate(node.body, frame))
     elif contexts.run_decorated(vm, node, frame):
         state.leave(exits, NONE, skip=None if frame.captured else frame.cells)
     vm.stack.pop()
+    vm.frame = caller
     result = state.close(exits)
     state.path = path
     return result or unknown()

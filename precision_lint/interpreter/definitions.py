@@ -1,6 +1,7 @@
 """Runs `def`, `lambda` and `class`."""
 
 import ast
+from functools import partial
 from typing import cast
 
 from precision_lint.interpreter import scopes
@@ -140,9 +141,10 @@ def _decorated(vm: Machine, decorator: ast.expr, made: Value, frame: Frame) -> V
     result = vm.call(value, Args([made]), frame.module.sites[decorator]) if ours else made
     vm.decorating = outer
     for api in value.of(Api):
-        name, keywords = api.name.rpartition(".")[2], getattr(decorator, "keywords", ())
+        name, written = api.name.rpartition(".")[2], getattr(decorator, "keywords", ())
+        keywords = {k.arg: partial(vm.evaluate, k.value, frame) for k in written}
         for item in made.items:
-            vm.framework.decorated(api, item, [keyword.arg for keyword in keywords])
+            vm.framework.decorated(api, item, keywords)
             if isinstance(item, Class) and name in ("dataclass", "define", "frozen"):
                 _add_fields(item)
             elif isinstance(item, Function) and item.home is None:

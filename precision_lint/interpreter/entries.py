@@ -19,7 +19,7 @@ from precision_lint.interpreter.objects import (
 from precision_lint.interpreter.reasons import Reason, Why
 from precision_lint.interpreter.state import Arm
 from precision_lint.interpreter.survey import Entry
-from precision_lint.interpreter.values import ALWAYS, NONE, Unknown, Value, one, unknown
+from precision_lint.interpreter.values import ALWAYS, NONE, Unknown, Value, one
 from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
 
@@ -189,7 +189,8 @@ class Explorer:
 
     def _call(self, script: Run, function: Function) -> Value:
         with self._run(function.site, script):
-            return self._returned(calls.enter(self.vm, function, Args(more=True)), function)
+            args = self.vm.framework.arguments(function)
+            return self._returned(calls.enter(self.vm, function, args), function)
 
     def _returned(self, result: Value, function: Function) -> Value:
         self.vm.escape([result], Reason(Why.RETURNED, function.site), function.site)
@@ -234,8 +235,9 @@ class Explorer:
 
     def _call_method(self, method: Function, instance: Instance, cls: Class) -> None:
         if not self.vm.framework.call_hook(instance, method.name):
-            receivers = {"classmethod": one(cls), "staticmethod": unknown()}
-            args = Args([receivers.get(method.binding, one(instance))], more=True)
+            args = self.vm.framework.arguments(method)
+            if method.binding != "staticmethod":
+                args = args.after(one(cls if method.binding == "classmethod" else instance))
             self._returned(calls.enter(self.vm, method, args), method)
 
 

@@ -146,11 +146,12 @@ def _unary(vm: Machine, node: ast.UnaryOp, frame: Frame) -> Value:
 
 def _compare(vm: Machine, node: ast.Compare, frame: Frame) -> Value:
     _tell_apart(vm, node, frame)
-    sides = [vm.evaluate(side, frame) for side in (node.left, *node.comparators)]
-    if len(sides) == 2:
-        return operators.compare(vm, node.ops[0], *sides)
-    results = [operators.compare(vm, op, *sides[i : i + 2]) for i, op in enumerate(node.ops)]
-    return fold(vm, lambda *parts: all(parts), results)
+    sites = frame.module.sites
+    sides = [(sites[side], vm.evaluate(side, frame)) for side in (node.left, *node.comparators)]
+    results = [
+        operators.compare(vm, op, sides[i : i + 2], sites[node]) for i, op in enumerate(node.ops)
+    ]
+    return results[0] if len(results) == 1 else fold(vm, lambda *parts: all(parts), results)
 
 
 def _tell_apart(vm: Machine, node: ast.Compare, frame: Frame) -> None:

@@ -3,16 +3,18 @@
 A method that returns None has no opinion, and the interpreter goes on by Python's rules.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from precision_lint.interpreter.events import Event
-from precision_lint.interpreter.objects import Api, Args, Class, Instance
+from precision_lint.interpreter.objects import Api, Args, Class, Function, Instance
 from precision_lint.interpreter.values import Const, Value
 from precision_lint.workspace.modules import Site
 
 Operands = Sequence[tuple[Site | None, Value]]
 """The arguments of an operation, each with the place where it is written, if it is."""
+Keywords = Mapping[str | None, Callable[[], Value]]
+"""The keyword arguments of a decorator, which are evaluated only if they are asked for."""
 
 
 class Vocabulary(NamedTuple):
@@ -113,11 +115,12 @@ class Framework(Protocol):
     def element(self, item: object, key: object) -> Value | None:
         """A subscript, or with `key` None a slice or an element."""
 
-    def operator(self, name: str, operands: Operands, site: Site) -> Value | None: ...
+    def operator(self, name: str, operands: Operands, site: Site) -> Value | None:
+        """Arithmetic, `equal`, or an ordering as `compare`."""
 
     def call(self, callee: object, args: Args, site: Site) -> Value | None: ...
 
-    def decorated(self, decorator: Api, function: object, keywords: Sequence[str | None]) -> None:
+    def decorated(self, decorator: Api, function: object, keywords: Keywords) -> None:
         """A decorator from outside is applied, which is otherwise taken to change nothing."""
 
     def rebound(self, old: Value, new: Value, loop: Site) -> None:
@@ -140,6 +143,9 @@ class Framework(Protocol):
 
     def call_hook(self, instance: Instance, name: str) -> bool:
         """Call a method as the framework would, if it is the framework that calls it."""
+
+    def arguments(self, function: Function) -> Args:
+        """What a function is taken to be given, if it has no caller in sight."""
 
     def noted(self, note: object, site: Site) -> None:
         """One of its `Machine.note` has reached the run."""

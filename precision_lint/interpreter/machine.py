@@ -99,6 +99,8 @@ class Machine(ABC):
     """The module that is being run as a script."""
     watched: Module | None = None
     """The module whose assignments are observed."""
+    frame: Frame | None = None
+    """That of the function which was entered last."""
 
     def __init__(self, workspace: Workspace, vocabulary: Vocabulary, group: Group) -> None:
         self.workspace = workspace

@@ -94,6 +94,8 @@ class Function:
     owner: Class | None = None
     binding: Binding = "function"
     setter: Value | None = None
+    contract: object = None
+    """What the framework calls with the same arguments first, to check them."""
     remembers: Cells | None = None
     """The results of a function under `lru_cache` or `cached_property`."""
     home: Cells | None = None

@@ -15,11 +15,13 @@ from precision_lint.interpreter.objects import Api, Class, Function, Mapping, Se
 from precision_lint.interpreter.values import (
     ABSENT,
     Const,
+    Number,
     Prefixed,
     Unknown,
     Value,
     answer_to,
     const,
+    number_kind,
     one,
     unknown,
 )
@@ -54,6 +56,8 @@ _BINARY: dict[type, tuple[str, Callable[[Any, Any], Any]]] = {
     ast.Pow: ("pow", _small(operator.pow)),
     ast.LShift: ("shift", _small(operator.lshift)),
     ast.MatMult: ("matmul", operator.matmul),
+    ast.BitAnd: ("bitwise", operator.and_),
+    ast.BitOr: ("bitwise", operator.or_),
 }
 _ORDERINGS = {ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge}
 
@@ -74,11 +78,20 @@ def binary(vm: Machine, op: ast.operator, operands: Operands, site: Site) -> Val
         result = compute(vm, function, (left, right))
         if result is None and name == "add" and isinstance(left, Const | Prefixed):
             return one(Prefixed(left.prefix if isinstance(left, Prefixed) else str(left.value)))
-        return result or unknown(
-            next((i.reason for i in (left, right) if type(i) is Unknown), None)
-        )
+        reason = next((i.reason for i in (left, right) if type(i) is Unknown), None)
+        return result or _number(name, left, right) or unknown(reason)
 
     return combine([value for _, value in operands], apply)
+
+
+def _number(name: str, left: object, right: object) -> Value | None:
+    kinds = number_kind(left), number_kind(right)
+    if None in kinds:
+        return None
+    whole = float not in kinds and name != "divide"
+    about = max((side.about for side in (left, right) if type(side) is Number), default=0)
+    grows = name in ("add", "subtract") or (name == "multiply" and whole)
+    return one(Number(int if whole else float, about if grows else 0))
 
 
 def negate(vm: Machine, value: Value) -> Value:
@@ -92,8 +105,12 @@ def unary(vm: Machine, op: ast.unaryop, operand: Value) -> Value:
     if isinstance(op, ast.Not):
         return negate(vm, operand)
     if isinstance(op, ast.USub):
-        return operand.map(lambda i: compute(vm, operator.neg, [i]) or part_of(vm, i))
-    return operand if isinstance(op, ast.UAdd) else unknown()
+        return operand.map(lambda item: compute(vm, operator.neg, [item]) or _like(vm, item))
+    return operand if isinstance(op, ast.UAdd) else operand.map(lambda item: _like(vm, item))
+
+
+def _like(vm: Machine, item: object) -> Value:
+    return one(Number(item.kind)) if type(item) is Number else part_of(vm, item)
 
 
 def equal(vm: Machine, left: Value, right: Value) -> Value:
@@ -143,7 +160,12 @@ def _either_true(vm: Machine, items: Sequence[object]) -> Value:
     return compute(vm, lambda *truths: any(truths), items) or unknown()
 
 
-def compare(vm: Machine, op: ast.cmpop, left: Value, right: Value) -> Value:
+def compare(vm: Machine, op: ast.cmpop, operands: Operands, site: Site) -> Value:
+    (_, left), (_, right) = operands
+    if type(op) in _ORDERINGS or isinstance(op, ast.Eq | ast.NotEq):
+        name = "compare" if type(op) in _ORDERINGS else "equal"
+        if tensor := vm.framework.operator(name, operands, site):
+            return tensor
     if isinstance(op, ast.Eq | ast.Is):
         return equal(vm, left, right)
     if isinstance(op, ast.NotEq | ast.IsNot):

@@ -21,6 +21,7 @@ from precision_lint.interpreter.registries import MAX_CHOICES
 from precision_lint.interpreter.values import (
     NONE,
     Const,
+    Number,
     Prefixed,
     Unknown,
     Value,
@@ -138,6 +139,8 @@ def _is_a(vm: Machine, item: object, kind: object) -> bool | None:
     plain = name.startswith("builtins.") and name != "builtins.object"
     if isinstance(item, Const) and (plain or isinstance(kind, Class)):
         return name in {f"builtins.{base.__name__}" for base in type(item.value).__mro__}
+    if isinstance(item, Number) and plain and not item.optional:
+        return name == f"builtins.{item.kind.__name__}"
     if isinstance(item, Seq | Mapping) and plain:
         return name == f"builtins.{item.kind.__name__ if isinstance(item, Seq) else 'dict'}"
     if isinstance(item, Class) and plain:

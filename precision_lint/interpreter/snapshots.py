@@ -33,6 +33,7 @@ from precision_lint.interpreter.values import (
     Condition,
     Const,
     Marker,
+    Number,
     Unknown,
     Value,
     compatible,
@@ -203,7 +204,7 @@ class Packer:
 
     def _is_dull(self, item: object) -> bool:
         """A packed object may forget which unknown it holds, unless the settings hang on that."""
-        if self.tested is None or type(item) is not Unknown:
+        if self.tested is None or not (type(item) is Unknown or type(item) is Number):
             return False
         return item not in self.tested and item.cells is None
 

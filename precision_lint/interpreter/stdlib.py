@@ -1,7 +1,7 @@
 """Calls of built-ins, and of the libraries through which settings travel."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from precision_lint.interpreter import (
@@ -27,11 +27,13 @@ from precision_lint.interpreter.reasons import Reason, Why
 from precision_lint.interpreter.values import (
     NONE,
     Const,
+    Number,
     Prefixed,
     Unknown,
     Value,
     const,
     either,
+    number_kind,
     one,
     unknown,
 )
@@ -43,6 +45,9 @@ _PURE: dict[str, Callable[..., Any]] = {
     **{f"builtins.{f.__name__}": f for f in (int, float, str, abs, min, max, len)},
     **{f"{module}.{f.__name__}": f for module in ("math", "numpy") for f in (math.sqrt, math.log)},
 }
+_NUMERIC = frozenset(
+    f"math.{name}" for name in ("ceil", "floor", "pow", "exp", "log2", "sin", "cos")
+)
 _LOADERS = ("builtins.eval", "pydoc.locate", "pkgutil.resolve_name", "hydra.utils.get_class")
 _STRING_METHODS = frozenset(
     {"split", "rsplit", "partition", "startswith", "endswith", "lower", "upper", "strip"}
@@ -66,15 +71,33 @@ def function(vm: Machine, api: Api, args: Args, site: Site) -> Value | None:
             return (
                 known
                 or vm.framework.call(api, Args([one(items[0])]), site)
+                or _number(vm, name, items)
                 or vm.derived(items[0], (name, items[1:]))
             )
 
         return combine(args.positional, apply)
+    if name in _NUMERIC and all(map(number_kind, args.first().items)):
+        return one(Number(int if name.endswith(("ceil", "floor")) else float))
     if name.startswith("absl.flags.DEFINE_"):
         return flags.define(vm, name, args)
     if name.rpartition(".")[2] in versions.PARSERS and "ersion" in name:
         return fold(vm, versions.Version, args.positional[:1])
     return None
+
+
+def _number(vm: Machine, name: str, items: Sequence[object]) -> Value | None:
+    """Elsewhere it matters more that two calls give the same than what type that has."""
+    kinds, last = set(map(number_kind, items)), name.rpartition(".")[2]
+    if None in kinds and not vm.framework.wants_everything():
+        return None
+    if (
+        last in ("int", "float")
+        or name.startswith("math.")
+        or (last in ("sqrt", "log") and None not in kinds)
+    ):
+        return one(Number(int if last == "int" else float))
+    kind = kinds.pop() if last in ("abs", "min", "max") and len(kinds) == 1 else None
+    return one(Number(kind)) if kind else None
 
 
 def method(vm: Machine, callee: Method, args: Args) -> Value | None:

@@ -74,6 +74,24 @@ class Prefixed(Unknown):
         self.prefix = prefix
 
 
+class Number(Unknown):
+    """A number of which only the type is known and, if it is large, the order.
+
+    One that is `optional` may also be None, as the length of an axis is in a graph.
+    """
+
+    described_by = ("kind", "about", "optional")
+
+    def __init__(self, kind: type, about: float = 0, optional: bool = False) -> None:
+        self.kind, self.about, self.optional = kind, about, optional
+
+
+def number_kind(item: object) -> type | None:
+    """`int` or `float`, if an item is known to be one."""
+    kind = type(item.value) if type(item) is Const else type(item) is Number and item.kind
+    return kind if kind is int or kind is float else None
+
+
 class Overflow(Unknown):
     """Stands for the possibilities that a value had no room for."""
 
@@ -311,14 +329,20 @@ def join(values: Sequence[Value]) -> Value:
 
 def _merge_unknowns(grouped: dict[object, list[Condition]]) -> None:
     """Several unknowns say no more than one does, and each would be followed on its own."""
-    plain = [i for i in grouped if type(i) is Unknown and not i.reason.by_name]
+    plain = [
+        i for i in grouped if (type(i) is Unknown or type(i) is Number) and not i.reason.by_name
+    ]
     # What is read from a known object may be a method that the framework models.
     plain = [item for item in plain if item.parent is None or type(item.parent) is Unknown]
     if len(plain) > MAX_UNKNOWNS:
         merged, *others = (grouped.pop(item) for item in plain)
         for condition in (condition for known in others for condition in known):
             add_condition(merged, condition)
-        grouped[unknown(plain[0].reason).options[0][0]] = [frozenset.intersection(*merged)]
+        made = unknown(plain[0].reason).options[0][0]
+        if len(kinds := set(map(number_kind, plain))) == 1 and (kind := kinds.pop()):
+            numbers = [item for item in plain if isinstance(item, Number)]
+            made = Number(kind, max(n.about for n in numbers), any(n.optional for n in numbers))
+        grouped[made] = [frozenset.intersection(*merged)]
 
 
 def either(values: Sequence[Value], choice: Unknown | None = None) -> Value:

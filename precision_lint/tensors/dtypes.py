@@ -1,15 +1,17 @@
 """Dtypes, their limits, and where a tensor's dtype can come from."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from precision_lint.interpreter.reasons import Reason
+from precision_lint.interpreter.reasons import Reason, Why
 from precision_lint.workspace.modules import Site
 
 HALF = ("float16", "bfloat16")
 FLOATS = (*HALF, "float32", "float64")
 INTEGERS = ("bool", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)))
 
+FLOAT16_MAX = 65504.0
 FLOAT16_OVERFLOW = 65520.0
 FLOAT16_UNDERFLOW = 2.0**-25
 """Anything this small rounds to zero."""
@@ -38,8 +40,12 @@ class Written(NamedTuple):
     """A call of `function` chose the dtype, whatever the policy."""
 
     site: Site
-    how: Literal["cast", "upcast", "argument", "default"]
+    how: Literal["cast", "upcast", "argument", "default", "result", "variable", "layer", "data"]
     function: str
+
+
+ASSUMED = Reason(Why.UNMODELLED, None, "an input of unknown dtype, taken to be the usual one")
+CLASH = Reason(Why.UNMODELLED, None, "an operation whose operands disagree in dtype")
 
 
 class Untraced:
@@ -53,6 +59,14 @@ class Untraced:
 
     def __hash__(self) -> int:
         return 0
+
+
+def promoted(dtypes: Collection[str]) -> str:
+    """The dtype that Keras 3, JAX and PyTorch compute these in."""
+    floats = {dtype for dtype in dtypes if dtype in FLOATS}
+    if len(floats) > 1:
+        return "float64" if "float64" in floats else "float32"
+    return max(floats or dtypes, key=lambda dtype: ("64" in dtype, "32" in dtype, dtype != "bool"))
 
 
 def is_extreme(number: object) -> bool:

@@ -10,18 +10,99 @@ from precision_lint.workspace.modules import Site
 
 @dataclass(frozen=True)
 class Mismatch(Observation):
-    """The `operand` is float32 whatever the policy, and the `other` is half precision.
+    """The operation of this `name` gets a `stray` tensor beside one whose dtype should `lead`.
 
-    Either is None if it is not written at the operation.
+    `operand` and `other` are where those two are written, if they are. `spelt` is an expression
+    for the lead's dtype that holds here, if there is one.
     """
 
     operand: Site | None
     other: Site | None
     source: Written
-    float32: Tensor
-    half: Tensor
+    stray: Tensor
+    lead: Tensor
     policy: InForce
     promotes: bool
+    name: str
+    spelt: str
+    inside: bool
+    """Whether a layer is being called, and not a loss or a training step."""
+
+
+@dataclass(frozen=True)
+class Unexpected(Observation):
+    """A `consumer` takes only the `wanted` dtype. The site is what it `got`, if `written`."""
+
+    consumer: str
+    got: Tensor
+    wanted: str
+    spelt: str
+    policy: InForce
+    written: bool
+
+
+@dataclass(frozen=True)
+class Refused(Observation):
+    """A `function` does not take or make this half dtype, on a CPU or anywhere.
+
+    `operands` are its float arguments, or empty if some are not written. It `gives` a result in
+    their dtype, which is `spelt` so.
+    """
+
+    function: str
+    dtype: str
+    policy: InForce
+    cpu_only: bool = False
+    operands: tuple[Site, ...] = ()
+    gives: str = ""
+    spelt: str = ""
+
+
+@dataclass(frozen=True)
+class Carried(Observation):
+    """What comes from a fault at `start` goes through the operation of this name.
+
+    `halves` are its other operands in half precision. If it `ends` the need for float32, its result
+    may go back to the dtype that is `spelt` so. It may meet a tensor that is `fixed` at float32.
+    """
+
+    start: Site
+    name: str
+    halves: tuple[Site | None, ...]
+    ends: bool
+    spelt: str
+    fixed: bool
+
+
+@dataclass(frozen=True)
+class Fragile(Observation):
+    """Half precision is too narrow for this operation's `operands`, which are `spelt` so."""
+
+    operands: tuple[Site | None, ...]
+    spelt: str
+    policy: InForce
+
+
+class SquaresRooted(Fragile):
+    """Squares go into a root, as in a norm."""
+
+
+class LogOfProbability(Fragile): ...
+
+
+class MasksAdded(Fragile): ...
+
+
+class ExtentsMultiplied(Fragile): ...
+
+
+@dataclass(frozen=True)
+class RoundedIds(Observation):
+    """What comes from the site is in this half dtype by the time that a `lookup` gets it."""
+
+    lookup: Site
+    dtype: str
+    policy: InForce
 
 
 @dataclass(frozen=True)
@@ -32,6 +113,8 @@ class Unrepresentable(Observation):
     operation: Site
     name: str
     policy: InForce
+    start: Site
+    """Where the arithmetic begins of which it is a part."""
 
     @property
     def shown(self) -> str:

@@ -1,146 +1,153 @@
-"""Applies the kinds of operation to tensors: those that combine them, and casts."""
+"""Applies the kinds of operation to tensors: those that combine them, map one, or cast it."""
 
-from collections.abc import Iterator, Sequence
-from itertools import permutations
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from precision_lint.interpreter.constants import combine
 from precision_lint.interpreter.framework import Operands
-from precision_lint.interpreter.machine import Machine
-from precision_lint.interpreter.reasons import Reason, Why
-from precision_lint.interpreter.values import Condition, Const, Unknown, Value, one, possible
-from precision_lint.tensors import observations, ranges, scaling
-from precision_lint.tensors.dtypes import EXACT_INTEGERS, FLOATS, HALF, Written
-from precision_lint.tensors.tensor import PLAIN, Producer, Tensor, as_tensor
+from precision_lint.interpreter.values import Const, Value, one
+from precision_lint.tensors import agreement, arrays, hazards, observations, ranges, scaling, trails
+from precision_lint.tensors.dtypes import ASSUMED, CLASH, FLOATS, HALF, INTEGERS, Written, promoted
+from precision_lint.tensors.ranges import Range
+from precision_lint.tensors.scene import Scene, halves, narrowed
+from precision_lint.tensors.tensor import (
+    PLAIN,
+    SQUASHING,
+    Producer,
+    Tensor,
+    Trail,
+    as_tensor,
+    carried,
+)
+from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
 
-CLASH = Reason(Why.UNMODELLED, None, "an operation whose operands disagree in dtype")
-_FLOAT16 = Const("float16")
+MAX_COMBINED = 4
 
 
-def halves(vm: Machine, value: Value, *dtypes: str) -> Iterator[tuple[Tensor, Condition]]:
-    """The tensors of these dtypes that a policy can bring here."""
-    for item, condition in value.options:
-        wanted = type(item) is Tensor and item.policy and item.dtype in dtypes
-        if wanted and isinstance(item, Tensor) and possible(vm.state.path, condition):
-            yield item, condition
+class Operation(NamedTuple):
+    """`name` says what it computes, and `function` how it is called unless it is an operator.
 
-
-def narrowed(vm: Machine, value: Value) -> Value:
-    """An unknown whose dtype has been tested has that dtype on this path."""
-
-    def narrow(item: object) -> Value:
-        tested = item.derived.get("dtype") if isinstance(item, Unknown) and item.derived else None
-        for question, answer in vm.state.path if tested else ():
-            if answer and question.parent is tested and isinstance(question.label, Const):
-                return vm.framework.typed(question.label)
-        return one(item)
-
-    return value.map(narrow) if vm.state.path and value.has(Unknown) else value
-
-
-def combining(
-    vm: Machine,
-    name: str,
-    operands: Operands,
-    site: Site,
-    *,
-    promotes: bool = False,
-    inside: bool = False,
-    recording: bool = False,
-) -> Value:
-    """An operation whose operands must all have the dtype of its result, unless it `promotes`.
-
-    It happens `inside` a model, or while gradients are `recording`.
+    Its operands must have one dtype unless it `promotes`. That is the result's too, unless it
+    `gives` another, or `integers` says what becomes of those.
     """
+
+    name: str
+    function: str = ""
+    promotes: bool = False
+    gives: str = ""
+    integers: str = ""
+    keeps: bool = False
+    """Whether the result holds the same numbers as the first operand."""
+
+
+def _lead(op: Operation, every: Sequence[Tensor], site: Site) -> Tensor:
+    """The tensor whose dtype the result has."""
+    typed = [tensor for tensor in every if tensor.dtype]
+    unsure = [tensor for tensor in every if not tensor.dtype and not tensor.host]
+    if any(t.dtype in FLOATS for t in typed):  # It was only taken to be whole.
+        typed = [t for t in typed if t.dtype in FLOATS or t.origin != ASSUMED]
+    dtypes = {tensor.dtype or "" for tensor in typed}
+    hosts = {tensor.host for tensor in every if tensor.host}
+    if op.promotes:
+        dtypes |= {host for host in hosts if host in FLOATS and typed}
+        dtypes |= {"float32"} if "float" in hosts and typed and dtypes.isdisjoint(FLOATS) else set()
+    if len(dtypes) > 1 and not op.promotes:
+        return Tensor(origin=CLASH)
+    dtype = promoted(dtypes) if dtypes else None
+    if dtype not in HALF and any(tensor.origin == CLASH for tensor in unsure):
+        return Tensor(origin=CLASH)
+    if unsure and (dtype is None or (op.promotes and dtype not in FLOATS)):
+        return next((tensor for tensor in unsure if tensor.origin), unsure[0])
+    if dtype is None and not op.function:
+        return Tensor(host=arrays.computed(op.name, hosts))
+    if dtype is None:
+        made = arrays.converted(arrays.computed("", hosts))
+        return Tensor(made, None, Written(site, "default", op.function)) if made else PLAIN
+    alike = [tensor for tensor in typed if tensor.dtype == dtype] or [Tensor(dtype)]
+    return next((t for t in alike if t.is_half and t.origin != ASSUMED), alike[0])
+
+
+def _result(op: Operation, every: Sequence[Tensor], site: Site) -> Tensor:
+    lead = _lead(op, every, site)
+    dtype = op.gives or (op.integers if lead.dtype in INTEGERS else "")
+    if not dtype or (lead.host and not op.function):
+        return lead
+    if dtype not in FLOATS and dtype not in INTEGERS:
+        return PLAIN
+    guessed = not op.gives and lead.origin == ASSUMED
+    return Tensor(dtype, None, ASSUMED if guessed else Written(site, "result", op.function))
+
+
+def combining(scene: Scene, op: Operation, operands: Operands, site: Site) -> Value:
+    """An operation on several tensors."""
+    vm, name, recording = scene.vm, op.name, scene.is_recording
     operands = [(place, narrowed(vm, _for_any_dtype(value))) for place, value in operands]
-    _note_mismatches(vm, operands, site, promotes)
-    if name != "pow":
-        half = [case for _, value in operands for case in halves(vm, value, "float16")]
-        note_conversions(vm, name, operands, half, site)
+    if _squares(name, operands):
+        return mapping(scene, op._replace(name="square"), operands, site)
+    clashing = agreement.note(scene, name, operands, site, op.promotes)
+    trail = Trail(site, "clash", clashing) if clashing else None
+    if half := [case for _, value in operands for case in halves(vm, value, "float16")]:
+        if name not in ("pow", "compare", "equal"):
+            trail = hazards.conversions(vm, name, operands, half, site) or trail
+        hazards.arithmetic(scene, "sqrt" if _roots(name, operands) else name, operands, site)
 
     def apply(*items: object) -> Value:
         every = [as_tensor(item, site) for item in items]
-        typed = [tensor for tensor in every if tensor.dtype in FLOATS]
-        lead = next((t for t in typed if t.is_half), typed[0] if typed else _least_known(every))
-        if len({tensor.dtype for tensor in typed}) > 1:
-            lead = Tensor("float32") if promotes else Tensor(origin=CLASH)
-        elif not lead.is_half and any(tensor.origin is CLASH for tensor in every):
-            lead = Tensor(origin=CLASH)
+        lead = _result(op, every, site)
         inherited: tuple[Producer, ...] = ()
         if any(tensor.holds or tensor.follows for tensor in every):
-            inherited = _note_uses(vm, name, items, every, site, inside)
-        span = ranges.combined(name, every[0].range, every[1].range) if len(every) == 2 else None
+            inherited = _note_uses(scene, name, items, every, site)
+        span = None if op.gives else ranges.combined(name, [tensor.range for tensor in every])
+        if name == "subtract" and not span and all(t.dtype == "float16" for t in every):
+            span = ranges.EXTENT
         scalings = [tensor.scaling for tensor in every]
+        flows = (recording or any(scalings)) and op.gives != "bool"
         return one(
             Tensor(
                 *lead[:3],
                 None if span and lead.is_half and span.kind == "values" else span,
-                scaling.combined(name, items, scalings, recording)
-                if recording or any(scalings)
-                else None,
+                scaling.combined(name, items, scalings, recording) if flows else None,
                 tuple([h for tensor in every for h in tensor.heads]) if name == "concat" else (),
-                inherited,
+                () if op.gives else inherited,
                 any(tensor.symbolic for tensor in every),
+                lead.host,
             )
         )
 
-    return combine([value for _, value in operands], apply)
+    values = [value for _, value in operands]
+    if len(values) > MAX_COMBINED:
+        values = sorted(values, key=lambda value: not value.has(Tensor))[:MAX_COMBINED]
+    result = trails.followed(scene, name, operands, combine(values, apply), site)
+    return trails.begun(scene, trail, name, operands, result)
 
 
-def _is_not_float16(condition: Condition) -> bool:
-    return any(question.label == _FLOAT16 and not answer for question, answer in condition)
+def _squares(name: str, operands: Operands) -> bool:
+    if len(operands) != 2 or not any(t.dtype == "float16" for t in operands[0][1].of(Tensor)):
+        return False
+    (first, _), (second, power) = operands
+    if name == "multiply" and first and second and syntax.dotted(first.node):
+        return syntax.dotted(first.node) == syntax.dotted(second.node)
+    return name == "pow" and power.literal() == 2
+
+
+def _roots(name: str, operands: Operands) -> bool:
+    return name == "pow" and operands[-1][1].literal() in (0.5, -0.5)
 
 
 def _for_any_dtype(value: Value) -> Value:
     """Blur a number that is chosen only when some dtype is not float16."""
     if len(value.options) == 1:
         return value
-    blurred = [(PLAIN if type(i) is Const and _is_not_float16(c) else i, c) for i, c in value]
+    blurred = [
+        (PLAIN if type(i) is Const and hazards.is_not_float16(c) else i, c) for i, c in value
+    ]
     return Value(tuple(blurred))
 
 
-def _least_known(every: Sequence[Tensor]) -> Tensor:
-    """Among integers and unknowns, an integer leads only if it comes first."""
-    return every[0] if every[0].dtype else next((t for t in every if t.origin), every[0])
-
-
-def _note_mismatches(vm: Machine, operands: Operands, site: Site, promotes: bool) -> None:
-    fixed = [any(t.float32 for t in value.of(Tensor)) for _, value in operands]
-    for index, other in permutations(range(len(operands)), 2) if any(fixed) else ():
-        # Two values that each may be either dtype are usually the same dtype.
-        for half, when in halves(vm, operands[other][1], *HALF) if not fixed[other] else ():
-            cases = operands[index][1].cases(Tensor)
-            meeting = [tensor for tensor, c in cases if possible(vm.state.path, c, when)]
-            for tensor in meeting if not any(t.is_half for t in meeting) else ():
-                if tensor.float32 and half.policy:
-                    places = operands[index][0], operands[other][0], tensor.float32
-                    sides = Tensor(*tensor[:4]), Tensor(*half[:3], symbolic=half.symbolic)
-                    vm.observe(observations.Mismatch(site, *places, *sides, half.policy, promotes))
-
-
-def note_conversions(
-    vm: Machine, name: str, operands: Operands, half: Sequence[tuple[Tensor, Condition]], site: Site
-) -> None:
-    """Note the numbers beyond float16 that an operation converts to it."""
-    for place, value in operands if half else ():
-        for item, condition in value.options:
-            tensor = as_tensor(item, place or site)
-            number = tensor.range and tensor.range.extreme
-            # float32 holds it until it is cast.
-            if not number or not tensor.range or (tensor.dtype and name != "cast"):
-                continue
-            if type(number) is int and name in ("add", "subtract"):  # of indices, most likely
-                continue
-            where = (place if name == "cast" else tensor.range.site) or site
-            for result, other in half if not _is_not_float16(vm.state.path | condition) else ():
-                if result.policy and possible(vm.state.path, condition, other):
-                    vm.observe(
-                        observations.Unrepresentable(where, number, site, name, result.policy)
-                    )
-
-
 def _note_uses(
-    vm: Machine, name: str, items: Sequence[object], every: list[Tensor], site: Site, inside: bool
+    scene: Scene, name: str, items: Sequence[object], every: list[Tensor], site: Site
 ) -> tuple[Producer, ...]:
     """Returns the softmaxes and sigmoids whose dtype the result inherits."""
     inherited: dict[Producer, None] = {}
@@ -149,44 +156,79 @@ def _note_uses(
         others = [t for at, t in enumerate(every) if at != index and type(items[at]) is not Const]
         weighs = name in ("multiply", "matmul") and len(others) == len(every) - 1
         for head in heads:
-            rivals = [other for other in others if head not in other.holds + other.follows]
-            if weighs and (inside or tensor.symbolic) and head in tensor.holds:
-                vm.observe(observations.Weighs(site, head))
+            rivals = [t for t in others if head not in t.holds + t.follows and not t.host]
+            if weighs and (scene.inside or tensor.symbolic) and head in tensor.holds:
+                scene.vm.observe(observations.Weighs(site, head))
                 continue
             inherited[head] = None
             if tensor.is_half and any(rival.is_half for rival in rivals):
-                vm.observe(observations.MeetsHalf(site, head))
+                scene.vm.observe(observations.MeetsHalf(site, head))
             elif tensor.is_half and any(rival.dtype in (None, *HALF) for rival in rivals):
-                vm.observe(observations.MeetsUnknown(site, head))
+                scene.vm.observe(observations.MeetsUnknown(site, head))
     return tuple(inherited)[-4:]
 
 
-def converting(vm: Machine, operand: Operands, wanted: Value, site: Site, function: str) -> Value:
+def mapping(scene: Scene, op: Operation, operand: Operands, site: Site) -> Value:
+    """A function of one tensor."""
+    name, value = op.name, narrowed(scene.vm, operand[0][1])
+    trail = None if op.keeps else hazards.arithmetic(scene, name, operand, site)
+
+    def apply(item: object) -> Value:
+        old = as_tensor(item)
+        if type(item) is not Tensor and (flows := carried([one(item)])):
+            return flows
+        lead = _result(op, [old], site)
+        if op.keeps and not op.gives:
+            return one(old.retyped(lead)._replace(host=lead.host))
+        flow = None if name.endswith("_like") or op.gives in INTEGERS else old.scaling
+        span = None if op.gives else ranges.mapped(name, old.range, site)
+        if name == "cumsum" and old.dtype in INTEGERS:
+            span = Range(0, math.inf, site, "positions")
+        elif span and span.kind == "squares" and old.dtype != "float16":
+            span = None
+        holds: tuple[Producer, ...] = ()
+        if name in SQUASHING and old.is_half and old.policy is not None:
+            holds = (Producer(site, name, old.policy, function=op.function, symbolic=old.symbolic),)
+        follows = () if op.gives else (old.heads + old.follows)[-4:]
+        touched = flow and flow._replace(touched=True)
+        return one(Tensor(*lead[:3], span, touched, holds, follows, old.symbolic, lead.host))
+
+    result = trails.followed(scene, name, operand, value.map(apply), site)
+    return trails.begun(scene, trail, name, operand, result)
+
+
+def converting(scene: Scene, operand: Operands, wanted: Value, site: Site, function: str) -> Value:
     """A cast to the dtype of the `wanted` tensors."""
-    place, value = operand[0]
+    vm, value = scene.vm, operand[0][1]
 
     def convert(item: object, new: Tensor) -> Value:
         old = as_tensor(item, site)
         if isinstance(new.origin, Written):
             up = old.dtype in HALF or (old.float32 and old.float32.how == "upcast")
             new = new._replace(origin=Written(site, "upcast" if up else "cast", function))
-        kept = (
-            old.range if old.range and (old.range.kind != "values" or old.range.extreme) else None
-        )
-        if new.dtype in HALF and kept != ranges.SHARES:
-            kept = None
-        return one(old.retyped(new)._replace(range=kept, holds=old.heads, follows=new.follows))
+        elif old.is_half and new.dtype == "float32" and new.policy and new.policy.name != "float32":
+            new = new._replace(policy=None, origin=Written(site, "upcast", function))
+        kept = _after_cast(old, new, site)
+        if kept and kept.kind == "ids" and old.policy and new.dtype in INTEGERS:
+            new = new._replace(policy=old.policy)  # under which they were rounded
+        made = Tensor(*new[:3], kept, old.scaling, old.heads, new.follows, old.symbolic)
+        return one(made)
 
     result = combine([value, wanted], convert).given(vm.state.path)
-    note_conversions(vm, "cast", [(place, value)], list(halves(vm, result, "float16")), site)
-    note_positions(vm, value, result, site)
-    return result
+    hazards.conversions(vm, "cast", operand, list(halves(vm, result, "float16")), site)
+    trails.followed(scene, "cast", operand, result, site)
+    return trails.begun(scene, hazards.positions(vm, value, result, site), "cast", [], result)
 
 
-def note_positions(vm: Machine, counters: Value, result: Value, site: Site) -> None:
-    for item, first in counters.options:
-        largest = as_tensor(item).counts_to
-        for half, second in halves(vm, result, *HALF) if largest else ():
-            too_many = (largest or 0) > EXACT_INTEGERS[half.dtype or ""] + 1
-            if too_many and half.dtype and half.policy and possible(vm.state.path, first, second):
-                vm.observe(observations.RoundedPositions(site, half.dtype, half.policy))
+def _after_cast(old: Tensor, new: Tensor, site: Site) -> Range | None:
+    span = old.range
+    if span and span.is_lowest:
+        return ranges.LOWEST
+    if new.dtype not in HALF:
+        plain = span and (
+            (span.kind == "values" and not span.extreme) or span.kind in ("squares", "extent")
+        )
+        return None if plain else span
+    if old.dtype in ("int32", "int64") and span is None:
+        return Range(0, math.inf, site, "ids")
+    return span if span and span.kind in ("shares", "probability", "bounded", "ids") else None

@@ -52,6 +52,8 @@ class GradientsMeasured(OptimizerCall):
     """They are clipped, or their norm is taken."""
 
     allows_for_scale = False
+    recorded = False
+    """Whether a tape was recording, so that the measure goes into a loss as a penalty."""
 
 
 class Scaling(NamedTuple):

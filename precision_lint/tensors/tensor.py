@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from precision_lint.interpreter.objects import Instance, Mapping, Parts, Seq, held_by
 from precision_lint.interpreter.reasons import UNMODELLED, Reason
@@ -12,13 +12,14 @@ from precision_lint.interpreter.values import (
     Cells,
     Condition,
     Const,
+    Number,
     Unknown,
     Value,
     compatible,
     join,
     one,
 )
-from precision_lint.tensors.dtypes import HALF, InForce, Untraced, Written
+from precision_lint.tensors.dtypes import ASSUMED, HALF, InForce, Untraced, Written
 from precision_lint.tensors.ranges import Range
 from precision_lint.tensors.scaling import Scaling
 from precision_lint.workspace.modules import Site
@@ -47,6 +48,28 @@ class DType(NamedTuple):
     name: str
     policy: InForce | None
     follows: tuple[Producer, ...] = ()
+    origin: Written | Reason | None = None
+
+    @classmethod
+    def of(cls, tensor: "Tensor") -> "DType":
+        kept = tensor.float32 or (ASSUMED if tensor.origin == ASSUMED else None)
+        return cls(tensor.dtype or "", tensor.policy, tensor.heads + tensor.follows, kept)
+
+    @property
+    def sure(self) -> bool:
+        return self.origin != ASSUMED
+
+
+class Trail(NamedTuple):
+    """Marks what is computed from a fault at `site`, for as long as it would need float32.
+
+    An `angle` needs it up to its sine, a `norm` until something is divided by it, and the `inverse`
+    of a norm until something is multiplied by it. What a `clash` needs is yet to be seen.
+    """
+
+    site: Site
+    kind: Literal["angle", "norm", "inverse", "clash"]
+    dtype: str
 
 
 class Tensor(NamedTuple):
@@ -64,6 +87,11 @@ class Tensor(NamedTuple):
     follows: tuple[Producer, ...] = ()
     """The softmaxes and sigmoids whose dtype it has inherited."""
     symbolic: bool = False
+    host: str = ""
+    """Set, in place of `dtype`, for what takes the dtype of any tensor that it meets: `int`,
+    `float`, or the dtype of a NumPy array, which is `array` if it is not known.
+    """
+    trail: Trail | None = None
 
     @property
     def is_half(self) -> bool:
@@ -89,21 +117,18 @@ class Tensor(NamedTuple):
 
 
 class Variable(Instance):
-    """A tensor that can be assigned to."""
+    """A tensor that can be assigned to.
 
-    described_by = ("tensor",)
+    One that is `autocast` is read in the compute dtype. One that `promotes` does so in its
+    operators, and converts what is assigned to it.
+    """
 
-    def __init__(self, cells: Cells, tensor: Tensor) -> None:
-        self.cells, self.tensor = cells, tensor
+    described_by = ("tensor", "autocast", "promotes")
 
-
-class Size(Unknown):
-    """A large number of which only the order is kept."""
-
-    described_by = ("about",)
-
-    def __init__(self, about: int) -> None:
-        self.about = about
+    def __init__(
+        self, cells: Cells, tensor: Tensor, autocast: bool = False, promotes: bool = False
+    ) -> None:
+        self.cells, self.tensor, self.autocast, self.promotes = cells, tensor, autocast, promotes
 
 
 _HOLDERS = frozenset({Tensor, Variable, Seq, Parts, Mapping})
@@ -116,11 +141,21 @@ def as_tensor(item: object, site: Site | None = None) -> Tensor:
         return item
     if isinstance(item, Variable):
         return item.tensor
-    if isinstance(item, Size):
-        return Tensor(range=Range(0, item.about, None, "length"))
-    if isinstance(item, Const) and site is not None and isinstance(item.value, int | float):
-        return Tensor(range=Range(item.value, item.value, site))
+    if type(item) is Number:
+        span = Range(0, item.about, None, "length") if item.about else None
+        return Tensor(range=span, host=item.kind.__name__)
+    if type(item) is Const and isinstance(item.value, int | float):
+        span = Range(item.value, item.value, site) if site else None
+        return Tensor(range=span, host=type(item.value).__name__)
+    if type(item) is Seq:
+        return Tensor(host=_kind_of_numbers(item))
     return Tensor(origin=Untraced(item.reason)) if isinstance(item, Unknown) else PLAIN
+
+
+def _kind_of_numbers(listed: Seq, depth: int = 3) -> str:
+    parts = [item for value in listed.contents() for item in value.items] if depth else []
+    kinds = {_kind_of_numbers(p, depth - 1) if type(p) is Seq else as_tensor(p).host for p in parts}
+    return min(kinds) if kinds and kinds <= {"float", "int"} else ""
 
 
 def tensors_in(value: Value, wanted: Callable[[Tensor], object] = bool) -> Value:

@@ -6,13 +6,12 @@ import sys
 from pathlib import Path
 
 import pytest
-from scratch import REPOSITORY, execute
-
 from generated import judging
 from generated.generator import generate
 from generated.judging import GeneratorError, judge, trials
 from generated.observing import Observation
 from generated.parts import OPTIONS, draw
+from scratch import REPOSITORY, execute
 
 SEEDS = range(500)
 SAMPLE = (0, 1, 4, 5, 6, 13, 19, 25)

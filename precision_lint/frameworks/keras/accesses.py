@@ -2,7 +2,7 @@
 
 import ast
 
-from precision_lint.frameworks.keras import events, optimizers, vocabulary
+from precision_lint.frameworks.keras import events, optimizers, policies, vocabulary
 from precision_lint.frameworks.keras.context import Context
 from precision_lint.frameworks.keras.objects import Layer, Optimizer, Policy
 from precision_lint.interpreter.objects import Instance
@@ -16,6 +16,10 @@ def note(keras: Context, receiver: Value, name: str, site: Site, stored: Value |
     if name in ("autocast", "_autocast"):
         for layer in receiver.of(Layer) if stored else ():
             layer.autocast = stored is not None and stored.literal() is True
+        return
+    if name in ("dtype_policy", "_dtype_policy"):
+        for layer in receiver.of(Layer) if stored else ():
+            layer.policy = policies.as_policy(keras, stored or layer.policy)
         return
     if name in ("lr", "learning_rate") and all(map(_is_no_optimizer, receiver.items)):
         vm.observe(events.SettingRead(site))

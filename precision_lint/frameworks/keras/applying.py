@@ -2,29 +2,18 @@
 
 from functools import partial
 
-from precision_lint.frameworks.keras import events, vocabulary
-from precision_lint.frameworks.keras.context import Context
-from precision_lint.frameworks.keras.objects import Layer, Policy
+from precision_lint.frameworks.keras import events, signatures, vocabulary
+from precision_lint.frameworks.keras.context import NO_POLICY, Context, computed
+from precision_lint.frameworks.keras.objects import Layer, Policy, Shape
 from precision_lint.interpreter.machine import Machine
 from precision_lint.interpreter.objects import Api, Args, Function, Mapping, Parts, Seq
-from precision_lint.interpreter.reasons import Reason, Why
 from precision_lint.interpreter.values import NONE, Const, Unknown, Value, one, possible, unknown
-from precision_lint.tensors import observations
-from precision_lint.tensors.dtypes import FLOATS
-from precision_lint.tensors.ranges import SHARES
+from precision_lint.tensors import arrays, hazards, observations, ranges
+from precision_lint.tensors.dtypes import ASSUMED, FLOATS, INTEGERS, Written
 from precision_lint.tensors.tensor import Producer, Tensor, as_tensor, tensors_in
 from precision_lint.workspace.modules import Site
 
 HIDDEN_DTYPE = "a dtype may already arrive through `**`; set it to float32 there"
-NO_POLICY = Reason(Why.UNMODELLED, None, "a layer that no known policy reaches")
-
-
-def _computed(policy: object, tensor: Tensor) -> Tensor:
-    """The tensor in the compute dtype of a policy."""
-    dtype = policy.compute_dtype if isinstance(policy, Policy) else None
-    if isinstance(policy, Policy) and dtype is not None:
-        return Tensor(dtype, policy.anonymous, None, *tensor[3:])
-    return Tensor(None, None, NO_POLICY, *tensor[3:])
 
 
 def _autocast(vm: Machine, layer: Layer, value: Value, site: Site, *, assume: bool) -> Value:
@@ -48,13 +37,18 @@ def _autocast(vm: Machine, layer: Layer, value: Value, site: Site, *, assume: bo
                 )
             return one(made)
         old = as_tensor(item)
-        if old.dtype in FLOATS or (
-            assume and old.dtype is None and type(item) in (Unknown, Tensor)
-        ):
+        array = old.host not in ("int", "float", "bool") and (
+            assume or site.module.target == "keras3"
+        )
+        if array and (dtype := arrays.converted(old.host)):
+            item = old = Tensor(dtype)
+        guessed = assume and old.dtype is None and type(item) in (Unknown, Tensor)
+        if old.dtype in FLOATS or guessed:
             _note_fed(vm, old)
             span = old.range if old.counts_to is None else None
-            kept = Tensor(range=span, scaling=old.scaling, holds=old.heads, follows=old.follows)
-            return layer.policy.map(lambda policy: one(_computed(policy, kept)))
+            origin = ASSUMED if guessed or old.origin == ASSUMED else None
+            kept = Tensor(None, None, origin, span, old.scaling, old.heads, old.follows)
+            return layer.policy.map(lambda policy: one(computed(policy, kept)))
         return one(item)
 
     return value.map(cast).given(vm.state.path)
@@ -147,8 +141,18 @@ def _built_and_called(vm: Machine, args: Args) -> Value:
     build, call, site = layer.cls.find("build"), layer.cls.find("call"), layer.cls.site
     if build is not None and not layer.built:
         layer.built = True
-        vm.in_place(build, Args([one(layer), unknown()]), site)
-    return vm.in_place(call, args, site) if call else unknown()
+        vm.in_place(build, Args([one(layer), _shapes(args.rest().first())]), site)
+    assert isinstance(vm.framework, Context)
+    with vm.framework.casting_for(layer):
+        return vm.in_place(call, args, site) if call else unknown()
+
+
+def _shapes(inputs: Value) -> Value:
+    return (
+        one(Shape())
+        if all(as_tensor(i).dtype and as_tensor(i).origin != ASSUMED for i in inputs.items)
+        else unknown()
+    )
 
 
 def _through(vm: Machine, inputs: Value, site: Site, parts: object) -> Value:
@@ -170,6 +174,12 @@ def activation_name(item: object) -> str | None:
     return None
 
 
+def _beside_half(keras: Context) -> bool:
+    """Whether the policy in force, or that of the layer which is being called, can only be half."""
+    casting = keras.vm.settings["casting"].given(keras.vm.state.path).of(Tensor)
+    return all([t.is_half for t in casting] or [p.is_half for p in keras.policy.of(Policy)])
+
+
 def builtin(keras: Context, layer: Layer, inputs: Value, site: Site) -> Value:
     """The output of one of Keras's own layers."""
     vm, kind = keras.vm, layer.kind
@@ -177,12 +187,23 @@ def builtin(keras: Context, layer: Layer, inputs: Value, site: Site) -> Value:
         return vm.call(layer.inner, Args([inputs]), site)
     if kind == "Lambda" and not layer.inner.has(Api):
         given = Args([_autocast(vm, layer, inputs, site, assume=True)], more=bool(layer.width))
-        return vm.call(layer.inner, given, site)
+        with keras.casting_for(layer):
+            return vm.call(layer.inner, given, site)
+    signature = signatures.of(f"keras.layers.{kind}", site.module.target)
+    if signature and signature.result in INTEGERS:
+        return one(Tensor(signature.result))
     if kind in vocabulary.INTEGER_LAYERS or kind in ("Layer", "Model", "InputLayer"):
         return unknown()
+    if kind == "Embedding" and isinstance(layer.width, int | float):
+        hazards.ids(vm, inputs, layer.width, site)
     incoming = tensors_in(inputs).given(vm.state.path).of(Tensor)
     heads = tuple(dict.fromkeys(head for tensor in incoming for head in tensor.heads))
     reshapes = kind in vocabulary.RESHAPING_LAYERS
+    if reshapes and incoming and all(tensor.dtype in INTEGERS for tensor in incoming):
+        return one(Tensor(*incoming[0][:3]))
+    guessed = reshapes and not any(t.dtype in FLOATS and t.origin != ASSUMED for t in incoming)
+    fixed = not any(policy.is_half for policy in layer.policy.of(Policy)) and _beside_half(keras)
+    chosen_by = ASSUMED if guessed else Written(layer.site, "layer", kind) if fixed else None
     for tensor in incoming if not reshapes else ():
         _note_fed(vm, tensor)
     for head in heads if kind in ("Multiply", "Dot") else ():
@@ -196,8 +217,8 @@ def builtin(keras: Context, layer: Layer, inputs: Value, site: Site) -> Value:
             holds += (
                 Producer(layer.site, name, origin, kind, "", layer.width, False, layer.obstacle),
             )
-        span = SHARES if name == "softmax" else None
-        return one(_computed(policy, Tensor(range=span, holds=holds)))
+        span = ranges.mapped(name or "", None, site)
+        return one(computed(policy, Tensor(origin=chosen_by, range=span, holds=holds)))
 
     found = layer.policy.map(lambda policy: layer.activation.map(partial(output, policy)))
     return found.given(vm.state.path) if found.options else unknown()

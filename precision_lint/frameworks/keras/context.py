@@ -1,21 +1,34 @@
 """What Keras has in force while a program runs."""
 
+import ast
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from precision_lint.frameworks.keras.objects import Layer, Policy, Tape
+from precision_lint.frameworks.keras.objects import Layer, Policy, Shape, Tape
 from precision_lint.interpreter.machine import Machine
-from precision_lint.interpreter.values import NONE, Value, const
+from precision_lint.interpreter.reasons import Reason, Why
+from precision_lint.interpreter.values import NONE, Value, const, one
 from precision_lint.tensors.dtypes import InForce
 from precision_lint.tensors.scaling import Call
+from precision_lint.tensors.tensor import Tensor, Variable
 from precision_lint.workspace.modules import Site
 
 _Call = TypeVar("_Call", bound=Call)
 
 _WITH_POLICIES = frozenset({"policy", "policies", "settings"})
 HALF_LAYER, HALF_WORK = "a half layer is made", "half work is done"
+NO_POLICY = Reason(Why.UNMODELLED, None, "a layer that no known policy reaches")
+_WEIGHT = Tensor(origin=Reason(Why.UNMODELLED, None, "a weight, which Keras casts inside `call`"))
+
+
+def computed(policy: object, tensor: Tensor) -> Tensor:
+    """The tensor in the compute dtype of a policy."""
+    dtype = policy.compute_dtype if isinstance(policy, Policy) else None
+    if isinstance(policy, Policy) and dtype is not None:
+        return Tensor(dtype, policy.anonymous, *tensor[2:])
+    return Tensor(None, None, NO_POLICY, *tensor[3:])
 
 
 class Context:
@@ -69,6 +82,78 @@ class Context:
             yield
         finally:
             settings["inside"] = outer
+
+    @contextmanager
+    def casting_for(self, layer: Layer) -> Iterator[None]:
+        """A layer's `call` runs, in which weights are read in its compute dtype."""
+        settings = self.vm.settings
+        known = layer.autocast or layer.site.module.target == "keras2"
+        dtypes = layer.policy.map(lambda policy: one(computed(policy, Tensor())))
+        outer, settings["casting"] = settings["casting"], dtypes if known else NONE
+        try:
+            yield
+        finally:
+            settings["casting"] = outer
+
+    def read(self, value: Value) -> Value:
+        """Variables, as the tensors that an operation gets. Outside `call` that is not known, since
+        a method with no caller in sight may still be called from there.
+        """
+
+        def tensor(item: object) -> Value:
+            if isinstance(item, Shape) and item.is_tensor:
+                return one(Tensor("int32"))
+            if not isinstance(item, Variable):
+                return one(item)
+            casting = self.vm.settings["casting"]
+            return (
+                one(item.tensor)
+                if not item.autocast
+                else casting
+                if casting.has(Tensor)
+                else one(_WEIGHT)
+            )
+
+        return value.map(tensor).given(self.vm.state.path) if value.has(Variable, Shape) else value
+
+    def spelt(self, dtype: str, site: Site, *near: Site | None) -> str:
+        for place in near:
+            if (
+                place is not None
+                and isinstance(place.node, ast.Name)
+                and place.scope is site.scope
+                and self._holds(place.text, dtype, site)
+            ):
+                return f"{place.text}.dtype"
+        frame = self.vm.frame
+        if frame is None or frame.function is None or frame.function.node is not site.scope:
+            return next((f"{p.text}.dtype" for p in near if p and isinstance(p.node, ast.Name)), "")
+        names = [
+            n.id for place in near if place for n in ast.walk(place.node) if isinstance(n, ast.Name)
+        ]
+        own = frame.cells.get("self") or frame.function.captured().get("self") or NONE
+        layer = own.only(Layer)
+        if layer is not None and any(p.compute_dtype == dtype for p in layer.policy.of(Policy)):
+            return "self.compute_dtype"
+        found = (name for name in (*names, *frame.cells) if self._holds(str(name), dtype, site))
+        return next((f"{name}.dtype" for name in found), "")
+
+    def _holds(self, name: str, dtype: str, site: Site) -> bool:
+        """Whether a local variable is a tensor whose dtype a policy chose and no fix changes."""
+        frame = self.vm.frame
+        ours = (
+            frame is not None and frame.function is not None and frame.function.node is site.scope
+        )
+        value = frame.cells.get(name) if frame and ours else None
+        items = value.given(self.vm.state.path).live if value else []
+        tensors = [
+            item for item in items if type(item) is Tensor and not item.host and not item.trail
+        ]
+        return len(tensors) == len(items) and any(t.is_half and t.dtype == dtype for t in tensors)
+
+    @property
+    def is_recording(self) -> bool:
+        return bool(self.tapes)
 
     @property
     def tapes(self) -> list[Tape]:

@@ -152,11 +152,21 @@ class Output(Observation):
 
 
 @dataclass(frozen=True)
-class RegressionOutput(Observation):
-    """A model that is compiled here with a regression loss ends in a producer."""
+class Scored(Observation):
+    """A model that is compiled here with one of Keras's losses ends in a producer.
+
+    `call` is its method of that name, if the project wrote one.
+    """
 
     producer: Producer
     policy: InForce
+    call: Site | None
+
+
+class RegressionOutput(Scored): ...
+
+
+class LogitsOutput(Scored): ...
 
 
 @dataclass(frozen=True)

@@ -1,167 +1,207 @@
-"""The dtypes that TensorFlow's functions and Keras's operations take and give."""
+"""Applies a call of one of TensorFlow's functions or Keras's operations, by its signature."""
 
-import ast
 import math
 
-from precision_lint.frameworks.keras import creation, gradients, signatures, vocabulary
+from precision_lint.frameworks.keras import creation, gradients, meanings, signatures
 from precision_lint.frameworks.keras.context import Context
-from precision_lint.frameworks.keras.creation import operands_of
-from precision_lint.frameworks.keras.objects import Shape
+from precision_lint.frameworks.keras.objects import Activation, Shape
+from precision_lint.frameworks.keras.signatures import Signature
 from precision_lint.interpreter.framework import Operands
-from precision_lint.interpreter.objects import Api, Args, Instance, Seq
-from precision_lint.interpreter.values import EMPTY, NONE, Const, Value, const, one, unknown
-from precision_lint.tensors import observations, operations
-from precision_lint.tensors.dtypes import FLOAT32_MAX, FLOATS, HALF, INTEGERS, Untraced
-from precision_lint.tensors.ranges import LENGTH, SHARES, Range
-from precision_lint.tensors.tensor import (
-    SQUASHING,
-    DType,
-    Producer,
-    Tensor,
-    Variable,
-    as_tensor,
-    carried,
-    tensors_in,
+from precision_lint.interpreter.objects import Api, Args, Seq
+from precision_lint.interpreter.values import (
+    NONE,
+    Const,
+    Number,
+    Unknown,
+    Value,
+    const,
+    one,
+    unknown,
 )
-from precision_lint.workspace import syntax
+from precision_lint.tensors import agreement, hazards, observations, operations
+from precision_lint.tensors.dtypes import FLOATS, HALF, INTEGERS, Untraced, Written
+from precision_lint.tensors.operations import Operation
+from precision_lint.tensors.ranges import LOWEST, SHARES, Range
+from precision_lint.tensors.scene import halves
+from precision_lint.tensors.tensor import DType, Tensor, as_tensor, carried
 from precision_lint.workspace.modules import Site
+
+_SHAPES = frozenset({"shape", "int_shape"})
+_SETTINGS = ("keras.backend", "keras.config", "keras.backend.config")
 
 
 def attribute(item: Tensor | DType, name: str) -> Value | None:
     if isinstance(item, DType):
         if name == "size" and item.name in FLOATS:
             return const(int(item.name[-2:]) // 8)
-        return one(item) if name in ("name", "base_dtype") else None
+        if name in ("is_floating", "is_integer"):
+            whole = item.name in INTEGERS and item.name != "bool"
+            return (
+                const(item.name in FLOATS if name == "is_floating" else whole)
+                if item.sure
+                else None
+            )
+        if name in ("min", "max") and item.name in FLOATS:
+            return one(Tensor(range=LOWEST if name == "min" else None, host="float"))
+        return one(item) if name in ("name", "base_dtype", "real_dtype", "as_numpy_dtype") else None
     if name == "dtype" and item.dtype is not None:
-        return one(DType(item.dtype, item.policy, item.heads + item.follows))
+        return one(DType.of(item))
     if name == "dtype":
         return unknown(item.origin.reason if isinstance(item.origin, Untraced) else None)
     return one(item) if name in ("values", "T") else None
 
 
-def extent(key: object) -> Value:
+def extent(shape: Shape, key: object) -> Value:
     """The last axis is taken to count channels, and any other perhaps positions."""
-    if not isinstance(key, Const):
-        return unknown()
-    return unknown() if key.value == -1 else one(Tensor("int32", range=LENGTH))
-
-
-def foreign(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
-    """NumPy's results are converted to the dtype of whatever tensor they meet."""
-    if api.name == "numpy.finfo" and vocabulary.dtype_name(args.first().only(object)) == "float32":
-        limits = Instance(keras.vm.state.cells())
-        limits.cells.update({"max": const(FLOAT32_MAX), "min": const(-FLOAT32_MAX)})
-        return one(limits)
-    if api.name == "numpy.arange":
-        return one(Tensor(range=creation.counted(args, site)))
-    if api.name in (
-        "builtins.float",
-        "builtins.int",
-        "builtins.abs",
-        "builtins.max",
-        "builtins.min",
-    ):
-        return carried([args.first()])
-    return None
+    if key is None:
+        return one(shape) if shape.is_tensor else unknown()
+    long = isinstance(key, Const) and key.value != -1
+    if shape.is_tensor:
+        return one(Tensor("int32", range=Range(0, math.inf, None, "length") if long else None))
+    return one(Number(int, math.inf if long else 0, optional=True))
 
 
 def call(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
     home, _, last = api.name.rpartition(".")
     if home == "keras.losses" and last.islower() and last != "get":
         predicted = args.get(1, "y_pred") or unknown()
-        return predicted.map(lambda item: one(Tensor(*as_tensor(item)[:2])))
-    name = signatures.short_name(api.name)
-    if name is None:
+        return predicted.map(lambda item: one(Tensor(*as_tensor(item)[:3])))
+    if last in ("floatx", "epsilon") and home in _SETTINGS:
+        return keras.floatx if last == "floatx" else const(1e-7)
+    if api.name == "keras.activations.get":
+        return args.first("identifier").map(lambda item: _activation(keras, api, item))
+    signature = signatures.of(api.name, site.module.target) if last[:1].islower() else None
+    if signature is None:
         return None
-    if name in ("floatx", "epsilon"):
-        return keras.floatx if name == "floatx" else const(1e-7)
+    if (found := _about(keras, last, signature, args)) is not None:
+        return found
+    if last in gradients.MEASURES and (found := gradients.measured(keras, api, args, site)):
+        return keras.vm.sequence([found, found], tuple) if last == "clip_by_global_norm" else found
+    if not signature.result and "dtype" not in signature.params:
+        return carried(args.values()) if last != "cond" else None
+    return _apply(keras, api, signature, args, site)
+
+
+def _activation(keras: Context, api: Api, item: object) -> Value:
+    if isinstance(item, Const):
+        name = item.value or "linear"
+        return one(keras.vm.vocabulary.api(f"{api.path.removesuffix('get')}{name}"))
+    return one(Activation()) if type(item) is Unknown else one(item)
+
+
+def _about(keras: Context, name: str, signature: Signature, args: Args) -> Value | None:
+    """The functions that tell something about a tensor or a dtype."""
     if name == "is_tensor":
         return args.first().map(lambda item: const(True) if as_tensor(item).dtype else unknown())
     if name in ("as_dtype", "standardize_dtype"):
         return args.first()
-    if name in gradients.MEASURES and (found := gradients.measured(keras, api, args, site)):
-        return keras.vm.sequence([found, found], tuple) if name == "clip_by_global_norm" else found
-    if name in signatures.CASTS:
-        return creation.cast(keras, api, name, args, site)
-    if name == "Variable":
-        return creation.variable(keras, args, site)
-    if name in signatures.CREATORS:
-        like = _map(keras, api, name, args, site) if name.endswith("_like") else EMPTY
-        return creation.create(keras, api, name, args, site, like)
-    if name in signatures.COMBINING or name in signatures.JOINING:
-        joins = name in signatures.JOINING
-        operands = (
-            _members(args, site) if joins else operands_of(args, site, signatures.COMBINING[name])
-        )
-        name = "concat" if joins else signatures.ALIASES.get(name, name)
-        return combining(keras, name, operands, site, api.name.startswith("keras.ops"))
-    if name in signatures.KEEPING or name in signatures.MAPPING:
-        return _map(keras, api, name, args, site)
-    if name in signatures.NO_DATA:
-        return one(Shape()) if name.endswith("shape") else unknown()
-    return None if name == "cond" else carried(args.values())
+    if name == "dtype":
+        return args.first().map(lambda item: attribute(as_tensor(item), name) or unknown())
+    if name == "result_type":
+        return creation.result_type(keras, args)
+    if name in _SHAPES:
+        dynamic = name == "shape" and ".ops." not in signature.name and len(args.values()) == 1
+        return one(Shape(dynamic))
+    return None
 
 
-def _members(args: Args, site: Site) -> Operands:
-    names = "values", "xs", "tensors", "inputs", "x"
-    given, listed = args.first(*names), syntax.argument(site.node, 0, *names)
-    elements = (seq.exactly() if (seq := given.only(Seq)) else None) or ()
-    places: list[Site | None] = [None] * len(elements)
-    if isinstance(listed, ast.List | ast.Tuple) and len(listed.elts) == len(elements):
-        places = [site.at(node) for node in listed.elts]
-    return list(zip(places, elements, strict=True))[:3] or [(None, tensors_in(given))]
+def operator(keras: Context, name: str, operands: Operands, site: Site) -> Value:
+    """Keras 3's variables and symbolic tensors promote, as its operations do."""
+    first = operands[0][1].items
+    promotes = any(getattr(item, "promotes", False) for item in first)
+    if site.module.target == "keras3":
+        promotes |= any(t.symbolic for _, value in operands for t in value.of(Tensor))
+    whole = ("float32" if promotes else "float64") if name == "divide" else ""
+    gives = "bool" if name in ("compare", "equal") else ""
+    op = Operation(name, "", promotes, gives, whole)
+    return _combine(keras, op, [(place, keras.read(value)) for place, value in operands], site)
 
 
-def combining(keras: Context, name: str, operands: Operands, site: Site, promotes: bool) -> Value:
-    if not operands or not all(value.options for _, value in operands):
+def _combine(keras: Context, op: Operation, operands: Operands, site: Site) -> Value:
+    if not all(value.options for _, value in operands):
         return unknown()
-    recording = bool(keras.tapes)
-    if recording and any(any(operations.halves(keras.vm, v, *HALF)) for _, v in operands):
+    if keras.tapes and any(any(halves(keras.vm, value, *HALF)) for _, value in operands):
         keras.note_half_work(site)
-    return operations.combining(
-        keras.vm, name, operands, site, promotes=promotes, inside=keras.inside, recording=recording
-    )
+    if len(operands) > 1 and op.keeps:
+        agreement.note(keras, op.name, operands, site, op.promotes)
+    if len(operands) == 1 or op.keeps:
+        return operations.mapping(keras, op, operands[:1], site)
+    return operations.combining(keras, op, operands, site)
 
 
-def _note_reduction(keras: Context, name: str, operand: Value, args: Args, site: Site) -> None:
-    vm, half = keras.vm, list(operations.halves(keras.vm, operand, "float16"))
-    if name == "l2_normalize":
-        epsilon = args.get(2, "epsilon") or const(signatures.L2_EPSILON)
-        operations.note_conversions(vm, name, [(None, epsilon)], half, site)
-    axis = args.get(signatures.AXIS_POSITIONS.get(name, 1), "axis", "axes") or NONE
+def _apply(keras: Context, api: Api, signature: Signature, args: Args, site: Site) -> Value:
+    last = api.name.rpartition(".")[2]
+    name = meanings.ALIASES.get(last, last)
+
+    def read(names: tuple[str, ...]) -> Operands:
+        return [(at, keras.read(value)) for at, value in signature.operands(args, site, names)]
+
+    leading = signature.lead or (*signature.agree, *signature.promote)
+    operands = read(tuple(sorted(leading, key=lambda p: signature.position(p) or 0)))
+    if made := creation.created(keras, api, name, signature, operands, args, site):
+        _note_refusal(keras, api, signature, [(None, made)], site)
+        return made
+    if signature.lead and len(agreeing := read(signature.agree)) > 1:
+        agreement.note(keras, name, agreeing, site, False)
+    if name == "where" and not operands:
+        return unknown() if args.more or api.name[0] != "t" else one(Tensor("int64"))
+    if not operands and "same" in signature.result:
+        return unknown()
+    _note_refusal(keras, api, signature, operands, site)
+    if name in meanings.WIDE_REDUCTIONS and api.name not in meanings.UPCASTING:
+        _note_reduction(keras, last, signature, operands[0][1], args, site)
+    if name in ("gather", "one_hot", "embedding_lookup"):
+        creation.note_ids(keras, signature, args, site)
+    result = signature.result
+    if name == "resize" and (method := signature.given(args, "method")):
+        result = _resized(method, result)
+    promotes = bool(signature.promote) or len(signature.lead) > 1
+    promotes |= not signature.agree and ".ops." in signature.name
+
+    def part(gives: str, chosen: Operands) -> Value:
+        if not chosen:
+            return one(Tensor(gives, None, Written(site, "result", api.name)))
+        keeps, fixed = name in meanings.KEEPING, "" if gives == "same" else gives
+        op = Operation(name, api.name, promotes, fixed, signature.integers, keeps)
+        return _combine(keras, op, chosen, site)
+
+    if result[0] == "[":
+        if name in ("meshgrid", "identity_n", "tuple") and len(operands) > 1:
+            return keras.vm.sequence([part(result[1:-1], [each]) for each in operands])
+        return keras.vm.sequence([part(result[1:-1], operands)], exact=False)
+    parts = [part(gives, operands) for gives in result.split(",")]
+    return parts[0] if len(parts) == 1 else keras.vm.sequence(parts, tuple)
+
+
+def _resized(method: Value, usual: str) -> str:
+    """Only the nearest neighbour keeps the dtype."""
+    item = method.only(object)
+    name = item.name if isinstance(item, Api) else item.value if isinstance(item, Const) else None
+    return "unknown" if name is None else "same" if "nearest" in str(name).lower() else usual
+
+
+def _note_refusal(
+    keras: Context, api: Api, signature: Signature, operands: Operands, site: Site
+) -> None:
+    refused = {"float16": signature.no_float16, "bfloat16": signature.no_bfloat16}
+    for _, value in operands if any(refused.values()) else ():
+        for tensor, _ in halves(keras.vm, value, *filter(refused.__getitem__, refused)):
+            floats = [at for at, each in operands if not all(as_tensor(i).host for i in each.items)]
+            places = tuple(at for at in floats if at) if all(floats) else ()
+            assert tensor.dtype and tensor.policy
+            spelt = keras.spelt(tensor.dtype, site, *places)
+            about = tensor.policy, refused[tensor.dtype] == "cpu", places, signature.result, spelt
+            keras.vm.observe(observations.Refused(site, api.name, tensor.dtype, *about))
+
+
+def _note_reduction(
+    keras: Context, name: str, signature: Signature, operand: Value, args: Args, site: Site
+) -> None:
+    vm, half = keras.vm, list(halves(keras.vm, operand, "float16"))
+    if name == "l2_normalize" and not signature.given(args, "epsilon"):
+        hazards.conversions(vm, name, [(None, const(meanings.L2_EPSILON))], half, site)
+    axis = signature.given(args, "axis") or signature.given(args, "axes") or NONE
     several = (listed := axis.only(Seq)) is not None and len(listed.exactly() or ()) > 1
     for tensor, _ in half if not args.more and (several or axis.literal() is None) else ():
         if tensor.policy is not None and tensor.range != SHARES:
             vm.observe(observations.WideReduction(site, name, several, tensor.policy))
-
-
-def _map(keras: Context, api: Api, name: str, args: Args, site: Site) -> Value:
-    """A function of one tensor whose result has the same dtype."""
-    operand = args.get(0, *signatures.FIRST_NAMES)
-    if operand is None:
-        return unknown()
-    operand = operations.narrowed(keras.vm, operand)
-    if name in signatures.RANGE_SENSITIVE and api.name not in signatures.UPCASTING:
-        _note_reduction(keras, name, operand, args, site)
-
-    def apply(item: object) -> Value:
-        old = as_tensor(item)
-        if not isinstance(item, Tensor | Variable):
-            return carried([one(item)]) or one(old)
-        if name in signatures.KEEPING:
-            return one(old)
-        scaling = (
-            None if name.endswith("_like") else old.scaling and old.scaling._replace(touched=True)
-        )
-        span = SHARES if name in ("softmax", "zeros_like") else None
-        if name == "cumsum" and old.dtype in INTEGERS:
-            span = Range(0, math.inf, site, "positions")
-        holds: tuple[Producer, ...] = ()
-        if name in SQUASHING and old.is_half and old.policy is not None:
-            holds = (Producer(site, name, old.policy, function=api.name, symbolic=old.symbolic),)
-        return one(
-            Tensor(*old[:3], span, scaling, holds, (old.heads + old.follows)[-4:], old.symbolic)
-        )
-
-    result = operand.map(apply)
-    return keras.vm.sequence([result], exact=False) if name in signatures.SPLITTING else result

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
 from typing import TypeVar
 
-from precision_lint.frameworks.keras import events, optimizers
+from precision_lint.frameworks.keras import control, events, optimizers
 from precision_lint.frameworks.keras.context import Context
 from precision_lint.frameworks.keras.objects import Optimizer, Tape
 from precision_lint.interpreter import containers
@@ -18,8 +17,17 @@ from precision_lint.interpreter.objects import (
     Partial,
     Seq,
 )
-from precision_lint.interpreter.values import EMPTY, NONE, Const, Unknown, Value, join, one, unknown
-from precision_lint.tensors import operations
+from precision_lint.interpreter.values import (
+    EMPTY,
+    NONE,
+    Const,
+    Unknown,
+    Value,
+    const,
+    join,
+    one,
+    unknown,
+)
 from precision_lint.tensors.scaling import (
     GradientsApplied,
     GradientsMeasured,
@@ -29,6 +37,7 @@ from precision_lint.tensors.scaling import (
     OptimizerCall,
     Scaling,
 )
+from precision_lint.tensors.scene import halves
 from precision_lint.tensors.tensor import (
     Tensor,
     Variable,
@@ -44,6 +53,8 @@ MEASURES = frozenset(
     {"clip_by_global_norm", "clip_by_norm", "clip_by_value", "clip_by_average_norm", "clip"}
     | {"global_norm", "norm"}
 )
+_DIFFERENTIATED = Const("the gradient of")
+"""Leads the arguments when it is the function from `jax.grad` that is called."""
 _Step = TypeVar("_Step", bound=OptimizerCall)
 
 
@@ -53,7 +64,7 @@ def measured(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
     if not any(flow.kind == "gradient" for flow in scalings_of(found)):
         return None
     call = keras.record(GradientsMeasured(args, api), site)
-    call.tensors = found
+    call.tensors, call.recorded = found, bool(keras.tapes)
     call.allows_for_scale = any(flowing(value).options for value in args.values()[1:])
 
     def note(item: object) -> Value:
@@ -75,16 +86,46 @@ def call(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
             return one(Partial(one(api), args, site))
         for item in function.items:
             item = item.function.only(object) if isinstance(item, Partial) else item
-            traced(keras, item.function if isinstance(item, Bound) else item, args.keywords)
+            inner = item.function if isinstance(item, Bound) else item
+            traced(keras, inner, args.get(1, "input_signature"), isinstance(item, Bound))
         return function
     if api.name in ("tf.recompute_grad", "tf.custom_gradient") and args.positional:
         return args.positional[0]
     return None
 
 
-def traced(keras: Context, function: object, keywords: Container[str | None]) -> None:
+def traced(keras: Context, function: object, signature: Value | None, is_method: bool) -> None:
     if isinstance(function, Function):
-        keras.vm.observe(events.Traced(function.site, "input_signature" in keywords))
+        keras.vm.observe(events.Traced(function.site, signature is not None))
+        control.sign(function, signature or NONE, is_method)
+
+
+def differentiated(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
+    """`jax.grad` and `jax.value_and_grad`."""
+    if api.name not in ("jax.grad", "jax.value_and_grad"):
+        return None
+    if args.first().only(Const) != _DIFFERENTIATED:
+        extra = args.get(None, "has_aux") or const(False)
+        given = Args([one(_DIFFERENTIATED), args.first("fun"), extra])
+        return one(Partial(one(api), given, site))
+    vm, (_, function, extra, *rest) = keras.vm, args.positional
+    vm.needs_context()
+    tape = Tape(vm.state.cells())
+    outer = vm.setting("_tape")
+    vm.set("_tape", one(tape))
+    result = vm.call(function, Args(rest, args.keywords, args.more), site)
+    vm.set("_tape", outer)
+    paired = extra.literal() is True
+    loss = containers.item(vm, result, const(0)) if paired else result
+    taken = _gradient(keras, Method(tape, "grad"), Args([loss]), site)
+    if api.name.endswith("value_and_grad"):
+        return vm.sequence([result, taken], tuple)
+    return vm.sequence([taken, containers.item(vm, result, const(1))], tuple) if paired else taken
+
+
+def last_backward(keras: Context) -> Value | None:
+    """What `.grad` holds on the torch back end."""
+    return keras.vm.settings.get("_grad")
 
 
 def _event(keras: Context, made: _Step, method: Method, given: Value, site: Site) -> _Step:
@@ -101,8 +142,8 @@ def _scale(keras: Context, method: Method, args: Args, site: Site) -> Value:
     if loss.only(Const):
         return optimizers.THE_SCALE
     made = _event(keras, LossScaled(args), method, loss, site)
-    made.recorded = bool(keras.tapes)
-    for tensor, _ in operations.halves(keras.vm, made.tensors, "float16"):
+    made.recorded = bool(keras.tapes) or "backward" in site.module.attributes
+    for tensor, _ in halves(keras.vm, made.tensors, "float16"):
         made.float16_under = keras.attributed(tensor.policy)
 
     def scale(item: object) -> Value:
@@ -166,8 +207,17 @@ def method(keras: Context, method: Method, args: Args, site: Site) -> Value | No
         return _unscale(keras, method, args, site)
     if name == "gradient" and len(args.values()) > 1:
         return _gradient(keras, method, args, site)
-    if name == "apply_gradients" or (name == "apply" and isinstance(receiver, Optimizer)):
-        given = args.first("grads_and_vars", "grads")
+    if name == "backward" and type(receiver) is Tensor and site.module.target == "keras3":
+        keras.vm.needs_context()
+        seen = Tape(keras.vm.state.cells())
+        seen.saw_half, seen.incomplete = True, bool(args.values())
+        taken = _gradient(keras, Method(seen, name), Args([one(receiver)]), site)
+        keras.vm.state.write(keras.vm.settings, "_grad", taken)
+        return NONE
+    if name == "apply_gradients" or (
+        name in ("apply", "stateless_apply") and isinstance(receiver, Optimizer)
+    ):
+        given = args.get(int(name == "stateless_apply"), "grads_and_vars", "grads") or unknown()
         made = _event(keras, GradientsApplied(args), method, given, site)
         made.tensors = join([flowing(made.tensors), _held(given)])
         return unknown()
@@ -178,8 +228,6 @@ def method(keras: Context, method: Method, args: Args, site: Site) -> Value | No
         if held := carried(args.values()):
             keras.vm.state.write(keras.vm.cells_of(receiver), "holds", held)
         return NONE
-    if name in ("numpy", "read_value", "value") and isinstance(receiver, Tensor):
-        return carried([one(receiver)]) or unknown()
     if name in ("all_reduce", "reduce") and len(args.values()) > 1:
         keras.vm.observe(events.AllReduced(site))
         return carried(args.values()[1:])

@@ -1,23 +1,38 @@
 """Making layers, and reading their attributes."""
 
-import math
-
-from precision_lint.frameworks.keras import applying, events, policies, symbols, vocabulary
+from precision_lint.frameworks.keras import (
+    applying,
+    batches,
+    events,
+    policies,
+    signatures,
+    symbols,
+    variables,
+    vocabulary,
+)
 from precision_lint.frameworks.keras.context import HALF_LAYER, Context
-from precision_lint.frameworks.keras.objects import Layer, Policy, RegressionLoss
-from precision_lint.interpreter.objects import Api, Args, Class, Seq
+from precision_lint.frameworks.keras.objects import Layer, Loss, Policy
+from precision_lint.interpreter.objects import Api, Args, Class
 from precision_lint.interpreter.reasons import Reason, Why
-from precision_lint.interpreter.values import NONE, Const, Value, const, one, unknown
-from precision_lint.tensors.dtypes import INTEGERS, is_extreme
-from precision_lint.tensors.ranges import Range
-from precision_lint.tensors.tensor import DType, Size, Tensor, Variable
+from precision_lint.interpreter.values import (
+    NONE,
+    Const,
+    Number,
+    Value,
+    const,
+    either,
+    one,
+    unknown,
+)
+from precision_lint.tensors.dtypes import Written, is_extreme
+from precision_lint.tensors.tensor import DType, Tensor, as_tensor
 from precision_lint.workspace.modules import Site
 
 _LAYER_HOMES = ("keras.layers.", "keras.models.", "keras.engine.", "keras.applications.")
 _MERGES = frozenset({"concatenate", "add", "multiply", "average", "subtract", "maximum", "dot"})
 _INPUT = Tensor(origin=Reason(Why.UNMODELLED, None, "a model's input"), symbolic=True)
-_WEIGHT = Tensor(origin=Reason(Why.UNMODELLED, None, "a weight, which Keras casts as it is read"))
 _NO_POSITION = 99
+LOADERS = ("keras.models.load_model", "keras.saving.load_model")
 
 
 def _kind(name: str) -> str | None:
@@ -76,8 +91,8 @@ def prepare(keras: Context, cls: Class, args: Args, site: Site) -> Args | Layer:
         if type(number) not in (int, float) or not isinstance(number, int | float):
             return one(item)
         if number > 256 and not is_extreme(number):
-            return one(Size(2048 if number <= 2049 else 4096))
-        return one(item) if number < 0 or is_extreme(number) else unknown()
+            return one(Number(type(number), 2048 if number <= 2049 else 4096))
+        return one(item if number < 0 or is_extreme(number) else Number(type(number)))
 
     keywords = {k: unknown() if k == "name" else v.map(blurred) for k, v in args.keywords.items()}
     return Args([value.map(blurred) for value in args.positional], keywords, args.more)
@@ -90,9 +105,12 @@ def initialize(keras: Context, layer: Layer, args: Args, site: Site) -> None:
         policies.note_name(keras, dtype, site, _NO_POSITION, "dtype")
         layer.policy = policies.as_policy(keras, dtype)
     layer.autocast = (args.get(None, "autocast") or const(True)).literal() is True
-    layer.activation = _activation(layer.kind, args)
+    layer.activation = _activation(layer.kind, args, site)
     if layer.activation is not NONE:
         layer.width = args.first("units", "filters").literal()
+    if layer.kind == "Embedding":
+        count = as_tensor(args.first("input_dim").only(object), site).range
+        layer.width = count and count.high
     if layer.cls is not None:
         layer.obstacle = "the layer is of the project's own class; pin its dtype there"
     elif args.more or dtype is not None:
@@ -134,7 +152,7 @@ def announce(keras: Context, layer: Layer) -> None:
             vm.note((layer.cls, origins), (layer.cls, layer.policy), layer.site)
 
 
-def _activation(kind: str, args: Args) -> Value:
+def _activation(kind: str, args: Args, site: Site) -> Value:
     if kind == "Softmax":
         return const("softmax")
     if kind == "application":
@@ -144,7 +162,8 @@ def _activation(kind: str, args: Args) -> Value:
     if kind == "Lambda":
         return args.first("function")
     recurrent = "LSTM" in kind or "GRU" in kind or "RNN" in kind
-    given = args.get(vocabulary.ACTIVATION_POSITIONS.get(kind), "activation")
+    signature = signatures.of(f"keras.layers.{kind}", site.module.target)
+    given = args.get(signature.position("activation") if signature else None, "activation")
     if given is not None and len(set(given.items)) > 4:  # a table of them all, as in `get(name)`
         return unknown()
     return given or (const("tanh") if recurrent else NONE)
@@ -153,16 +172,19 @@ def _activation(kind: str, args: Args) -> Value:
 def call(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
     home, _, last = api.name.rpartition(".")
     if last == "Input" and home.startswith("keras"):
-        return one(_INPUT)
+        return batches.model_input(keras, args, site)
     if home == "keras.layers" and last in _MERGES:
         path = f"{api.path.removesuffix(last)}{last.title()}"
         merge = call(keras, keras.vm.vocabulary.api(path), Args((), args.keywords), site)
         return merge and keras.vm.call(merge, Args([args.first("inputs")]), site)
-    if home == "keras.losses" and last[0].isupper() and vocabulary.is_regression_loss(last):
-        return one(RegressionLoss(keras.vm.state.cells()))
-    if api.name == "keras.activations.get":
-        return args.first("identifier")
-    if api.name in ("keras.models.load_model", "keras.saving.load_model"):
+    if home == "keras.losses" and last[0].isupper() and signatures.of(api.name, site.module.target):
+        loss = Loss(keras.vm.state.cells())
+        loss.regression = vocabulary.is_regression_loss(last)
+        loss.logits = (
+            "rossentropy" in last and (args.get(None, "from_logits") or NONE).literal() is True
+        )
+        return one(loss) if loss.regression or loss.logits else None
+    if api.name in LOADERS:
         keras.record(events.ModelLoaded(args, api), site)
         return unknown(Reason(Why.OUTSIDE, site, api.name))
     if last in ("save_model", "ModelCheckpoint") and home.startswith("keras."):
@@ -180,14 +202,18 @@ def note_saving(keras: Context, args: Args, site: Site) -> None:
         keras.vm.observe(events.Saved(site))
 
 
-def attribute(keras: Context, layer: Layer, name: str) -> Value | None:
+def attribute(keras: Context, layer: Layer, name: str, site: Site) -> Value | None:
     if name in ("dtype_policy", "_dtype_policy"):
         return layer.policy
     if name in ("compute_dtype", "_compute_dtype"):
         return layer.policy.map(lambda p: _dtype(p) or keras.vm.derived(layer, "compute_dtype"))
-    if name == "variable_dtype":
-        return layer.policy.map(
-            lambda p: (isinstance(p, Policy) and policies.attribute(p, name)) or unknown()
+    if name in ("variable_dtype", "dtype", "_dtype"):
+        return layer.policy.map(lambda policy: _variable_dtype(policy, site))
+    if name in variables.BUILT_IN and layer.kind != "Layer" and not layer.is_model:
+        return (
+            either([variables.weight(keras, layer, Args(), site), NONE])
+            if name == "bias"
+            else variables.weight(keras, layer, Args(), site)
         )
     if name in ("output", "outputs"):
         return layer.outputs or applying.apply(keras, layer, Args([one(_INPUT)]), None)
@@ -196,18 +222,13 @@ def attribute(keras: Context, layer: Layer, name: str) -> Value | None:
     return None
 
 
+def _variable_dtype(policy: object, site: Site) -> Value:
+    if isinstance(policy, Policy) and policy.is_mixed:
+        return one(DType("float32", None, origin=Written(site, "argument", "dtype")))
+    return _dtype(policy) or unknown()
+
+
 def _dtype(policy: object) -> Value | None:
     if isinstance(policy, Policy) and policy.compute_dtype is not None:
         return one(DType(policy.compute_dtype, policy.anonymous))
     return None
-
-
-def weight(keras: Context, args: Args, site: Site) -> Value:
-    """`add_weight`. Keras casts a weight inside `call`, so it goes with any activation."""
-    if "experimental_autocast" in args.keywords:
-        keras.vm.observe(events.ExperimentalAutocast(site))
-    dtype = vocabulary.dtype_name((args.get(None, "dtype") or NONE).only(object))
-    shape = (args.get(None, "shape") or NONE).only(Seq)
-    counts = dtype in INTEGERS and shape is not None and shape.exactly() == ()
-    tensor = Tensor(dtype, range=Range(0, math.inf, site, "positions")) if counts else _WEIGHT
-    return one(Variable(keras.vm.state.cells(), tensor))

@@ -4,14 +4,17 @@ from collections.abc import Sequence
 
 from precision_lint.frameworks.keras import (
     applying,
+    batches,
     events,
     layers,
+    numpy_calls,
     optimizers,
     policies,
+    variables,
     vocabulary,
 )
 from precision_lint.frameworks.keras.context import Context
-from precision_lint.frameworks.keras.objects import Layer, Optimizer, Policy, RegressionLoss
+from precision_lint.frameworks.keras.objects import Layer, Loss, Optimizer, Policy
 from precision_lint.interpreter.objects import (
     Api,
     Args,
@@ -37,6 +40,7 @@ from precision_lint.interpreter.values import (
     possible,
     unknown,
 )
+from precision_lint.tensors.observations import Refused
 from precision_lint.tensors.scaling import Call
 from precision_lint.tensors.tensor import Tensor, tensors_in
 from precision_lint.workspace.modules import Site
@@ -62,7 +66,7 @@ def method(keras: Context, method: Method, args: Args, site: Site) -> Value | No
         vm.call(append, Args([args.first("layer")]), site)
         receiver.applied = False
     elif name == "add_weight":
-        return layers.weight(keras, args, site)
+        return variables.weight(keras, receiver, args, site)
     elif name == "call":
         return receiver.outputs or applying.builtin(keras, receiver, args.first("inputs"), site)
     elif name == "__call__":
@@ -74,12 +78,33 @@ def method(keras: Context, method: Method, args: Args, site: Site) -> Value | No
         vm.recording.made.append(receiver)
         if name == "save":
             layers.note_saving(keras, args, site)
+        if name.startswith("predict") and keras.may_be_half(receiver):
+            return _predicted(_run(keras, receiver))
         if name in TRAINING:
-            _train(keras, receiver, site)
+            _train(keras, receiver, batches.batch(keras, args, site), site)
             _call_back(keras, receiver, args, site)
     else:
         return None
     return unknown()
+
+
+def _predicted(outputs: Value) -> Value:
+    return outputs.map(
+        lambda item: one(numpy_calls.as_array(item)) if type(item) is Tensor else unknown()
+    )
+
+
+def convert(keras: Context, api: Api, args: Args, site: Site) -> None:
+    """TFLite has no half kernels, unless it may use TensorFlow's."""
+    if (
+        api.name == "tf.lite.TFLiteConverter.from_keras_model"
+        and "SELECT_TF_OPS" not in site.module.attributes
+    ):
+        for model in args.first("model").given(keras.vm.state.path).of(Layer):
+            for policy, condition in model.policy.cases(Policy):
+                if policy.is_half and possible(keras.vm.state.path, condition):
+                    about = api.name, policy.compute_dtype or "", policy.origin
+                    keras.vm.observe(Refused(site, *about))
 
 
 def _looks_like_compile(receiver: object, args: Args) -> bool:
@@ -144,7 +169,9 @@ def _is_regression(loss: Value) -> bool:
         if isinstance(item, Mapping | Seq):
             return bool(item.contents()) and all(map(_is_regression, item.contents()))
         name = item.name if isinstance(item, Api) else item.value if isinstance(item, Const) else ""
-        return isinstance(item, RegressionLoss) or vocabulary.is_regression_loss(str(name))
+        return (isinstance(item, Loss) and item.regression) or vocabulary.is_regression_loss(
+            str(name)
+        )
 
     return bool(loss.live) and all(map(names_one, loss.live))
 
@@ -156,17 +183,21 @@ def _run(keras: Context, layer: Layer) -> Value:
 def _give_loss(keras: Context, model: Layer, loss: Value, site: Site) -> None:
     """Keras 2 hands a loss its arguments in the output's dtype, and Keras 3 in float32."""
     vm, own, regression = keras.vm, _own_code(loss), _is_regression(loss)
-    if not (own or regression) or not keras.may_be_half(model):
+    logits = site.module.target == "keras2" and any(item.logits for item in loss.of(Loss))
+    if not (own or regression or logits) or not keras.may_be_half(model):
         return
     predicted = tensors_in(_run(keras, model))
-    for tensor, condition in predicted.cases(Tensor) if regression else ():
+    for tensor, condition in predicted.cases(Tensor) if regression or logits else ():
         if (
             tensor.is_half
             and tensor.holds
             and not tensor.heads
             and possible(vm.state.path, condition)
         ):
-            vm.observe(events.RegressionOutput(site, tensor.holds[-1], tensor.holds[-1].policy))
+            kind = events.RegressionOutput if regression else events.LogitsOutput
+            calls = ((model.cls and model.cls.find("call")) or NONE).of(Function)
+            last = tensor.holds[-1]
+            vm.observe(kind(site, last, last.policy, calls[0].site if calls else None))
     if site.module.target == "keras2":
         _score(keras, own, predicted, site)
 
@@ -203,10 +234,17 @@ def _score(keras: Context, own: Sequence[object], predicted: Value, site: Site) 
         vm.call(vm.attribute(one(item), hook, site) if hook else one(item), args, site)
 
 
-def _train(keras: Context, model: Layer, site: Site) -> None:
-    model.trained = True
-    if "train_step" in model.cells or (model.cls is not None and model.cls.find("train_step")):
-        keras.vm.call_method(model, "train_step", Args([unknown()]), site)
+def _train(keras: Context, model: Layer, data: Value, site: Site) -> None:
+    vm, model.trained = keras.vm, True
+    own = model.cls.find if model.cls else lambda name: None
+    step = (own("train_step") or NONE).only(Function)
+    if step or "train_step" in model.cells or own("train_step"):
+        stateless = step is not None and len(step.node.args.args) == 3  # as on JAX
+        vm.call_method(model, "train_step", Args([*[unknown()] * stateless, data]), site)
+    elif own("compute_loss") and keras.may_be_half(model) and (pair := data.only(Seq)):
+        x, y, *_ = *(pair.exactly() or ()), unknown(), unknown()
+        predicted = applying.apply(keras, model, Args([x]), None)
+        vm.call_method(model, "compute_loss", Args([x, y, predicted], more=True), site)
 
 
 def _call_back(keras: Context, model: Unknown, args: Args, site: Site) -> None:
@@ -249,12 +287,19 @@ def finish(keras: Context, made: Sequence[Layer]) -> None:
                 built, _ = layer.built, _run(keras, layer)
                 layer.built = built or layer.packed is not None
             if "optimizer" in vars(layer).get("cells", ()) and not layer.trained:
-                _train(keras, layer, layer.site)
+                _train(keras, layer, unknown(), layer.site)
 
 
 def has_run(keras: Context, cls: Class) -> bool:
     calls = (cls.find("call") or NONE).of(Function)
     return all(call.site.number in keras.vm.recording.entered for call in calls)
+
+
+def reload(keras: Context, cls: Class, policy: Value) -> None:
+    """A saved layer gets its own policy back. Its parts get the global one, unless it says."""
+    with keras.vm.state.undone(), keras.within_a_layer():
+        for layer in keras.vm.call(one(cls), Args((), {"dtype": policy}, True), cls.site).of(Layer):
+            _run(keras, layer)
 
 
 def run_alone(keras: Context, cls: Class, policy: Value) -> None:

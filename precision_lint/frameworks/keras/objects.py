@@ -8,9 +8,10 @@ from typing import Literal, NamedTuple
 from precision_lint.frameworks.keras import vocabulary
 from precision_lint.frameworks.keras.events import SessionCleared
 from precision_lint.interpreter.objects import Args, Class, Instance
-from precision_lint.interpreter.values import ALWAYS, EMPTY, NONE, Cells, Condition, Value
+from precision_lint.interpreter.values import ALWAYS, EMPTY, NONE, Cells, Condition, Unknown, Value
 from precision_lint.tensors.dtypes import HALF, InForce
 from precision_lint.tensors.scaling import Call
+from precision_lint.tensors.tensor import Tensor
 from precision_lint.workspace.modules import Site
 
 
@@ -116,6 +117,7 @@ class Layer(Instance):
     """`inner` is the layer or function that it wraps."""
     outputs: Value | None = None
     width: object = None
+    """Its units, or for an embedding about how many ids it has."""
     obstacle = ""
     autocast = True
     built = applied = False
@@ -134,10 +136,6 @@ class Layer(Instance):
         return self.kind in vocabulary.MODELS or self.kind == "application"
 
 
-class RegressionLoss(Instance):
-    """An instance of a loss class such as `MeanSquaredError`."""
-
-
 class Schedule(Instance):
     """A schedule for the learning rate."""
 
@@ -151,9 +149,36 @@ class Tape(Instance):
 
 
 class Shape(NamedTuple):
-    """The shape of a tensor."""
+    """The shape of a tensor, which may be a tensor itself."""
 
-    is_shape: bool = True
+    is_tensor: bool = False
+
+
+class Spec(NamedTuple):
+    """A `TensorSpec`."""
+
+    tensor: Tensor
+
+
+class Activation(Unknown):
+    """One of Keras's activations, chosen at run time."""
+
+
+class TensorArray(Instance):
+    """It holds its `element`."""
+
+
+class Dataset(Instance):
+    """It holds its `element`."""
+
+
+class Loss(Instance):
+    """An instance of one of Keras's classes of loss. A `regression` is `MeanSquaredError` or the
+    like, and a cross-entropy may take `logits`.
+    """
+
+    described_by = ("regression", "logits")
+    regression = logits = False
 
 
 class PolicyScope(NamedTuple):

@@ -1,25 +1,32 @@
 """Keras, as the interpreter sees it: this implements `interpreter.framework.Framework`."""
 
+import ast
 from collections.abc import Callable, Hashable, Sequence
 
 from precision_lint.frameworks.keras import (
     accesses,
     applying,
+    batches,
+    control,
     creation,
     events,
     functions,
     gradients,
     layers,
     models,
+    numpy_calls,
     optimizers,
     policies,
     symbols,
     uses,
+    variables,
     vocabulary,
     words,
 )
-from precision_lint.frameworks.keras.context import HALF_LAYER, HALF_WORK, Context
+from precision_lint.frameworks.keras.context import HALF_LAYER, HALF_WORK, Context, computed
 from precision_lint.frameworks.keras.objects import (
+    Activation,
+    Dataset,
     Layer,
     LossScale,
     Optimizer,
@@ -30,12 +37,12 @@ from precision_lint.frameworks.keras.objects import (
 )
 from precision_lint.interpreter import stdlib
 from precision_lint.interpreter.events import Event
-from precision_lint.interpreter.framework import Operands
+from precision_lint.interpreter.framework import Keywords, Operands
 from precision_lint.interpreter.machine import Machine, NeedsContext
-from precision_lint.interpreter.objects import Api, Args, Class, Instance, Method
+from precision_lint.interpreter.objects import Api, Args, Class, Function, Instance, Method
 from precision_lint.interpreter.reasons import Reason
 from precision_lint.interpreter.values import NONE, Const, Unknown, Value, const, either, one
-from precision_lint.tensors.dtypes import HALF, InForce, Written, is_extreme
+from precision_lint.tensors.dtypes import ASSUMED, HALF, InForce, Written, is_extreme
 from precision_lint.tensors.observations import MeetsHalf
 from precision_lint.tensors.scaling import Scaling
 from precision_lint.tensors.tensor import DType, Tensor, Variable, as_tensor, carried, tensors_in
@@ -54,6 +61,8 @@ _BUILDING = (
     "keras.losses",
 )
 _SCALING = events.WrapperMade, events.ScaleMade, events.RewriteEnabled, events.RewriteOption
+_WITH_METHODS = gradients, models, optimizers, policies, control, batches, numpy_calls
+_WITH_FUNCTIONS = control, functions, layers, policies, optimizers, gradients, variables, batches
 _OURS = ("mp.", "tf.", "keras.")
 
 
@@ -64,6 +73,7 @@ class Keras(Context):
         super().__init__(vm)
         self._parts: dict[Class, Value | None] = {}
         """The project's classes of layer that were made in half precision, until they are run."""
+        self._made: dict[Class, Value] = {}
 
     def start(self, assumed: Sequence[Hashable]) -> None:
         made = []
@@ -74,9 +84,9 @@ class Keras(Context):
             made[-1].inherited = origin.loader is None
         start = {"floatx": const("float32"), "inside": const(False), "half": const(False)}
         self.vm.settings.update(
-            {"policy": either([*map(one, made)]), "_tape": NONE, **start}.items()
+            {"policy": either([*map(one, made)]), "_tape": NONE, "casting": NONE, **start}.items()
         )
-        self._parts = {}
+        self._parts, self._made = {}, {}
         self.origins = {policy.origin.name: policy.origin for policy in made}
 
     def forget_defaults(self) -> None:
@@ -145,8 +155,9 @@ class Keras(Context):
     def essence(self, item: object) -> object:
         if isinstance(item, PolicyScope) or (isinstance(item, Tensor) and item.scaling):
             raise NeedsContext
-        if isinstance(item, Tensor) and isinstance(item.origin, Written) and not item.float32:
-            return item._replace(origin=None)
+        if isinstance(item, Tensor):
+            dull = isinstance(item.origin, Written) and not item.float32
+            return item._replace(origin=None if dull else item.origin, trail=None)
         return item
 
     def made_at(self, item: object) -> Sequence[Site]:
@@ -155,7 +166,8 @@ class Keras(Context):
         return uses.made_at(item)
 
     def describe(self, value: Value) -> Sequence[Hashable]:
-        found = [as_tensor(item) for item in tensors_in(value).live]
+        found = [as_tensor(item) for item in tensors_in(value).live if not as_tensor(item).host]
+        found += [Tensor("int32") for shape in value.of(Shape) if shape.is_tensor]
         found += [
             as_tensor(i)
             for i in value.live
@@ -182,12 +194,17 @@ class Keras(Context):
                 if full in vocabulary.FLOAT32_LIMITS
                 else None
             )
-        if name == "shape" and type(item) in (Tensor, Unknown):
+        if name == "shape" and type(item) in (Tensor, Unknown, Variable):
             return one(Shape())
+        if name == "grad" and type(item) is Unknown:
+            return gradients.last_backward(self)
+        if isinstance(item, Variable) and name in ("dtype", "value") and item.promotes:
+            read = self.read(one(item))
+            return read.map(lambda t: functions.attribute(as_tensor(t), name) or one(t))
         if isinstance(item, Tensor | DType | Variable):
             return functions.attribute(item if isinstance(item, DType) else as_tensor(item), name)
         if isinstance(item, Layer):
-            return layers.attribute(self, item, name)
+            return layers.attribute(self, item, name, site)
         if isinstance(item, Policy):
             return policies.attribute(item, name)
         return optimizers.attribute(item, name, site) if isinstance(item, Optimizer) else None
@@ -230,26 +247,36 @@ class Keras(Context):
             return name in (f"mp.{item.kind}", "mp.LossScale")
         if isinstance(item, Policy) and name == f"mp.{symbols.POLICY}":
             return True
-        ours = isinstance(item, Policy | Optimizer | LossScale | Layer)
+        ours = isinstance(item, Policy | Optimizer | LossScale | Layer | Variable)
+        ours |= isinstance(item, Tensor) and bool(item.dtype) and item.origin != ASSUMED
         return False if ours and name.startswith("builtins.") else None
 
     def element(self, item: object, key: object) -> Value | None:
         if isinstance(item, Shape):
-            return functions.extent(key)
+            return functions.extent(item, key)
+        if isinstance(item, Dataset):
+            return item.cells["element"]
         if isinstance(item, Api) and item.name in ("keras.optimizers", "keras.optimizers.legacy"):
             return one(self.vm.vocabulary.api(f"{item.path}.Optimizer"))
-        return one(as_tensor(item)) if isinstance(item, Tensor | Variable) else None
+        return self.read(one(item)) if isinstance(item, Tensor | Variable) else None
 
     def operator(self, name: str, operands: Operands, site: Site) -> Value | None:
         items = [item for _, value in operands for item, _ in value.options]
         kinds = set(map(type, items))
         masks = name == "multiply" and Unknown in kinds
+        numbers = (
+            all(as_tensor(item).host or type(item) in (Tensor, Unknown, Variable) for item in items)
+            if Tensor in kinds
+            else True
+        )
+        if not numbers and (name == "equal" or not any(as_tensor(item).dtype for item in items)):
+            return None
         if (
             Tensor in kinds
             or Variable in kinds
             or (masks and (self.tapes or any(is_extreme(getattr(i, "value", None)) for i in items)))
         ):
-            return functions.combining(self, name, operands, site, False)
+            return functions.operator(self, name, operands, site)
         return None
 
     def call(self, callee: object, args: Args, site: Site) -> Value | None:
@@ -262,11 +289,16 @@ class Keras(Context):
             return optimizers.THE_SCALE
         if isinstance(callee, Tensor):
             return one(callee) if callee.scaling else None
+        if isinstance(callee, control.Contract):
+            control.check(self, callee, args, site)
+            return NONE
+        if isinstance(callee, Activation):
+            return args.first().map(lambda item: one(Tensor(*as_tensor(item)[:3])))
         if isinstance(callee, Unknown) and callee.parent and isinstance(callee.label, str):
             callee = Method(callee.parent, callee.label)
-        for package in (
-            (gradients, models, optimizers, policies) if isinstance(callee, Method) else ()
-        ):
+        if isinstance(callee, Method):
+            variables.method(self, callee, args, site)
+        for package in _WITH_METHODS if isinstance(callee, Method) else ():
             result: Value | None = package.method(self, callee, args, site)
             if result is not None:
                 return result
@@ -274,21 +306,40 @@ class Keras(Context):
 
     def _function(self, api: Api, args: Args, site: Site) -> Value | None:
         if not api.name.startswith(_OURS):
-            return functions.foreign(self, api, args, site)
+            return numpy_calls.call(self, api, args, site) or gradients.differentiated(
+                self, api, args, site
+            )
         if api.name.endswith(".__init__") and args.positional:
             return self.call(Method(args.first().only(object), "__init__"), args.rest(), site)
         if api.name in ("tf.train.Checkpoint", "tf.nest.map_structure"):
             like = stdlib.namespace if api.name == "tf.train.Checkpoint" else stdlib.mapped
             return like(self.vm, args, site)
-        for package in (functions, layers, policies, optimizers, gradients):
+        models.convert(self, api, args, site)
+        if api.name in layers.LOADERS and not self.at_stake() and self.vm.recording.kind == "entry":
+            saved = any(type(seen) is events.Saved for seen in self.vm.recording.observations)
+            for cls, policy in list(self._made.items()) if saved else ():
+                models.reload(self, cls, policy)
+        for package in _WITH_FUNCTIONS:
             result: Value | None = package.call(self, api, args, site)
             if result is not None:
                 return result
         return None
 
-    def decorated(self, decorator: Api, function: object, keywords: Sequence[str | None]) -> None:
-        if decorator.name == "tf.function":
-            gradients.traced(self, function, keywords)
+    def decorated(self, decorator: Api, function: object, keywords: Keywords) -> None:
+        if decorator.name == "tf.function" and isinstance(function, Function):
+            signature = keywords["input_signature"]() if "input_signature" in keywords else None
+            is_method = isinstance(function.site.parent, ast.ClassDef) if signature else False
+            gradients.traced(self, function, signature, is_method)
+
+    def arguments(self, function: Function) -> Args:
+        """Under an assumed policy, a loss or metric gets a model's output as Keras gives it."""
+        names = [parameter.arg for parameter in function.node.args.args]
+        assumed = all(p.inherited and p.is_half for p in self.policy.of(Policy))
+        keras2 = function.site.module.target == "keras2"
+        if not assumed or "y_pred" not in names or not (keras2 or function.name == "update_state"):
+            return Args(more=True)
+        output = self.policy.map(lambda policy: one(computed(policy, Tensor(origin=ASSUMED))))
+        return Args((), {"y_pred": output}, more=True)
 
     def rebound(self, old: Value, new: Value, loop: Site) -> None:
         """In a graph, a loop's variable must keep its dtype."""
@@ -346,6 +397,7 @@ class Keras(Context):
         match note:
             case (Class() as cls, Value() as policy):
                 self._parts.setdefault(cls, policy)
+                self._made.setdefault(cls, policy)
             case (Site() as made, Value() as policy, bool(computes)):
                 self.vm.record(events.LayerMade(policy, computes), made)
                 self.origins |= {

@@ -8,10 +8,10 @@ from precision_lint.frameworks.keras import events, symbols
 from precision_lint.frameworks.keras.events import Access
 from precision_lint.frameworks.keras.objects import Optimizer, Policy
 from precision_lint.interpreter.events import Run
-from precision_lint.interpreter.facts import Facts
+from precision_lint.interpreter.facts import Facts, remembered
 from precision_lint.interpreter.values import ALWAYS, Condition, Unknown, Value, possible
-from precision_lint.tensors.dtypes import InForce
-from precision_lint.tensors.observations import Weighs
+from precision_lint.tensors.dtypes import EXACT_INTEGERS, InForce
+from precision_lint.tensors.observations import Carried, Mismatch, Weighs
 from precision_lint.tensors.scaling import Call, OptimizerCall
 from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Module, Site
@@ -80,6 +80,39 @@ def output_heads(facts: Facts) -> dict[Site, list[events.Output]]:
         ):
             found.setdefault(output.site, []).append(output)
     return found
+
+
+@remembered
+def _trails(facts: Facts) -> dict[Site, list[Carried]]:
+    found: dict[Site, list[Carried]] = {}
+    for step in dict.fromkeys(step for step, _ in facts.observed_in(Carried)):
+        found.setdefault(step.start, []).append(step)
+    return found
+
+
+def trail(facts: Facts, start: Site) -> list[Carried]:
+    """The operation at a fault, and those that what it computes goes through."""
+    return _trails(facts).get(start, [])
+
+
+def needs_float32(facts: Facts, clash: Mismatch) -> bool:
+    """Whether to bring the half tensor up, since the arithmetic is a loss, a norm or an angle."""
+    if not clash.lead.is_half:
+        return False
+    span, later = clash.stray.range, trail(facts, clash.site)
+    if span and (
+        span.extreme or (clash.stray.counts_to or 0) > EXACT_INTEGERS[clash.lead.dtype or ""]
+    ):
+        return True
+    if clash.name in ("multiply", "divide", "matmul") and any(
+        s.name in ("sin", "cos") for s in later
+    ):
+        return True
+    if clash.stray.dtype != "float32":
+        return False
+    if not clash.inside and not clash.lead.symbolic:
+        return True
+    return clash.source.how == "upcast" and any(step.ends or step.fixed for step in later)
 
 
 def policy_names(facts: Facts) -> list[events.OddPolicyName]:

@@ -1,117 +1,109 @@
-"""TensorFlow's functions and Keras's operations, by what they do with dtypes.
+"""What the public functions, layers and losses do with dtypes, as `make signatures` recorded it."""
 
-A function is known by its last name, which `tf`, `keras.ops` and `keras.backend` mostly share.
-"""
-
-from __future__ import annotations
-
+import ast
+import json
+from collections.abc import Iterable
 from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
 
-Parameter = tuple[int, tuple[str, ...]]
+from precision_lint.interpreter.framework import Operands
+from precision_lint.interpreter.objects import Args, Seq
+from precision_lint.interpreter.values import Const, Value, one
+from precision_lint.workspace import syntax
+from precision_lint.workspace.modules import Site
 
-_HOMES = frozenset(
-    {"tf", "tf.math", "tf.nn", "tf.linalg", "tf.random", "tf.dtypes", "tf.experimental.numpy"}
-    | {"keras.ops", "keras.ops.nn", "keras.ops.numpy", "keras.ops.linalg", "keras.random"}
-    | {"keras.backend", "keras.activations", "keras.config"}
-)
+DATA = Path(__file__).with_suffix(".jsonl")
+_NAMES = ("params", "agree", "promote", "lead", "typed")
+_ALSO_IN = {
+    "tf": ("tf.math.", "tf.linalg.", "tf.nn."),
+    "tf.spectral": ("tf.signal.",),
+    **dict.fromkeys(("keras.backend", "keras.backend.numpy", "keras.backend.nn"), ("keras.ops.",)),
+    **dict.fromkeys(("keras.ops.core", "keras.ops.math", "keras.backend.math"), ("keras.ops.",)),
+    **dict.fromkeys(("keras.backend.random", "keras.random.random"), ("keras.random.",)),
+    "keras.backend.image": ("keras.ops.image.",),
+}
+"""Where to look for what is reached by TensorFlow 1's names, or by those inside Keras."""
+
+
+class Signature(NamedTuple):
+    """`params` are in order, and one with a star takes the rest.
+
+    The `result` is a dtype, or `same` for that of the float arguments. `[a]` is a list and `a,b` a
+    tuple. It is empty if no call could be found that runs. Arguments that must `agree` raise if
+    they do not, and those that `promote` give the wider dtype. The result follows those that
+    `lead` if there are any, and those that are `typed` must have the `dtype` that is asked for.
+    `integers` is the result for int32, unless that is int32. A half dtype may have no kernel on a
+    `cpu`, or `anywhere`.
+    """
+
+    name: str
+    params: tuple[str, ...] = ()
+    result: str = ""
+    agree: tuple[str, ...] = ()
+    promote: tuple[str, ...] = ()
+    lead: tuple[str, ...] = ()
+    typed: tuple[str, ...] = ()
+    integers: str = ""
+    no_float16: str = ""
+    no_bfloat16: str = ""
+
+    def position(self, name: str) -> int | None:
+        at = self.params.index(name) if name in self.params else None
+        return None if at is None or any(p[0] == "*" for p in self.params[:at]) else at
+
+    def given(self, args: Args, name: str) -> Value | None:
+        """An argument, unless it is left out or None."""
+        value = args.get(self.position(name), name)
+        return None if value is None or value.only(Const) == Const(None) else value
+
+    def operands(self, args: Args, site: Site, names: Iterable[str]) -> Operands:
+        """The arguments of these names, with each member of a list as one."""
+        found: list[tuple[Site | None, Value]] = []
+        for name in names:
+            if f"*{name}" in self.params:
+                for at in range(self.params.index(f"*{name}"), len(args.positional)):
+                    found += members(site, syntax.argument(site.node, at), args.positional[at])
+            elif value := self.given(args, name):
+                position = self.position(name)
+                node = syntax.argument(site.node, 99 if position is None else position, name)
+                found += members(site, None if args.bound_at else node, value)
+        return found
+
+
+def members(site: Site, node: ast.AST | None, value: Value) -> Operands:
+    listed = value.only(Seq)
+    if listed is None:
+        return [
+            (site.at(node) if node else None, value.map(_or_element) if value.has(Seq) else value)
+        ]
+    elements = listed.exactly() or [listed.element()]
+    nodes = node.elts if isinstance(node, ast.List | ast.Tuple) and listed.exactly() else []
+    places = [site.at(n) for n in nodes] if len(nodes) == len(elements) else [None] * len(elements)
+    return [(place, each) for place, each in zip(places, elements, strict=True) if each.options]
+
+
+def _or_element(item: object) -> Value:
+    return item.element() if isinstance(item, Seq) else one(item)
 
 
 @cache
-def short_name(name: str) -> str | None:
+def _entries() -> dict[tuple[str, str], dict[str, Any]]:
+    rows = map(json.loads, DATA.read_text(encoding="utf-8").splitlines())
+    return {(scope, name): entry for scope, name, entry in rows}
+
+
+@cache
+def of(name: str, target: str) -> Signature | None:
+    """Keras 3's operations are also reached from Keras 2, through `keras_core` and the like."""
     home, _, last = name.rpartition(".")
-    return last if home in _HOMES else None
-
-
-CASTS = frozenset({"cast", "saturate_cast", "convert_to_tensor", "cast_to_floatx"})
-
-CREATORS: dict[str, tuple[int | None, str]] = {
-    **dict.fromkeys(("zeros", "ones"), (1, "float32")),
-    **dict.fromkeys(("zeros_like", "ones_like"), (1, "like")),
-    **dict.fromkeys(("normal", "uniform", "truncated_normal"), (3, "float32")),
-    **dict.fromkeys(("random_normal", "random_uniform", "eye"), (3, "float32")),
-    **dict.fromkeys(("stateless_normal", "stateless_uniform"), (4, "float32")),
-    "one_hot": (5, "float32"),
-    "constant": (1, "value"),
-    "fill": (None, "value"),
-    "full": (2, "value"),
-    "range": (3, "value"),
-    "arange": (3, "value"),
-    "linspace": (None, "value"),
-}
-"""The position of `dtype`, and what decides the dtype when that is left out."""
-KERAS_DTYPE_POSITIONS = {"one_hot": 3, "eye": None}
-CONTENTS: dict[str, tuple[Parameter, ...]] = {
-    "constant": ((0, ("value",)),),
-    "fill": ((1, ("value",)),),
-    "full": ((1, ("fill_value",)),),
-    **dict.fromkeys(
-        ("range", "arange", "linspace"),
-        ((0, ("start",)), (1, ("limit", "stop")), (2, ("delta", "step"))),
-    ),
-}
-
-_PAIR: tuple[Parameter, ...] = ((0, ("x", "a", "x1", "value")), (1, ("y", "b", "x2", "bias")))
-ALIASES = {
-    **dict.fromkeys(("truediv", "true_divide", "divide_no_nan", "realdiv"), "divide"),
-    **dict.fromkeys(("dot", "batch_dot", "tensordot", "einsum", "matvec"), "matmul"),
-    **dict.fromkeys(("clip_by_value", "clip"), "clip"),
-    "scalar_mul": "multiply",
-    "power": "pow",
-    "bias_add": "add",
-    "switch": "where",
-}
-COMBINING: dict[str, tuple[Parameter, ...]] = {
-    **dict.fromkeys(("add", "subtract", "multiply", "divide", "maximum", "minimum"), _PAIR),
-    **dict.fromkeys(("pow", "matmul", "squared_difference", *ALIASES), _PAIR),
-    **dict.fromkeys(("where", "switch", "einsum"), ((1, ("x", "x1")), (2, ("y", "x2")))),
-    **dict.fromkeys(
-        ("clip_by_value", "clip"),
-        (
-            (0, ("t", "x")),
-            (1, ("clip_value_min", "min_value", "x_min")),
-            (2, ("clip_value_max", "max_value", "x_max")),
-        ),
-    ),
-}
-JOINING = frozenset({"concat", "concatenate", "stack", "add_n"})
-
-FIRST_NAMES = ("x", "input", "input_tensor", "tensor", "logits", "features", "a", "value", "params")
-SPLITTING = frozenset({"split", "unstack", "moments"})
-KEEPING = frozenset(
-    {"identity", "reshape", "squeeze", "expand_dims", "transpose", "stop_gradient", "tile"}
-    | {"gather", "gather_nd", "take", "slice", "broadcast_to", "repeat", "reverse", "roll", "pad"}
-    | {"permute_dimensions", "flatten", "batch_flatten", "ensure_shape", "dropout", "swapaxes"}
-    | {"split", "unstack", "boolean_mask", "moveaxis", "flip", "take_along_axis"}
-)
-"""The result holds the same numbers as the first argument."""
-SUMS = frozenset({"reduce_sum", "sum", "l2_loss"})
-SQUARE_SUMS = frozenset(
-    {"reduce_variance", "reduce_std", "var", "std", "norm", "reduce_euclidean_norm"}
-    | {"l2_normalize"}
-)
-UPCASTING = frozenset({"keras.ops.var", "keras.ops.numpy.var"})
-"""These accumulate in float32 by themselves, as `tf.nn.moments` does."""
-AXIS_POSITIONS = {"norm": 2}
-L2_EPSILON = 1e-12
-RANGE_SENSITIVE = SUMS | SQUARE_SUMS
-MAPPING = RANGE_SENSITIVE | frozenset(
-    {
-        "moments",
-        "reduce_mean",
-        "mean",
-        "reduce_max",
-        "max",
-        "reduce_min",
-        "min",
-        "reduce_prod",
-        "prod",
-    }
-    | {"square", "sqrt", "rsqrt", "exp", "log", "log1p", "abs", "absolute", "negative", "sign"}
-    | {"sin", "cos", "tanh", "sigmoid", "softmax", "log_softmax", "softplus", "erf", "reciprocal"}
-    | {"relu", "relu6", "gelu", "elu", "selu", "swish", "silu", "leaky_relu", "floor", "ceil"}
-    | {"round", "cumsum", "band_part", "conv1d", "conv2d", "conv3d", "conv", "avg_pool", "max_pool"}
-    | {"reduce_logsumexp", "logsumexp", "depth_to_space", "space_to_depth", "tril", "triu"}
-)
-NO_DATA = frozenset(
-    {"shape", "size", "rank", "is_finite", "is_nan", "is_inf", "int_shape", "print"}
-)
+    names = [name, *(f"{other}{last}" for other in _ALSO_IN.get(home, ()))]
+    names += [f"tf.random.{last.removeprefix('random_')}"] * (home == "tf")
+    for each in names:
+        for scope in ("tf", target, "keras3"):
+            if entry := _entries().get((scope, each)):
+                split: dict[str, Any] = {
+                    key: tuple(entry[key].split()) for key in _NAMES if key in entry
+                }
+                return Signature(each, **entry | split)
+    return None

@@ -63,7 +63,7 @@ WATCHED_ATTRIBUTES = (
     | HYPERPARAMETERS
     | NOT_PASSED_ON
     | {"should_cast_variables", "_compute_dtype"}
-    | {"learning_rate", "autocast", "_autocast"}
+    | {"learning_rate", "autocast", "_autocast", "dtype_policy", "_dtype_policy"}
 )
 OPTIMIZER_METHODS = ("apply_gradients", "minimize", "get_scaled_loss", "get_unscaled_gradients")
 MODEL_MEMBERS = frozenset(
@@ -73,7 +73,6 @@ MODEL_MEMBERS = frozenset(
 )
 
 MODELS = frozenset({"Model", "Sequential", "Functional"})
-ACTIVATION_POSITIONS = {"Dense": 1, "Activation": 0, "EinsumDense": 2, "Conv1D": 6, "Conv2D": 6}
 RESHAPING_LAYERS = frozenset(
     {"Reshape", "Flatten", "Permute", "Dropout", "Identity", "Concatenate", "concatenate"}
     | {f"{kind}{rank}D" for kind in ("UpSampling", "Cropping", "ZeroPadding") for rank in "123"}
@@ -82,7 +81,6 @@ RESHAPING_LAYERS = frozenset(
 INTEGER_LAYERS = frozenset(
     {"TextVectorization", "StringLookup", "IntegerLookup", "Hashing", "Discretization"}
 )
-SQUASHING = frozenset({"softmax", "sigmoid"})
 REGRESSION_LOSSES = frozenset(
     {"mse", "mae", "mape", "msle", "huber", "logcosh"}
     | {f"mean{kind}error" for kind in ("squared", "absolute", "absolutepercentage")}

@@ -1,0 +1,52 @@
+"""What an operation needs to know of where it runs, and how to look at its operands."""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+from precision_lint.interpreter.machine import Machine
+from precision_lint.interpreter.values import Condition, Const, Unknown, Value, one, possible
+from precision_lint.tensors.tensor import Tensor
+from precision_lint.workspace.modules import Site
+
+
+class Scene(Protocol):
+    vm: Machine
+
+    @property
+    def inside(self) -> bool:
+        """Whether a layer is being called."""
+
+    @property
+    def is_recording(self) -> bool:
+        """Whether gradients are being recorded."""
+
+    def spelt(self, dtype: str, site: Site, *near: Site | None) -> str:
+        """An expression that holds at a site for a dtype that a policy chose, or nothing.
+
+        The tensors that are written `near` have it, and are preferred.
+        """
+
+
+def halves(vm: Machine, value: Value, *dtypes: str) -> Iterator[tuple[Tensor, Condition]]:
+    """The tensors of these dtypes that a policy can bring here."""
+    for item, condition in value.options:
+        if (
+            type(item) is Tensor
+            and item.policy
+            and item.dtype in dtypes
+            and possible(vm.state.path, condition)
+        ):
+            yield item, condition
+
+
+def narrowed(vm: Machine, value: Value) -> Value:
+    """An unknown whose dtype has been tested has that dtype on this path."""
+
+    def narrow(item: object) -> Value:
+        tested = item.derived.get("dtype") if isinstance(item, Unknown) and item.derived else None
+        for question, answer in vm.state.path if tested else ():
+            if answer and question.parent is tested and isinstance(question.label, Const):
+                return vm.framework.typed(question.label)
+        return one(item)
+
+    return value.map(narrow) if vm.state.path and value.has(Unknown) else value

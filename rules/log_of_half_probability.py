@@ -1,0 +1,36 @@
+from collections.abc import Iterator
+
+from precision_lint.engine.registry import rule
+from precision_lint.frameworks.findings import Finding
+from precision_lint.frameworks.keras import queries
+from precision_lint.interpreter.facts import Facts
+from precision_lint.tensors.observations import LogOfProbability
+
+
+@rule("PRC215", "log-of-half-probability")
+def check(facts: Facts) -> Iterator[Finding[None]]:
+    """The logarithm is taken of a float16 softmax or sigmoid.
+
+    A probability is zero once its logit is 17 behind, and `1 - p` at a logit of 8. An epsilon
+    below 1e-4 does not help, since the gradient of the logarithm then overflows.
+
+    Bad:
+        keras.mixed_precision.set_global_policy("mixed_float16")
+
+        class Surprise(keras.layers.Layer):
+            def call(self, logits):
+                return -tf.math.log(tf.nn.softmax(logits))
+
+    Good:
+        keras.mixed_precision.set_global_policy("mixed_float16")
+
+        class Surprise(keras.layers.Layer):
+            def call(self, logits):
+                return -tf.nn.log_softmax(logits)
+
+    Fix: None: use `log_softmax` or `log_sigmoid`, or compute the probability in float32.
+    """
+    for use in {use.site: use for use in facts.observed(LogOfProbability)}.values():
+        message = f"this probability can be 0 in float16, under {use.policy}"
+        advice = "use `log_softmax` or `log_sigmoid`, or compute the probability in float32"
+        yield Finding(use.site, message, advice, None, queries.set_at([use.policy]))

@@ -1,0 +1,38 @@
+from collections.abc import Iterator
+
+from precision_lint.engine.registry import rule
+from precision_lint.frameworks.findings import Finding
+from precision_lint.frameworks.keras import queries
+from precision_lint.interpreter.facts import Facts
+from precision_lint.tensors.observations import MasksAdded
+from precision_lint.workspace import syntax
+
+
+@rule("PRC214", "masks-overflow")
+def check(facts: Facts) -> Iterator[Finding[MasksAdded]]:
+    """Two masks at the lowest float16 number are added, which gives -inf.
+
+    A row that both masks cover is then NaN after the softmax.
+
+    Bad:
+        keras.mixed_precision.set_global_policy("mixed_float16")
+
+        class Masked(keras.layers.Layer):
+            def call(self, x, rows, columns):
+                low = x.dtype.min
+                return x + tf.cast(rows, x.dtype) * low + tf.cast(columns, x.dtype) * low
+
+    Good:
+        keras.mixed_precision.set_global_policy("mixed_float16")
+
+        class Masked(keras.layers.Layer):
+            def call(self, x, rows, columns):
+                return tf.where(rows | columns, x.dtype.min, x)
+
+    Fix: Unsafe, since the numbers change: the sum is held at the lowest number.
+    """
+    for use in {use.site: use for use in facts.observed(MasksAdded)}.values():
+        if syntax.called_name(use.site.parent) not in ("maximum", "clip", "clip_by_value"):
+            message = f"two masks at the lowest float16 add up to -inf, under {use.policy}"
+            advice = "combine the masks first, and apply the result once"
+            yield Finding(use.site, message, advice, use, queries.set_at([use.policy]))

@@ -1,0 +1,39 @@
+from collections.abc import Iterator
+
+from precision_lint.engine.registry import rule
+from precision_lint.frameworks.findings import Finding
+from precision_lint.frameworks.keras import queries
+from precision_lint.interpreter.facts import Facts
+from precision_lint.tensors.observations import Refused
+
+
+@rule("PRC211", "no-half-kernel")
+def check(facts: Facts) -> Iterator[Finding[Refused]]:
+    """A function that has no half-precision version gets half precision.
+
+    Most of linear algebra, Fourier transforms and many special functions raise on every device.
+    So do `scipy.ndimage`, `numpy.linalg`, OpenCV and the TFLite converter.
+
+    Bad:
+        keras.mixed_precision.set_global_policy("mixed_float16")
+
+        class Volume(keras.layers.Layer):
+            def call(self, x):
+                return tf.linalg.det(x)
+
+    Good:
+        keras.mixed_precision.set_global_policy("mixed_float16")
+
+        class Volume(keras.layers.Layer):
+            def call(self, x):
+                return tf.cast(tf.linalg.det(tf.cast(x, tf.float32)), x.dtype)
+
+    Fix: Safe, since it could only raise: the arguments are cast to float32, and the result is cast
+    back. Unsafe for other libraries, some versions of which take half precision. None for TFLite.
+    """
+    for use in {use.site: use for use in facts.observed(Refused) if not use.cpu_only}.values():
+        advice = "cast its arguments to float32, and the result back"
+        if use.function.startswith("tf.lite."):
+            advice = "copy the weights into a float32 model, and convert that"
+        message = f"`{use.function}` does not work in {use.dtype}, under {use.policy}"
+        yield Finding(use.site, message, advice, use, queries.set_at([use.policy]))

@@ -1,0 +1,39 @@
+from collections.abc import Iterator
+
+from precision_lint.engine.registry import rule
+from precision_lint.frameworks.findings import Finding
+from precision_lint.frameworks.keras import queries
+from precision_lint.interpreter.facts import Facts
+from precision_lint.tensors.observations import SquaresRooted
+
+
+@rule("PRC213", "norm-overflow")
+def check(facts: Facts) -> Iterator[Finding[None]]:
+    """A norm is computed from float16 squares.
+
+    The square of 256 is already infinite, and that of 0.0001 is zero. A hand-written RMS norm then
+    gives zeros or NaN, and activations grow that large only after hours of training.
+
+    Bad:
+        keras.mixed_precision.set_global_policy("mixed_float16")
+
+        class Norm(keras.layers.Layer):
+            def call(self, x):
+                return x * tf.math.rsqrt(tf.reduce_mean(tf.square(x), -1, True) + 1e-5)
+
+    Good:
+        keras.mixed_precision.set_global_policy("mixed_float16")
+
+        class Norm(keras.layers.Layer):
+            def call(self, x):
+                y = tf.cast(x, tf.float32)
+                y *= tf.math.rsqrt(tf.reduce_mean(tf.square(y), -1, True) + 1e-5)
+                return tf.cast(y, x.dtype)
+
+    Fix: Unsafe, since the numbers change: the norm is computed in float32, and what is divided by
+    it is cast back.
+    """
+    for use in {use.site: use for use in facts.observed(SquaresRooted)}.values():
+        message = f"these squares overflow from 256 in float16, under {use.policy}"
+        advice = "compute the norm in float32, and cast the result back"
+        yield Finding(use.site, message, advice, None, queries.set_at([use.policy]))

@@ -1,0 +1,43 @@
+from collections.abc import Iterator
+
+from precision_lint.engine.registry import rule
+from precision_lint.frameworks.findings import Finding
+from precision_lint.frameworks.keras import queries
+from precision_lint.interpreter.facts import Facts
+from precision_lint.tensors.observations import Unexpected
+
+
+@rule("PRC210", "unexpected-dtype")
+def check(facts: Facts) -> Iterator[Finding[Unexpected]]:
+    """Something that is declared with one dtype is given a tensor of another.
+
+    A variable, a `TensorArray`, the state of a `while_loop`, the two arms of a `cond`, the result
+    of `map_fn` and an `input_signature` each keep one dtype, and raise on any other.
+
+    Bad:
+        keras.mixed_precision.set_global_policy("mixed_float16")
+
+        class Dropped(keras.layers.Layer):
+            def call(self, x, keep):
+                return tf.cond(keep, lambda: x, lambda: tf.zeros(tf.shape(x)))
+
+    Good:
+        keras.mixed_precision.set_global_policy("mixed_float16")
+
+        class Dropped(keras.layers.Layer):
+            def call(self, x, keep):
+                return tf.cond(keep, lambda: x, lambda: tf.zeros_like(x))
+
+    Fix: Safe, since it could only raise: the tensor is cast. Unsafe where that rounds a float32
+    tensor that was cast up on purpose, and for `cond`, which raises only in a graph.
+    """
+    for use in {use.site: use for use in facts.observed(Unexpected)}.values():
+        source = use.got.float32
+        because = [(source.site, "this is float32")] if source and source.site != use.site else []
+        yield Finding(
+            use.site,
+            f"`{use.consumer}` needs {use.wanted}, and gets {use.got.dtype} under {use.policy}",
+            f"cast it to {use.wanted}, or declare the dtype that it has",
+            use,
+            because + queries.set_at([use.policy]),
+        )
