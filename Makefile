@@ -62,6 +62,7 @@ generated: install-dev
 	PYTHONPATH=tests $(BIN)/python -m generated $(GENERATED_FLAGS)
 
 bench-dtypes: install-dev
+	$(BIN)/python benchmarks/dtypes/run.py ops $(BENCH_FLAGS)
 	$(BIN)/python benchmarks/dtypes/run.py agreement $(BENCH_FLAGS)
 	$(BIN)/python benchmarks/dtypes/run.py casts $(BENCH_FLAGS)
 

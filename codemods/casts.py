@@ -8,15 +8,13 @@ from precision_lint.editing.draft import Draft
 from precision_lint.engine.registry import mends
 from precision_lint.frameworks.findings import Finding, NoFix
 from precision_lint.frameworks.keras import queries, signatures
-from precision_lint.interpreter.facts import Facts, remembered
-from precision_lint.tensors.dtypes import HALF
+from precision_lint.tensors.dtypes import HALF, INTEGERS
 from precision_lint.tensors.observations import Mismatch, Refused, Unexpected
 from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
 
 from . import _casting
 
-_NUMPY_BEHAVIOR = frozenset({"experimental_enable_numpy_behavior", "enable_numpy_behavior"})
 _ON_PURPOSE = "it rounds what was cast up on purpose"
 _COMPUTE_THEIR_VALUES = ("range", "arange", "linspace", "convert_to_tensor")
 
@@ -24,7 +22,7 @@ _COMPUTE_THEIR_VALUES = ("range", "arange", "linspace", "convert_to_tensor")
 @mends("PRC204", "PRC209")
 def bring_together(finding: Finding[list[Mismatch]], draft: Draft) -> None:
     clashes = list({(c.site, c.operand): c for c in finding.subject}.values())
-    if any(clash.promotes for clash in clashes) or _promotes_as_numpy(draft.facts):
+    if any(clash.promotes for clash in clashes) or queries.operators_promote(draft.facts):
         draft.unsafe("the result is half precision, where it was promoted to float32")
     delicate = [clash for clash in clashes if queries.needs_float32(draft.facts, clash)]
     if not delicate and (_follow_parent(draft, clashes[0]) or _mend_source(draft, clashes)):
@@ -42,8 +40,8 @@ def bring_together(finding: Finding[list[Mismatch]], draft: Draft) -> None:
 
 
 def _lead_dtype(draft: Draft, clash: Mismatch) -> str:
-    if clash.spelt:
-        return clash.spelt
+    if clash.spellings:
+        return clash.spellings[0]
     if clash.other is not None and style.is_simple(clash.other.node):
         return f"{clash.other.text}.dtype"
     if clash.lead.is_half:
@@ -68,12 +66,22 @@ def _follow_parent(draft: Draft, clash: Mismatch) -> bool:
 
 def _mend_source(draft: Draft, clashes: list[Mismatch]) -> bool:
     """Make the tensor in the right dtype, if every use of it needs that."""
-    source, spelt = clashes[0].source, clashes[0].spelt
+    source, spellings = clashes[0].source, clashes[0].spellings
     site, operands = source.site, {clash.operand for clash in clashes}
-    if not spelt or source.how not in ("cast", "argument", "default"):
+    if operands != {site}:
+        uses = _uses(site)
+        accumulates = (
+            uses
+            and uses[0] in operands
+            and isinstance(uses[0].parent, ast.AugAssign)
+            and uses[0].parent.target is uses[0].node
+        )
+        spellings = tuple(
+            s for s in spellings if (accumulates or operands == {*uses}) and _holds_at(site, s)
+        )
+    if not spellings or source.how not in ("cast", "argument", "default"):
         return False
-    if operands != {site} and not (_uses(site) == operands and _holds_at(site, spelt)):
-        return False
+    spelt = spellings[0]
     signature = signatures.of(source.function, site.module.target)
     if signature is None or syntax.called_name(site.node) != source.function.rpartition(".")[2]:
         return False
@@ -91,14 +99,16 @@ def _mend_source(draft: Draft, clashes: list[Mismatch]) -> bool:
     return True
 
 
-def _uses(made: Site) -> set[Site | None]:
-    """The reads of the local variable that is assigned this, if nothing else is."""
+def _uses(made: Site) -> list[Site]:
+    """The other occurrences, in order, of the local variable that is assigned this."""
     statement = made.parent
     target = statement.targets[0] if isinstance(statement, ast.Assign) else None
     if not isinstance(target, ast.Name) or isinstance(made.scope, ast.Module | ast.ClassDef):
-        return set()
+        return []
     names = [made.at(node) for node in made.module.names[target.id] if node is not target]
-    return {name for name in names if made.scope in name.ancestors()}
+    return sorted(
+        (name for name in names if made.scope in name.ancestors()), key=lambda name: name.position
+    )
 
 
 def _holds_at(site: Site, spelt: str) -> bool:
@@ -111,14 +121,6 @@ def _holds_at(site: Site, spelt: str) -> bool:
     return name in parameters and not any(store.scope is site.scope for store in stores)
 
 
-@remembered
-def _promotes_as_numpy(facts: Facts) -> bool:
-    """Whether TensorFlow's operators may have been told to promote, where they would raise."""
-    workspace = facts.workspace
-    loaded = workspace.imported_from(run.module.path for run in facts.runs)
-    return any(_NUMPY_BEHAVIOR & workspace.words(path) for path in loaded)
-
-
 @mends("PRC210")
 def cast_to_declared(finding: Finding[Unexpected], draft: Draft) -> None:
     use = finding.subject
@@ -126,6 +128,8 @@ def cast_to_declared(finding: Finding[Unexpected], draft: Draft) -> None:
         raise NoFix("the tensor is not written here; cast it where it is made")
     if not use.spelt and use.wanted in HALF:
         raise NoFix("cast it to the dtype of the activations, which no variable here holds")
+    if use.wanted in INTEGERS and use.got.dtype not in INTEGERS:
+        draft.unsafe("it drops the fractions")
     if use.consumer.endswith(".cond"):
         draft.unsafe("outside a graph, this arm gave another dtype and did not raise")
     if use.got.float32 and (use.got.float32.how == "upcast" or use.got.range):
@@ -136,6 +140,8 @@ def cast_to_declared(finding: Finding[Unexpected], draft: Draft) -> None:
 @mends("PRC211", "PRC212")
 def compute_in_float32(finding: Finding[Refused], draft: Draft) -> None:
     use = finding.subject
+    if use.function.startswith("tf.lite."):
+        raise NoFix("it needs a second model")
     if not use.operands:
         raise NoFix("what it is given is not written here; make that float32")
     if not use.function.startswith(("tf.", "keras.")):

@@ -77,12 +77,10 @@ def float32_positions(finding: Finding[None], draft: Draft) -> None:
 @mends("PRC214")
 def hold_at_lowest(finding: Finding[MasksAdded], draft: Draft) -> None:
     site, spelt = finding.site, finding.subject.spelt
-    if (
-        isinstance(site.node, ast.AugAssign)
-        or not spelt.endswith(".dtype")
-        or _casting.uses_ops(draft, site)
-    ):
+    if isinstance(site.node, ast.AugAssign) or not spelt or _casting.uses_ops(draft, site):
         raise NoFix("take the maximum of the sum and the dtype's lowest number")
+    if not spelt.endswith(".dtype"):
+        spelt = f"{_casting.function(draft, site, 'as_dtype')}({spelt})"
     draft.wrap(site, f"{_casting.function(draft, site, 'maximum')}(", f", {spelt}.min)")
     draft.unsafe("what was -inf is now the lowest number")
 

@@ -48,10 +48,11 @@ def check(facts: Facts) -> Iterator[Finding[list[Mismatch]]]:
         nearby = source.module is first.site.module and source.scope is first.site.scope
         site = source if nearby and first.source.how != "upcast" else first.site
         made = "this tensor" if site == source else f"the tensor from {source}"
+        verb = "promotes" if first.promotes else "meets"
         places = [*((c.site, "they meet here") for c in clashes), (source, "this is float32")]
         yield Finding(
             site,
-            f"{made} is float32, and meets {first.lead.dtype} activations under {first.policy}",
+            f"{made} is float32, and {verb} {first.lead.dtype} activations under {first.policy}",
             "follow the activations' dtype, with `x.dtype` or `self.compute_dtype`",
             clashes,
             [place for place in places if place[0] != site] + queries.set_at([first.policy]),

@@ -33,7 +33,7 @@ def check(facts: Facts) -> Iterator[Finding[list[Mismatch]]]:
     """
     grouped: dict[object, list[Mismatch]] = {}
     for clash in facts.observed(Mismatch):
-        if clash.stray.dtype != "float32":
+        if clash.stray.dtype != "float32" and not queries.operators_promote(facts):
             grouped.setdefault(clash.site, []).append(clash)
     for clashes in grouped.values():
         first = clashes[0]

@@ -4,6 +4,7 @@ from precision_lint.engine.registry import rule
 from precision_lint.frameworks.findings import Finding
 from precision_lint.frameworks.keras import queries
 from precision_lint.interpreter.facts import Facts
+from precision_lint.tensors.dtypes import INTEGERS
 from precision_lint.tensors.observations import Unexpected
 
 
@@ -12,7 +13,8 @@ def check(facts: Facts) -> Iterator[Finding[Unexpected]]:
     """Something that is declared with one dtype is given a tensor of another.
 
     A variable, a `TensorArray`, the state of a `while_loop`, the two arms of a `cond`, the result
-    of `map_fn` and an `input_signature` each keep one dtype, and raise on any other.
+    of `map_fn` and an `input_signature` each keep one dtype, and raise on any other. So do
+    an index that is a float, a condition that is no boolean, and arithmetic on booleans.
 
     Bad:
         keras.mixed_precision.set_global_policy("mixed_float16")
@@ -32,6 +34,8 @@ def check(facts: Facts) -> Iterator[Finding[Unexpected]]:
     tensor that was cast up on purpose, and for `cond`, which raises only in a graph.
     """
     for use in {use.site: use for use in facts.observed(Unexpected)}.values():
+        if use.got.dtype in INTEGERS and queries.operators_promote(facts):
+            continue
         source = use.got.float32
         because = [(source.site, "this is float32")] if source and source.site != use.site else []
         yield Finding(

@@ -1,5 +1,6 @@
 """Measures the dtype analysis on the layers of real libraries, against real TensorFlow.
 
+ops        how many one-line layers that raise are reported, and how many that run
 agreement  how many of the tensors assigned have a known dtype, and how many a wrong one
 casts      how many removed casts are reported, and how many of those the fixes repair
 
@@ -20,10 +21,11 @@ sys.path += [str(TESTS), str(TESTS / "programs")]
 def main() -> None:
     import agreement
     import casts
+    import one_liners
     from libraries import LIBRARIES
     from reporting import Options
 
-    benchmarks = {"agreement": agreement.measure, "casts": casts.measure}
+    benchmarks = {"ops": one_liners.measure, "agreement": agreement.measure, "casts": casts.measure}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

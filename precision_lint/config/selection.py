@@ -44,7 +44,8 @@ class Catalogue(NamedTuple):
         spellings = {"all": "ALL"}
         for code, name, _ in self.listings():
             spellings |= {text.lower(): text for text in (code[:4], code, name)}
-        near = get_close_matches(selector.lower(), spellings, n=1, cutoff=0.5)
+        near = get_close_matches(selector.lower(), spellings, n=8, cutoff=0.5)
+        near.sort(key=lambda text: text[:4] != selector.lower()[:4])
         advice = f"did you mean `{spellings[near[0]]}`?" if near else "see `precision-lint rule`"
         return f"unknown rule `{selector}`; {advice}"
 

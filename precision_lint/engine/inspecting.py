@@ -55,8 +55,11 @@ def inspect(path: Path, settings: Settings) -> Inspection:
         workspace.cache.save()
     real: dict[Site, list[Tensor]] = {}
     guessed: dict[Site, list[Tensor]] = {}
+    reached = {each.site for each, run in facts.observed_in(Assigned) if run.function is None}
     for assigned, run in facts.observed_in(Assigned):
         assert isinstance(assigned.description, Tensor)
+        if run.function and assigned.site in reached and not assigned.description.dtype:
+            continue  # A script shows what a function without callers leaves open.
         made_up = run.module.path == path and run.function is not None
         (guessed if made_up else real).setdefault(assigned.site, []).append(assigned.description)
     found = [_inferred(site, tensors) for site, tensors in (guessed | real).items()]

@@ -1,14 +1,28 @@
 """Notes the tensors that must have the same dtype, or a given one, and do not."""
 
+import ast
+from collections.abc import Container
 from itertools import permutations
 
 from precision_lint.interpreter.framework import Operands
+from precision_lint.interpreter.reasons import Reason, Why
 from precision_lint.interpreter.values import Value, possible
 from precision_lint.tensors import observations
-from precision_lint.tensors.dtypes import ASSUMED, FLOATS, HALF, InForce, Written
+from precision_lint.tensors.dtypes import ASSUMED, FLOATS, HALF, INTEGERS, InForce, Written
 from precision_lint.tensors.scene import Scene, halves
-from precision_lint.tensors.tensor import Tensor
+from precision_lint.tensors.tensor import Tensor, as_tensor
 from precision_lint.workspace.modules import Site
+
+_ARITHMETIC = ("add", "subtract", "multiply", "divide")
+_RANKS: dict[str | None, int] = {
+    "bool": 1,
+    "uint8": 2,
+    "int32": 3,
+    "int64": 4,
+    "float64": 5,
+    "float32": 6,
+}
+"""Of two full-width dtypes that meet, the lower is the stray."""
 
 
 def _sole(scene: Scene, value: Value) -> Tensor | None:
@@ -24,7 +38,9 @@ def _at_stake(scene: Scene) -> InForce | None:
     return next((p for p in scene.vm.framework.at_stake() if isinstance(p, InForce)), None)
 
 
-def _clashes(scene: Scene, stray: Value, lead: Value) -> list[tuple[Tensor, Tensor]]:
+def _clashes(
+    scene: Scene, stray: Value, lead: Value, computes: bool = False
+) -> list[tuple[Tensor, Tensor]]:
     vm, sole = scene.vm, _sole(scene, stray)
     found = []
     # Two values that each may be either dtype are usually the same dtype.
@@ -32,11 +48,15 @@ def _clashes(scene: Scene, stray: Value, lead: Value) -> list[tuple[Tensor, Tens
     for half, when in halves(vm, lead, *HALF) if not unsure else ():
         meeting = [t for t, c in stray.cases(Tensor) if possible(vm.state.path, c, when)]
         for tensor in meeting if not any(t.is_half for t in meeting) else ():
-            sure = tensor is sole and (tensor.dtype in FLOATS or half.origin != ASSUMED)
+            sure = tensor is sole and (
+                tensor.dtype in FLOATS
+                or half.origin != ASSUMED
+                or (tensor.dtype == "bool" and computes)
+            )
             if tensor.float32 or (sure and tensor.dtype not in HALF):
                 found.append((tensor, half))
     other = _sole(scene, lead) if sole and not found else None
-    if sole and other and other.dtype == "float32" and sole.dtype not in (*HALF, "float32"):
+    if sole and other and _RANKS.get(sole.dtype, 9) < _RANKS.get(other.dtype, 0):
         found.append((sole, other))
     return found
 
@@ -48,33 +68,82 @@ def note(scene: Scene, name: str, operands: Operands, site: Site, promotes: bool
         return None
     half = None
     for (place, value), (other, partner) in permutations(typed, 2):
-        for stray, lead in _clashes(scene, value, partner):
+        for stray, lead in _clashes(scene, value, partner, name in _ARITHMETIC):
             policy = lead.policy if lead.is_half else _at_stake(scene)
             if policy is None or lead.dtype is None or (promotes and not stray.float32):
                 continue
             origin = stray.origin
             source = origin if isinstance(origin, Written) else Written(place or site, "result", "")
             sides = Tensor(*stray[:4]), Tensor(*lead[:3], symbolic=lead.symbolic), policy
-            spelt = scene.spelt(lead.dtype, site, other) if lead.is_half else ""
+            spelt = [scene.spelt(lead.dtype, site, near) for near in (other, None) if lead.is_half]
             scene.vm.observe(
                 observations.Mismatch(
-                    site, place, other, source, *sides, promotes, name, spelt, scene.inside
+                    site,
+                    place,
+                    other,
+                    source,
+                    *sides,
+                    promotes,
+                    name,
+                    tuple(filter(None, spelt)),
+                    scene.inside,
                 )
             )
             half = lead.dtype if lead.is_half else half
     return half
 
 
+def _spelt_in(scene: Scene, dtype: str, place: Site | None, site: Site) -> str:
+    """The place may be inside a function that the call at the site is given."""
+    spelt = scene.spelt(dtype, site)
+    if place is None or place.scope is site.scope:
+        return spelt
+    nodes = ast.walk(place.scope)
+    bound = {
+        getattr(n, "arg", None) or vars(n)["id"]
+        for n in nodes
+        if isinstance(n, ast.arg) or (isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store))
+    }
+    return spelt if site.scope in place.ancestors() and spelt.partition(".")[0] not in bound else ""
+
+
 def expect(
     scene: Scene, consumer: str, operand: Operands, wanted: Value, site: Site, spelt: str = ""
 ) -> None:
     """A consumer takes only the dtype of the `wanted` tensors, which may be `spelt` out already."""
+    reason = Reason(Why.OUTSIDE, site, consumer)
+    scene.vm.escape([wanted, *(value for _, value in operand)], reason, site)
     for place, value in operand:
         pairs = _clashes(scene, value, wanted)
         pairs += [(half, fixed) for fixed, half in _clashes(scene, wanted, value)]
         for got, due in pairs:
-            policy = next((side.policy for side in (got, due) if side.is_half), None)
+            policy = next((t.policy for t in (got, due) if t.is_half), None) or _at_stake(scene)
             if policy is not None and due.dtype is not None:
-                text = spelt or (scene.spelt(due.dtype, place or site) if due.is_half else "")
+                text = spelt or (_spelt_in(scene, due.dtype, place, site) if due.is_half else "")
                 about = Tensor(*got[:4]), due.dtype, text, policy, place is not None
                 scene.vm.observe(observations.Unexpected(place or site, consumer, *about))
+
+
+def expect_kind(scene: Scene, consumer: str, operands: Operands, wanted: str, site: Site) -> None:
+    """A consumer takes only booleans, or only whole numbers of any width, or only floats."""
+    kind = {"bool": ("bool",), "int32": INTEGERS[1:], "float32": FLOATS}[wanted]
+    for place, value in operands:
+        got = _sole(scene, value)
+        if got and got.dtype not in kind and (policy := _at_stake(scene)):
+            about = Tensor(*got[:4]), wanted, "", policy, place is not None
+            scene.vm.observe(observations.Unexpected(place or site, consumer, *about))
+
+
+def note_kinds(
+    scene: Scene, consumer: str, operands: Operands, refused: Container[str], site: Site
+) -> None:
+    """Note the integers and booleans that an operation refuses, or cannot convert a number to."""
+    tensors = [(place, value) for place, value in operands if _sole(scene, value)]
+    dtypes = {t.dtype for _, value in operands for t in value.of(Tensor) if t.dtype}
+    if not tensors or len(dtypes) != 1 or not dtypes.isdisjoint(FLOATS):
+        return
+    hosts = {as_tensor(value.only(object)).host for _, value in operands if not value.has(Tensor)}
+    if "float" in hosts or "integers" in refused:
+        expect_kind(scene, consumer, tensors, "float32", site)
+    elif dtypes == {"bool"} and ("int" in hosts or "booleans" in refused):
+        expect_kind(scene, consumer, tensors, "int32", site)

@@ -12,8 +12,8 @@ from precision_lint.workspace.modules import Site
 class Mismatch(Observation):
     """The operation of this `name` gets a `stray` tensor beside one whose dtype should `lead`.
 
-    `operand` and `other` are where those two are written, if they are. `spelt` is an expression
-    for the lead's dtype that holds here, if there is one.
+    `operand` and `other` are where those two are written, if they are. `spellings` are
+    expressions for the lead's dtype that hold here, the best first.
     """
 
     operand: Site | None
@@ -24,7 +24,7 @@ class Mismatch(Observation):
     policy: InForce
     promotes: bool
     name: str
-    spelt: str
+    spellings: tuple[str, ...]
     inside: bool
     """Whether a layer is being called, and not a loss or a training step."""
 

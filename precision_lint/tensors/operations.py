@@ -30,7 +30,7 @@ class Operation(NamedTuple):
     """`name` says what it computes, and `function` how it is called unless it is an operator.
 
     Its operands must have one dtype unless it `promotes`. That is the result's too, unless it
-    `gives` another, or `integers` says what becomes of those.
+    `gives` another, or `integers` or `booleans` says what becomes of those.
     """
 
     name: str
@@ -38,6 +38,7 @@ class Operation(NamedTuple):
     promotes: bool = False
     gives: str = ""
     integers: str = ""
+    booleans: str = ""
     keeps: bool = False
     """Whether the result holds the same numbers as the first operand."""
 
@@ -71,7 +72,9 @@ def _lead(op: Operation, every: Sequence[Tensor], site: Site) -> Tensor:
 
 def _result(op: Operation, every: Sequence[Tensor], site: Site) -> Tensor:
     lead = _lead(op, every, site)
-    dtype = op.gives or (op.integers if lead.dtype in INTEGERS else "")
+    dtype = op.gives or (
+        op.booleans if lead.dtype == "bool" else op.integers if lead.dtype in INTEGERS else ""
+    )
     if not dtype or (lead.host and not op.function):
         return lead
     if dtype not in FLOATS and dtype not in INTEGERS:

@@ -51,6 +51,18 @@ EXPECTED: dict[str, tuple[Check | dict[str, Check], Check]] = {
     "PRC206": (prints("inf"), near(1)),
     "PRC207": (number(lambda codes: codes < 600), prints("1024")),
     "PRC208": (prints("inf"), near(3 * SCALE)),
+    "PRC209": (raises("is a bool tensor"), near(1)),
+    "PRC210": (raises("float16"), near(1)),
+    "PRC211": (raises("MatrixDeterminant"), near(1)),
+    "PRC212": (raises("MaxPool3D"), near(1)),
+    "PRC213": (near(0), near(1)),
+    "PRC214": (prints("nan"), near(0.5)),
+    "PRC215": (prints("inf"), near(20)),
+    "PRC216": (
+        {"keras2": number(lambda loss: (loss * 32) % 1 < 0.01 or (loss * 32) % 1 > 0.99)},
+        prints("6.9078"),
+    ),
+    "PRC217": (number(lambda vectors: vectors < 4), prints("16")),
     "PRC301": (NO_STEP, RIGHT_STEP),
     "PRC302": ({"keras2": NO_STEP, "keras3": near(1 / SCALE)}, RIGHT_STEP),
     "PRC303": (near(SCALE), RIGHT_STEP),
@@ -80,7 +92,7 @@ def symptoms(code: str) -> dict[str, Check]:
 
 
 def reported(folder: Path, target: str, *options: str) -> set[str]:
-    flags = ["--no-cache", "--target", target, "--extend-select", "reduction-overflow"]
+    flags = ["--no-cache", "--target", target, "--extend-select", "PRC206,PRC212"]
     return {code for _, _, code in findings(folder, *flags, *options, ".")}
 
 

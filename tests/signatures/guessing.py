@@ -16,7 +16,7 @@ class Floats(NamedTuple):
 
     def made(self, dtype, second=None):
         size = int(np.prod(self.shape))
-        values = np.linspace(0.15, 0.45, size).reshape(self.shape) + (dtype == "int32")
+        values = np.linspace(0.15, 0.45, size).reshape(self.shape) + (dtype in ("int32", "bool"))
         if len(self.shape) == 2 and self.shape[0] == self.shape[1]:
             values = (values + values.T) / 4 + np.eye(self.shape[0]) / 2  # positive definite
         tensors = [tf.cast(values, each) for each in (dtype, second or dtype)]
@@ -35,6 +35,7 @@ class Whole(NamedTuple):
 
 SHAPES = ((2, 2), (2,), (2, 4, 4, 3), (2, 4, 4), (2, 4, 4, 4, 3), (2, 2, 2, 4), (4, 4), (16,), ())
 SHAPES += ((1, 16, 16, 1),)
+TRUTHS = Whole([0, 1]), Whole([True, False], "bool")
 MAX_TRIES = 120
 
 
@@ -45,7 +46,11 @@ def _hints(shape):
     pair, zeros = Whole([0, 1]), Whole(np.zeros(shape, int).tolist())
     steps = [1, [1] * rank, (1, 1), (1, 1, 1)]
     return {
-        r"axis\d?|dim|dimension|source|destination|seq_axis": [0, -1, [0], 1],
+        r"axis\d?|dim|dimension|source|destination": [0, -1, [0], 1],
+        r"seq_axis|minval": [1],
+        r"maxval": [2],
+        r"pooling_type": ["AVG"],
+        r"transform": [Floats((2, 8))],
         r"axes": [[0], 1],
         r"dtype|output_type|out_type": ["float32"],
         r"seed": [Whole([1, 2])],
@@ -78,7 +83,7 @@ def _hints(shape):
             [1] * rank,
         ],
         r"height|width|\w*(stride|classes|tokens|bins|samples)": [2, 1],
-        r"rate|\w*(delta|factor|fraction)|lower|upper|stddev": [0.5, scalar, 0.75],
+        r"rate|\w*(delta|factor|fraction)|lower|upper|stddev": [0.5, scalar, 0.75, 1],
         r"\w*(min|max|norm|alpha|threshold)\w*": [scalar, 0.5, same],
         r".*": [same, scalar, 1, pair, 0.5, [1] * rank],
     }
@@ -95,6 +100,8 @@ def candidates(names):
             options[0] = floats[:2] if first == "tensor" else [Floats(shape, 2)]
         elif first == "list":
             continue
+        elif first == "any":
+            options = [[*TRUTHS, *each] if each[0] == Floats(shape) else each for each in options]
         ranks = sorted(itertools.product(*(range(len(o)) for o in options)), key=sum)
         for chosen in ranks[:MAX_TRIES]:
             yield {

@@ -178,11 +178,38 @@ def function_entry(function):
     for kind in ("agree", "promote", "lead"):
         if names := [name for name, found in roles.items() if found == kind]:
             entry[kind] = " ".join(names)
-    if floats and "same" in entry["result"]:
-        whole = attempt(call, realised(given, "int32"))
-        if whole != entry["result"].replace("same", "int32"):
-            entry["integers"] = whole if works(whole) else "refused"
+    for field, dtype in (("integers", "int32"), ("booleans", "bool")) if floats else ():
+        outcome = attempt(call, realised(given, dtype))
+        if outcome != entry["result"].replace("same", dtype):
+            entry[field] = outcome if works(outcome) else "refused"
+    entry |= not_floats(call, given)
     return entry | (with_dtype(function, given) if "dtype" in entry["params"].split() else {})
+
+
+def not_floats(call, given):
+    """The arguments that must be `whole` numbers, or `truths`."""
+    found = {}
+    for name, value in given.items():
+        if isinstance(value, Whole):
+            other = tf.cast(value.made(None), "float32")
+            if not works(attempt(call, realised(given) | {name: other})):
+                found.setdefault("truths" if value.dtype == "bool" else "whole", []).append(name)
+    return {field: " ".join(names) for field, names in found.items()}
+
+
+def held(layer):
+    """The attributes of a built layer that are layers, and those that are weights."""
+    attributes = {name.lstrip("_"): None for name in vars(layer)} | vars(layer)
+    parts, weights = [], []
+    for name in sorted(attributes):
+        value = getattr(layer, name, None)
+        if isinstance(value, tf.keras.layers.Layer):
+            parts.append(f"{name}:{type(value).__name__}")
+        elif any(value is weight for weight in getattr(layer, "trainable_weights", ())):
+            weights.append(name)
+    return {
+        key: " ".join(names) for key, names in (("parts", parts), ("weights", weights)) if names
+    }
 
 
 def with_dtype(function, given):
@@ -198,6 +225,11 @@ def with_dtype(function, given):
             alike, apart = (realised(ours, HALF[0], {name: d}) for d in (HALF[0], "float32"))
             typed += [name] * (works(attempt(call, alike)) and not works(attempt(call, apart)))
     return entry | ({"typed": " ".join(typed)} if typed else {})
+
+
+def called(cls, tensors, made, given):
+    made.append(cls(**given))
+    return made[0](*tensors)
 
 
 def class_entry(name, cls):
@@ -216,9 +248,10 @@ def class_entry(name, cls):
         for data in inputs:
             for twice in (False, True):
                 tensors = [data.made("float16")] * (1 + twice)
-                outcome = attempt(lambda g, tensors=tensors: cls(**g)(*tensors), given)
+                made = []
+                outcome = attempt(functools.partial(called, cls, tensors, made), given)
                 if works(outcome) and outcome:
-                    return entry | {"result": outcome.replace("float16", "same")}
+                    return entry | {"result": outcome.replace("float16", "same")} | held(made[0])
     return entry
 
 

@@ -5,9 +5,19 @@ from functools import partial
 from precision_lint.frameworks.keras import events, signatures, vocabulary
 from precision_lint.frameworks.keras.context import NO_POLICY, Context, computed
 from precision_lint.frameworks.keras.objects import Layer, Policy, Shape
+from precision_lint.interpreter import containers
 from precision_lint.interpreter.machine import Machine
 from precision_lint.interpreter.objects import Api, Args, Function, Mapping, Parts, Seq
-from precision_lint.interpreter.values import NONE, Const, Unknown, Value, one, possible, unknown
+from precision_lint.interpreter.values import (
+    NONE,
+    Const,
+    Unknown,
+    Value,
+    const,
+    one,
+    possible,
+    unknown,
+)
 from precision_lint.tensors import arrays, hazards, observations, ranges
 from precision_lint.tensors.dtypes import ASSUMED, FLOATS, INTEGERS, Written
 from precision_lint.tensors.tensor import Producer, Tensor, as_tensor, tensors_in
@@ -174,6 +184,16 @@ def activation_name(item: object) -> str | None:
     return None
 
 
+def _recurrent(keras: Context, layer: Layer, inputs: Value, site: Site) -> Value:
+    """One step of a cell, whose states begin in its compute dtype."""
+    vm = keras.vm
+    state = layer.policy.map(lambda policy: one(computed(policy, Tensor(origin=ASSUMED))))
+    given = _autocast(vm, layer, inputs, site, assume=True)
+    result = vm.call(layer.inner, Args([given, vm.sequence([state], exact=False)]), site)
+    output = containers.item(vm, result, const(0))
+    return unknown() if layer.width else output
+
+
 def _beside_half(keras: Context) -> bool:
     """Whether the policy in force, or that of the layer which is being called, can only be half."""
     casting = keras.vm.settings["casting"].given(keras.vm.state.path).of(Tensor)
@@ -194,6 +214,8 @@ def builtin(keras: Context, layer: Layer, inputs: Value, site: Site) -> Value:
         return one(Tensor(signature.result))
     if kind in vocabulary.INTEGER_LAYERS or kind in ("Layer", "Model", "InputLayer"):
         return unknown()
+    if kind == "RNN" and layer.inner.has(Layer):
+        return _recurrent(keras, layer, inputs, site)
     if kind == "Embedding" and isinstance(layer.width, int | float):
         hazards.ids(vm, inputs, layer.width, site)
     incoming = tensors_in(inputs).given(vm.state.path).of(Tensor)

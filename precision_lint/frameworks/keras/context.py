@@ -117,35 +117,24 @@ class Context:
         return value.map(tensor).given(self.vm.state.path) if value.has(Variable, Shape) else value
 
     def spelt(self, dtype: str, site: Site, *near: Site | None) -> str:
-        for place in near:
-            if (
-                place is not None
-                and isinstance(place.node, ast.Name)
-                and place.scope is site.scope
-                and self._holds(place.text, dtype, site)
-            ):
-                return f"{place.text}.dtype"
         frame = self.vm.frame
         if frame is None or frame.function is None or frame.function.node is not site.scope:
             return next((f"{p.text}.dtype" for p in near if p and isinstance(p.node, ast.Name)), "")
-        names = [
-            n.id for place in near if place for n in ast.walk(place.node) if isinstance(n, ast.Name)
-        ]
+        written = (node for place in near if place for node in ast.walk(place.node))
+        names = [node.id for node in written if isinstance(node, ast.Name)]
         own = frame.cells.get("self") or frame.function.captured().get("self") or NONE
-        layer = own.only(Layer)
-        if layer is not None and any(p.compute_dtype == dtype for p in layer.policy.of(Policy)):
-            return "self.compute_dtype"
-        found = (name for name in (*names, *frame.cells) if self._holds(str(name), dtype, site))
-        return next((f"{name}.dtype" for name in found), "")
+        for name in (*names, None, *frame.cells):
+            if name is None:
+                policies = (p for layer in own.of(Layer) for p in layer.policy.of(Policy))
+                if any(policy.compute_dtype == dtype for policy in policies):
+                    return "self.compute_dtype"
+            elif self._holds(frame.cells.get(name, NONE), dtype):
+                return f"{name}.dtype"
+        return ""
 
-    def _holds(self, name: str, dtype: str, site: Site) -> bool:
-        """Whether a local variable is a tensor whose dtype a policy chose and no fix changes."""
-        frame = self.vm.frame
-        ours = (
-            frame is not None and frame.function is not None and frame.function.node is site.scope
-        )
-        value = frame.cells.get(name) if frame and ours else None
-        items = value.given(self.vm.state.path).live if value else []
+    def _holds(self, value: Value, dtype: str) -> bool:
+        """Whether a variable is a tensor whose dtype a policy chose, and which no fix changes."""
+        items = value.given(self.vm.state.path).live
         tensors = [
             item for item in items if type(item) is Tensor and not item.host and not item.trail
         ]

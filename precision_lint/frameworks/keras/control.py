@@ -6,9 +6,18 @@ from typing import NamedTuple
 from precision_lint.frameworks.keras import creation
 from precision_lint.frameworks.keras.context import Context
 from precision_lint.frameworks.keras.objects import Spec, TensorArray
-from precision_lint.interpreter import containers
-from precision_lint.interpreter.objects import Api, Args, Bound, Function, Method, Partial, Seq
-from precision_lint.interpreter.values import NONE, Value, const, either, one, unknown
+from precision_lint.interpreter import containers, stdlib
+from precision_lint.interpreter.objects import (
+    Api,
+    Args,
+    Bound,
+    Function,
+    Mapping,
+    Method,
+    Partial,
+    Seq,
+)
+from precision_lint.interpreter.values import ABSENT, NONE, Value, const, either, one, unknown
 from precision_lint.tensors import agreement
 from precision_lint.tensors.dtypes import Written
 from precision_lint.tensors.tensor import Tensor, as_tensor
@@ -129,7 +138,54 @@ def _map(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
     return due if due is not elements and all(as_tensor(i).dtype for i in due.items) else result
 
 
+def _map_structure(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
+    vm = keras.vm
+    if len(args.positional) != 2:
+        return None
+    function, structure = args.positional
+
+    def apply(item: object) -> Value:
+        if type(item) is Tensor and (item.dtype or item.host):
+            return vm.call(function, Args([one(item)]), site)
+        if type(item) is not Mapping or item.registry or Mapping.REST in item.cells:
+            return stdlib.mapped(vm, Args([function, one(item)]), site) or unknown()
+        made = Mapping(vm.state.cells(optional=True))
+        for key, entry in item.cells.items():
+            made.cells[key] = (
+                unknown()
+                if entry.has(Mapping)
+                else vm.each(entry, lambda i: one(i) if i is ABSENT else apply(i))
+            )
+        return one(made)
+
+    return vm.each(structure, apply)
+
+
+def _flatten(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
+    leaves = [value for _, value in _leaves(None, args.first("structure"))]
+    flat = all(as_tensor(item).dtype for leaf in leaves for item in leaf.items)
+    return keras.vm.sequence(leaves) if flat else None
+
+
+def _scan(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
+    function, elements = args.first("fn"), args.get(1, "elems") or unknown()
+    given = args.get(2, "initializer")
+    state = (
+        _as_tensors(keras, given, site, api.name)
+        if given and given.literal() is not None
+        else elements
+    )
+    after = keras.vm.call(function, Args([state, elements]), site)
+    _expect(keras, api.name, _leaves(_returned(function), after), _leaves(None, state), site)
+    return state
+
+
 _CALLS = {
+    **dict.fromkeys(
+        ("tf.nest.map_structure", "keras.tree.map_structure", "tree.map_structure"), _map_structure
+    ),
+    **dict.fromkeys(("tf.nest.flatten", "keras.tree.flatten", "tree.flatten"), _flatten),
+    **dict.fromkeys(("tf.scan", "tf.foldl", "tf.foldr"), _scan),
     **dict.fromkeys(("tf.cond", "keras.ops.cond"), _cond),
     **dict.fromkeys(("tf.while_loop", "keras.ops.while_loop"), _while_loop),
     **dict.fromkeys(

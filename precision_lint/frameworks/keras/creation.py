@@ -19,6 +19,8 @@ from precision_lint.workspace.modules import Site
 def typed(keras: Context, dtype: object, origin: Written | None) -> Value:
     """Tensors of a dtype that the program asked for."""
     name = vocabulary.dtype_name(dtype)
+    if isinstance(dtype, Api) and dtype.name.startswith("builtins."):
+        name = arrays.NUMBERS.get(dtype.name.removeprefix("builtins."))
     if isinstance(dtype, DType):
         chosen = dtype.origin if not dtype.sure else origin if dtype.origin else None
         return one(Tensor(name, dtype.policy, chosen, follows=dtype.follows))

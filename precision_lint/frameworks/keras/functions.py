@@ -2,12 +2,12 @@
 
 import math
 
-from precision_lint.frameworks.keras import creation, gradients, meanings, signatures
+from precision_lint.frameworks.keras import creation, gradients, meanings, signatures, symbols
 from precision_lint.frameworks.keras.context import Context
-from precision_lint.frameworks.keras.objects import Activation, Shape
+from precision_lint.frameworks.keras.objects import Activation, Draws, Shape
 from precision_lint.frameworks.keras.signatures import Signature
 from precision_lint.interpreter.framework import Operands
-from precision_lint.interpreter.objects import Api, Args, Seq
+from precision_lint.interpreter.objects import Api, Args, Method, Seq
 from precision_lint.interpreter.values import (
     NONE,
     Const,
@@ -68,8 +68,14 @@ def call(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
         return predicted.map(lambda item: one(Tensor(*as_tensor(item)[:3])))
     if last in ("floatx", "epsilon") and home in _SETTINGS:
         return keras.floatx if last == "floatx" else const(1e-7)
+    if home == "tf.random.Generator" or api.name == "tf.random.get_global_generator":
+        return one(Draws(keras.vm.state.cells()))
+    if api.name == "keras.version":
+        return const(symbols.VERSIONS[site.module.target]["keras"], versioned=True)
     if api.name == "keras.activations.get":
-        return args.first("identifier").map(lambda item: _activation(keras, api, item))
+        return args.first("identifier").map(lambda item: activation(keras, item))
+    if last == "result_type" and home.startswith("keras.backend"):
+        return creation.result_type(keras, args)
     signature = signatures.of(api.name, site.module.target) if last[:1].islower() else None
     if signature is None:
         return None
@@ -82,10 +88,16 @@ def call(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
     return _apply(keras, api, signature, args, site)
 
 
-def _activation(keras: Context, api: Api, item: object) -> Value:
+def method(keras: Context, method: Method, args: Args, site: Site) -> Value | None:
+    """A `tf.random.Generator` draws as the functions of `tf.random` do."""
+    if not isinstance(method.receiver, Draws):
+        return None
+    return call(keras, keras.vm.vocabulary.api(f"tensorflow.random.{method.name}"), args, site)
+
+
+def activation(keras: Context, item: object) -> Value:
     if isinstance(item, Const):
-        name = item.value or "linear"
-        return one(keras.vm.vocabulary.api(f"{api.path.removesuffix('get')}{name}"))
+        return one(keras.vm.vocabulary.api(f"keras.activations.{item.value or 'linear'}"))
     return one(Activation()) if type(item) is Unknown else one(item)
 
 
@@ -97,11 +109,14 @@ def _about(keras: Context, name: str, signature: Signature, args: Args) -> Value
         return args.first()
     if name == "dtype":
         return args.first().map(lambda item: attribute(as_tensor(item), name) or unknown())
-    if name == "result_type":
-        return creation.result_type(keras, args)
+    if name in ("is_float_dtype", "is_int_dtype"):
+        asked = "is_floating" if name == "is_float_dtype" else "is_integer"
+        return args.first().map(
+            lambda i: (isinstance(i, DType) and attribute(i, asked)) or unknown()
+        )
     if name in _SHAPES:
-        dynamic = name == "shape" and ".ops." not in signature.name and len(args.values()) == 1
-        return one(Shape(dynamic))
+        dynamic = name == "shape" and ".ops." not in signature.name
+        return one(Shape(dynamic)) if not signature.given(args, "out_type") else None
     return None
 
 
@@ -113,7 +128,14 @@ def operator(keras: Context, name: str, operands: Operands, site: Site) -> Value
         promotes |= any(t.symbolic for _, value in operands for t in value.of(Tensor))
     whole = ("float32" if promotes else "float64") if name == "divide" else ""
     gives = "bool" if name in ("compare", "equal") else ""
-    op = Operation(name, "", promotes, gives, whole)
+    op = Operation(
+        name,
+        "",
+        promotes,
+        gives,
+        whole,
+        "" if name in ("bitwise", "equal") or promotes else "refused",
+    )
     return _combine(keras, op, [(place, keras.read(value)) for place, value in operands], site)
 
 
@@ -122,6 +144,9 @@ def _combine(keras: Context, op: Operation, operands: Operands, site: Site) -> V
         return unknown()
     if keras.tapes and any(any(halves(keras.vm, value, *HALF)) for _, value in operands):
         keras.note_half_work(site)
+    if not op.promotes and any(t.dtype in INTEGERS for _, v in operands for t in v.of(Tensor)):
+        refused = [kind for kind in ("integers", "booleans") if getattr(op, kind) == "refused"]
+        agreement.note_kinds(keras, op.function or op.name, operands, refused, site)
     if len(operands) > 1 and op.keeps:
         agreement.note(keras, op.name, operands, site, op.promotes)
     if len(operands) == 1 or op.keeps:
@@ -138,6 +163,10 @@ def _apply(keras: Context, api: Api, signature: Signature, args: Args, site: Sit
 
     leading = signature.lead or (*signature.agree, *signature.promote)
     operands = read(tuple(sorted(leading, key=lambda p: signature.position(p) or 0)))
+    for names, wanted in ((signature.whole, "int32"), (signature.truths, "bool")):
+        agreement.expect_kind(keras, api.name, read(names), wanted, site)
+    if name == "one_hot":
+        creation.note_ids(keras, signature, args, site)
     if made := creation.created(keras, api, name, signature, operands, args, site):
         _note_refusal(keras, api, signature, [(None, made)], site)
         return made
@@ -150,19 +179,19 @@ def _apply(keras: Context, api: Api, signature: Signature, args: Args, site: Sit
     _note_refusal(keras, api, signature, operands, site)
     if name in meanings.WIDE_REDUCTIONS and api.name not in meanings.UPCASTING:
         _note_reduction(keras, last, signature, operands[0][1], args, site)
-    if name in ("gather", "one_hot", "embedding_lookup"):
-        creation.note_ids(keras, signature, args, site)
     result = signature.result
     if name == "resize" and (method := signature.given(args, "method")):
         result = _resized(method, result)
     promotes = bool(signature.promote) or len(signature.lead) > 1
-    promotes |= not signature.agree and ".ops." in signature.name
+    promotes |= not signature.agree and ".ops." in signature.name and len(operands) > 1
 
     def part(gives: str, chosen: Operands) -> Value:
         if not chosen:
             return one(Tensor(gives, None, Written(site, "result", api.name)))
         keeps, fixed = name in meanings.KEEPING, "" if gives == "same" else gives
-        op = Operation(name, api.name, promotes, fixed, signature.integers, keeps)
+        op = Operation(
+            name, api.name, promotes, fixed, signature.integers, signature.booleans, keeps
+        )
         return _combine(keras, op, chosen, site)
 
     if result[0] == "[":

@@ -4,6 +4,7 @@ from precision_lint.frameworks.keras import (
     applying,
     batches,
     events,
+    functions,
     policies,
     signatures,
     symbols,
@@ -115,7 +116,12 @@ def initialize(keras: Context, layer: Layer, args: Args, site: Site) -> None:
         layer.obstacle = "the layer is of the project's own class; pin its dtype there"
     elif args.more or dtype is not None:
         layer.obstacle = applying.HIDDEN_DTYPE
-    if layer.kind in ("Lambda", "TimeDistributed"):
+    if layer.kind in ("Wrapper", "RNN", "Bidirectional"):
+        layer.inner = args.first("layer", "cell")
+        layer.width = (
+            args.more or (args.get(2, "return_state") or const(False)).literal() is not False
+        )
+    elif layer.kind in ("Lambda", "TimeDistributed"):
         extra = args.get(None, "arguments")
         layer.inner = args.first("function", "layer")
         layer.width = extra is not None
@@ -205,21 +211,35 @@ def note_saving(keras: Context, args: Args, site: Site) -> None:
 def attribute(keras: Context, layer: Layer, name: str, site: Site) -> Value | None:
     if name in ("dtype_policy", "_dtype_policy"):
         return layer.policy
-    if name in ("compute_dtype", "_compute_dtype"):
+    if name in ("compute_dtype", "_compute_dtype", "_compute_dtype_object"):
         return layer.policy.map(lambda p: _dtype(p) or keras.vm.derived(layer, "compute_dtype"))
     if name in ("variable_dtype", "dtype", "_dtype"):
         return layer.policy.map(lambda policy: _variable_dtype(policy, site))
-    if name in variables.BUILT_IN and layer.kind != "Layer" and not layer.is_model:
-        return (
-            either([variables.weight(keras, layer, Args(), site), NONE])
-            if name == "bias"
-            else variables.weight(keras, layer, Args(), site)
-        )
+    if made := _inherited(keras, layer, name, site):
+        return made
     if name in ("output", "outputs"):
         return layer.outputs or applying.apply(keras, layer, Args([one(_INPUT)]), None)
-    if name == "activation" and layer.cls is not None and layer.activation is not NONE:
-        return layer.activation
+    if name == "activation" and layer.cls is not None and layer.kind != "Layer":
+        return layer.activation.map(lambda item: functions.activation(keras, item))
     return None
+
+
+def _inherited(keras: Context, layer: Layer, name: str, site: Site) -> Value | None:
+    """A weight or a part that one of Keras's own classes makes."""
+    signature = signatures.of(f"keras.layers.{layer.kind}", site.module.target)
+    if (
+        name in (signature.weights if signature and signature.result else ("kernel", "bias"))
+        and layer.kind != "Layer"
+        and not layer.is_model
+    ):
+        made = variables.weight(keras, layer, Args(), site)
+        return either([made, NONE]) if name in ("bias", "beta", "gamma") else made
+    kinds = dict(part.split(":") for part in signature.parts) if signature else {}
+    if name in kinds:
+        part = Layer(keras.vm.state.cells(), kinds[name], site, layer.policy)
+        part.obstacle, part.activation = "Keras's own class makes this layer", unknown()
+        return one(part)
+    return layer.inner if name in ("layer", "cell") and layer.inner is not NONE else None
 
 
 def _variable_dtype(policy: object, site: Site) -> Value:

@@ -13,7 +13,7 @@ from precision_lint.frameworks.keras import (
     variables,
     vocabulary,
 )
-from precision_lint.frameworks.keras.context import Context
+from precision_lint.frameworks.keras.context import Context, computed
 from precision_lint.frameworks.keras.objects import Layer, Loss, Optimizer, Policy
 from precision_lint.interpreter.objects import (
     Api,
@@ -41,6 +41,7 @@ from precision_lint.interpreter.values import (
     unknown,
 )
 from precision_lint.tensors.observations import Refused
+from precision_lint.tensors.ranges import SHARES
 from precision_lint.tensors.scaling import Call
 from precision_lint.tensors.tensor import Tensor, tensors_in
 from precision_lint.workspace.modules import Site
@@ -69,6 +70,8 @@ def method(keras: Context, method: Method, args: Args, site: Site) -> Value | No
         return variables.weight(keras, receiver, args, site)
     elif name == "call":
         return receiver.outputs or applying.builtin(keras, receiver, args.first("inputs"), site)
+    elif name == "_masked_softmax":  # of `MultiHeadAttention`, which many libraries extend
+        return receiver.policy.map(lambda policy: one(computed(policy, Tensor(range=SHARES))))
     elif name == "__call__":
         return applying.apply(keras, receiver, args, site)
     elif name in TRAINING or name in RUNNING:

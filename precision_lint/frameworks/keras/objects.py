@@ -117,7 +117,7 @@ class Layer(Instance):
     """`inner` is the layer or function that it wraps."""
     outputs: Value | None = None
     width: object = None
-    """Its units, or for an embedding about how many ids it has."""
+    """Its units, about how many ids an embedding has, or whether a wrapper takes or gives more."""
     obstacle = ""
     autocast = True
     built = applied = False
@@ -162,6 +162,10 @@ class Spec(NamedTuple):
 
 class Activation(Unknown):
     """One of Keras's activations, chosen at run time."""
+
+
+class Draws(Instance):
+    """A `tf.random.Generator`."""
 
 
 class TensorArray(Instance):

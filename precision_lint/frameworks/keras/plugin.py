@@ -61,7 +61,7 @@ _BUILDING = (
     "keras.losses",
 )
 _SCALING = events.WrapperMade, events.ScaleMade, events.RewriteEnabled, events.RewriteOption
-_WITH_METHODS = gradients, models, optimizers, policies, control, batches, numpy_calls
+_WITH_METHODS = gradients, models, optimizers, policies, control, batches, functions, numpy_calls
 _WITH_FUNCTIONS = control, functions, layers, policies, optimizers, gradients, variables, batches
 _OURS = ("mp.", "tf.", "keras.")
 
@@ -189,11 +189,7 @@ class Keras(Context):
             full = f"{item.name}.{name}"
             if full in vocabulary.VERSION_NAMES:
                 return const(symbols.VERSIONS[site.module.target][full.partition(".")[0]], True)
-            return (
-                const(vocabulary.FLOAT32_LIMITS[full])
-                if full in vocabulary.FLOAT32_LIMITS
-                else None
-            )
+            return const(vocabulary.LIMITS[full]) if full in vocabulary.LIMITS else None
         if name == "shape" and type(item) in (Tensor, Unknown, Variable):
             return one(Shape())
         if name == "grad" and type(item) is Unknown:
@@ -305,15 +301,16 @@ class Keras(Context):
         return None
 
     def _function(self, api: Api, args: Args, site: Site) -> Value | None:
-        if not api.name.startswith(_OURS):
+        if not api.name.startswith((*_OURS, "tree.")):
             return numpy_calls.call(self, api, args, site) or gradients.differentiated(
                 self, api, args, site
             )
         if api.name.endswith(".__init__") and args.positional:
             return self.call(Method(args.first().only(object), "__init__"), args.rest(), site)
-        if api.name in ("tf.train.Checkpoint", "tf.nest.map_structure"):
-            like = stdlib.namespace if api.name == "tf.train.Checkpoint" else stdlib.mapped
-            return like(self.vm, args, site)
+        if api.name == "tf.train.Checkpoint":
+            return stdlib.namespace(self.vm, args, site)
+        if api.name.endswith(".DynamicBackend"):  # Keras's preprocessing layers compute through it.
+            return one(self.vm.vocabulary.api("keras.backend"))
         models.convert(self, api, args, site)
         if api.name in layers.LOADERS and not self.at_stake() and self.vm.recording.kind == "entry":
             saved = any(type(seen) is events.Saved for seen in self.vm.recording.observations)

@@ -16,6 +16,8 @@ from precision_lint.tensors.scaling import Call, OptimizerCall
 from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Module, Site
 
+_NUMPY_BEHAVIOR = frozenset({"experimental_enable_numpy_behavior", "enable_numpy_behavior"})
+
 
 def set_at(policies: Iterable[InForce]) -> list[Because]:
     """Where these policies were set."""
@@ -93,6 +95,17 @@ def _trails(facts: Facts) -> dict[Site, list[Carried]]:
 def trail(facts: Facts, start: Site) -> list[Carried]:
     """The operation at a fault, and those that what it computes goes through."""
     return _trails(facts).get(start, [])
+
+
+@remembered
+def operators_promote(facts: Facts) -> bool:
+    """Whether `+` and the like may promote, as on JAX or torch, or if TensorFlow is told to."""
+    scripts = [run.module.path for run in facts.runs if run.function is None]
+    words = facts.workspace.words
+    told = any(_NUMPY_BEHAVIOR & words(path) for path in facts.workspace.imported_from(scripts))
+    return told or any(
+        {"jax", "torch"} & words(path) and "tensorflow" not in words(path) for path in scripts
+    )
 
 
 def needs_float32(facts: Facts, clash: Mismatch) -> bool:

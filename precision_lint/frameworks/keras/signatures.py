@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
@@ -14,16 +15,28 @@ from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
 
 DATA = Path(__file__).with_suffix(".jsonl")
-_NAMES = ("params", "agree", "promote", "lead", "typed")
+_NAMES = ("params", "agree", "promote", "lead", "typed", "whole", "truths", "parts", "weights")
 _ALSO_IN = {
     "tf": ("tf.math.", "tf.linalg.", "tf.nn."),
     "tf.spectral": ("tf.signal.",),
-    **dict.fromkeys(("keras.backend", "keras.backend.numpy", "keras.backend.nn"), ("keras.ops.",)),
-    **dict.fromkeys(("keras.ops.core", "keras.ops.math", "keras.backend.math"), ("keras.ops.",)),
-    **dict.fromkeys(("keras.backend.random", "keras.random.random"), ("keras.random.",)),
-    "keras.backend.image": ("keras.ops.image.",),
+    **dict.fromkeys(("keras.backend", "keras.ops.core", "keras.ops.math"), ("keras.ops.",)),
+    "keras.random.random": ("keras.random.",),
+    "keras.backend.random": ("keras.random.",),
 }
 """Where to look for what is reached by TensorFlow 1's names, or by those inside Keras."""
+_BACKEND_OPS = re.compile(r"keras\.backend\.(?:ops\.|(?=(?:numpy|nn|math|core|image|linalg)\.))")
+_BY_HAND = {
+    **dict.fromkeys(("tf.reverse_sequence", "tf.nn.dilation2d", "tf.nn.erosion2d"), "same"),
+    **dict.fromkeys(("tf.parallel_stack", "tf.nn.atrous_conv2d", "tf.nn.pool"), "same"),
+    **dict.fromkeys((f"keras.ops.image.{verb}_images" for verb in ("crop", "pad")), "same"),
+    **dict.fromkeys(
+        (f"keras.ops.image.{kind}_transform" for kind in ("affine", "perspective")), "same"
+    ),
+    **dict.fromkeys((f"keras.backend.{name}" for name in ("zeros", "ones", "eye")), "float32"),
+    "keras.backend.resize_images": "same",
+    "keras.random.randint": "int32",
+}
+"""The results of those for which no arguments were guessed. `same` follows the first."""
 
 
 class Signature(NamedTuple):
@@ -33,8 +46,9 @@ class Signature(NamedTuple):
     tuple. It is empty if no call could be found that runs. Arguments that must `agree` raise if
     they do not, and those that `promote` give the wider dtype. The result follows those that
     `lead` if there are any, and those that are `typed` must have the `dtype` that is asked for.
-    `integers` is the result for int32, unless that is int32. A half dtype may have no kernel on a
-    `cpu`, or `anywhere`.
+    Others must be `whole` numbers or `truths`. `integers` and `booleans` are the results for those,
+    if they are not the same, or `refused`. A half dtype may have no kernel on a `cpu`, or
+    `anywhere`. A built layer has `weights`, and `parts` that are given as `attribute:Class`.
     """
 
     name: str
@@ -44,9 +58,14 @@ class Signature(NamedTuple):
     promote: tuple[str, ...] = ()
     lead: tuple[str, ...] = ()
     typed: tuple[str, ...] = ()
+    whole: tuple[str, ...] = ()
+    truths: tuple[str, ...] = ()
     integers: str = ""
+    booleans: str = ""
     no_float16: str = ""
     no_bfloat16: str = ""
+    parts: tuple[str, ...] = ()
+    weights: tuple[str, ...] = ()
 
     def position(self, name: str) -> int | None:
         at = self.params.index(name) if name in self.params else None
@@ -96,6 +115,7 @@ def _entries() -> dict[tuple[str, str], dict[str, Any]]:
 @cache
 def of(name: str, target: str) -> Signature | None:
     """Keras 3's operations are also reached from Keras 2, through `keras_core` and the like."""
+    name = _BACKEND_OPS.sub("keras.ops.", name)
     home, _, last = name.rpartition(".")
     names = [name, *(f"{other}{last}" for other in _ALSO_IN.get(home, ()))]
     names += [f"tf.random.{last.removeprefix('random_')}"] * (home == "tf")
@@ -105,5 +125,11 @@ def of(name: str, target: str) -> Signature | None:
                 split: dict[str, Any] = {
                     key: tuple(entry[key].split()) for key in _NAMES if key in entry
                 }
+                if "result" not in entry and (result := _BY_HAND.get(each)):
+                    split |= {"result": result, "lead": split["params"][: result == "same"]}
                 return Signature(each, **entry | split)
     return None
+
+
+def is_public(name: str) -> bool:
+    return any((scope, name) in _entries() for scope in ("tf", "keras2", "keras3"))

@@ -15,9 +15,6 @@ from precision_lint.tensors.tensor import PLAIN, Tensor, Variable, as_tensor
 from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
 
-BUILT_IN = frozenset({"kernel", "bias", "embeddings", "gamma", "beta", "recurrent_kernel"})
-"""The names that Keras's own layers give their weights."""
-
 
 def _stored(tensors: Value, site: Site, function: str) -> Tensor:
     """A variable has one dtype, so it is known only if every path gives the same."""

@@ -5,17 +5,19 @@ from __future__ import annotations
 import re
 from functools import cache
 
+from precision_lint.frameworks.keras import signatures
 from precision_lint.frameworks.keras.symbols import OTHER, Symbol
 from precision_lint.interpreter.objects import Api
 from precision_lint.interpreter.values import Const
-from precision_lint.tensors.dtypes import FLOAT32_MAX, FLOATS, INTEGERS
+from precision_lint.tensors.dtypes import FLOAT16_MAX, FLOAT32_MAX, FLOATS, INTEGERS
 from precision_lint.tensors.tensor import DType
 
 DTYPE_ALIASES = {"half": "float16", "float": "float32", "double": "float64"}
 POLICY_NAMES = ("mixed_float16", "mixed_bfloat16", *FLOATS)
 REMOVED_POLICY_NAME = re.compile(r"infer|infer_float32_vars|\w+_with_float32_vars")
 
-FLOAT32_LIMITS = {"tf.float32.max": FLOAT32_MAX, "tf.float32.min": -FLOAT32_MAX}
+LIMITS = {"tf.float32.max": FLOAT32_MAX, "tf.float32.min": -FLOAT32_MAX}
+LIMITS |= {"tf.float16.max": FLOAT16_MAX, "tf.float16.min": -FLOAT16_MAX}
 VERSION_NAMES = ("tf.__version__", "tf.version.VERSION", "tf.VERSION", "keras.__version__")
 
 OPTIMIZERS = {
@@ -94,6 +96,7 @@ KERAS3_ONLY = re.compile(
 
 _STAR_EXPORTS = re.compile(
     r"keras\.(layers\.(\w*[A-Z]\w*|concatenate|add)|(models\.)?(Model|Sequential|Input)"
+    r"|losses|activations|mixed_precision|utils|initializers"
     r"|layers|optimizers(\.[A-Z]\w*)?|models|backend|applications\.[A-Z]\w*)"
 )
 
@@ -111,7 +114,9 @@ def is_policy_name(name: str) -> bool:
 
 def is_exported(name: str, symbol: Symbol | None) -> bool:
     """Whether a star import of its module brings this name in."""
-    return symbol.kind != OTHER if symbol else _STAR_EXPORTS.fullmatch(name) is not None
+    if symbol is not None:
+        return symbol.kind != OTHER
+    return bool(_STAR_EXPORTS.fullmatch(name) or signatures.is_public(name))
 
 
 def dtype_name(item: object) -> str | None:

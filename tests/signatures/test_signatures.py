@@ -1,0 +1,32 @@
+"""The shipped signatures are what the installed frameworks do."""
+
+import json
+import random
+
+import pytest
+from signatures.generate import SCOPES, probed
+
+from precision_lint.frameworks.keras import signatures
+
+ROWS = [json.loads(line) for line in signatures.DATA.read_text().splitlines()]
+KNOWN = {
+    "tf": ["tf.linalg.cholesky", "tf.image.resize", "tf.where", "tf.nn.max_pool3d"],
+    "keras2": ["keras.backend.dot", "keras.layers.MultiHeadAttention"],
+    "keras3": ["keras.ops.add", "keras.ops.eye", "keras.layers.Conv2D"],
+}
+
+
+def test_every_row_is_read() -> None:
+    for scope, name, entry in ROWS:
+        found = signatures.of(name, "keras3" if scope == "tf" else scope)
+        assert found is not None
+        assert found.params == tuple(entry["params"].split())
+        assert {*found.agree, *found.promote, *found.lead} <= {p.lstrip("*") for p in found.params}
+
+
+@pytest.mark.tensorflow
+@pytest.mark.parametrize("scope", SCOPES)
+def test_a_sample_is_as_the_framework_has_it(scope: str) -> None:
+    stored = {name: entry for each, name, entry in ROWS if each == scope and "result" in entry}
+    names = [*KNOWN[scope], *random.Random(scope).sample(sorted(stored), 12)]
+    assert probed(scope, *names) == {name: stored[name] for name in names}
