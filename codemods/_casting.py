@@ -20,13 +20,21 @@ def uses_ops(draft: Draft, site: Site) -> bool:
     return site.module.target == "keras3" and not has_tensorflow
 
 
+def _is_imported(site: Site, name: str) -> bool:
+    """Whether a module imports a name at its top, as it may from a project's own back end."""
+    imports = [node for node in site.module.tree.body if isinstance(node, ast.ImportFrom)]
+    bound = any((alias.asname or alias.name) == name for node in imports for alias in node.names)
+    return bound and not spelling.is_assigned(site.module, name)
+
+
 def function(draft: Draft, site: Site, name: str, like: str = "") -> str:
     """An operation from the family that the module, or a `like` function, uses."""
-    if like.startswith(_OPS) or uses_ops(draft, site):
-        own = next(
-            (f.name for f in spelling.visible_imports(draft.facts, site) if f.name == "ops"), None
-        )
-        return f"{own}.{name}" if own else spelling.keras(draft, site, f"ops.{name}")
+    if f"ops.{name}" in site.module.chains and _is_imported(site, "ops"):
+        return f"ops.{name}"
+    if uses_ops(draft, site):
+        return spelling.spell(draft, site, [f"keras.ops.{name}", f"tensorflow.keras.ops.{name}"])
+    if like.startswith(_OPS):
+        return spelling.keras(draft, site, f"ops.{name}")
     return spelling.tensorflow(draft, site, name)
 
 

@@ -34,6 +34,9 @@ def bring_together(finding: Finding[list[Mismatch]], draft: Draft) -> None:
             if clash.stray.dtype != "float32":
                 _casting.cast_up(draft, clash.operand, like)
             continue
+        if clash.name == "bitwise" and clash.stray.dtype == "bool":
+            _casting.cast(draft, clash.other, _casting.named(draft, clash.site, "bool"), like)
+            continue
         if clash.source.how == "upcast":
             draft.unsafe(_ON_PURPOSE)
         _casting.cast(draft, clash.operand, _lead_dtype(draft, clash), like)
@@ -46,7 +49,7 @@ def _lead_dtype(draft: Draft, clash: Mismatch) -> str:
         return f"{clash.other.text}.dtype"
     if clash.lead.is_half:
         raise NoFix("assign the activations to a variable, and run again")
-    return _casting.named(draft, clash.site, "float32")
+    return _casting.named(draft, clash.site, clash.lead.dtype or "")
 
 
 def _follow_parent(draft: Draft, clash: Mismatch) -> bool:

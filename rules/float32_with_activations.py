@@ -37,8 +37,9 @@ def check(facts: Facts) -> Iterator[Finding[list[Mismatch]]]:
     """
     grouped: dict[Site, list[Mismatch]] = {}
     for clash in facts.observed(Mismatch):
-        # Promotion is a fault only if float32 was neither asked for nor needed.
+        # Promotion is a fault only in arithmetic for which float32 is neither asked nor needed.
         wanted = clash.source.how not in ("cast", "default") or clash.lead.symbolic
+        wanted |= clash.name not in ("add", "subtract", "multiply", "divide", "matmul", "where")
         if clash.stray.dtype == "float32" and not (
             clash.promotes and (wanted or queries.needs_float32(facts, clash))
         ):

@@ -12,7 +12,7 @@ def check(facts: Facts) -> Iterator[Finding[list[Mismatch]]]:
     """An integer, boolean or float64 tensor is combined with activations of another dtype.
 
     TensorFlow raises. It is the usual result of a lost cast, or of a NumPy array, which is float64
-    unless it is told otherwise. Only code under a half policy is checked.
+    unless it is told otherwise. Only layers under a half policy are checked.
 
     Bad:
         keras.mixed_precision.set_global_policy("mixed_float16")

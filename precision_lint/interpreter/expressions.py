@@ -184,7 +184,12 @@ def _sequence(vm: Machine, node: ast.List | ast.Tuple | ast.Set, frame: Frame) -
             values.extend([containers.element_of(vm, inner)] if unpacked is None else unpacked)
         else:
             values.append(vm.evaluate(element, frame))
-    return vm.sequence(values, tuple if isinstance(node, ast.Tuple) else list, exact)
+    return vm.sequence(
+        values,
+        tuple if isinstance(node, ast.Tuple) else list,
+        exact,
+        ast.Starred not in map(type, node.elts),
+    )
 
 
 def _dictionary(vm: Machine, node: ast.Dict, frame: Frame) -> Value:

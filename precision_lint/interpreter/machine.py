@@ -313,8 +313,10 @@ class Machine(ABC):
             item.cells.born = self.recording.born if item.home is None else -1
         return item.cells
 
-    def sequence(self, values: Sequence[Value], kind: type = list, exact: bool = True) -> Value:
-        return one(Seq(self.state.cells(), kind, one(Parts(tuple(values), exact))))
+    def sequence(
+        self, values: Sequence[Value], kind: type = list, exact: bool = True, written: bool = False
+    ) -> Value:
+        return one(Seq(self.state.cells(), kind, one(Parts(tuple(values), exact, written))))
 
 
 def _is_fixed(option: tuple[object, Condition]) -> bool:

@@ -253,6 +253,8 @@ class Parts(NamedTuple):
 
     values: tuple[Value, ...]
     exact: bool = True
+    written: bool = False
+    """Whether they were written out, so that no loop has had a say in how many there are."""
 
 
 class Seq(Instance):

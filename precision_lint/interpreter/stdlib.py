@@ -16,11 +16,13 @@ from precision_lint.interpreter.machine import Machine
 from precision_lint.interpreter.objects import (
     Api,
     Args,
+    Class,
     Function,
     Instance,
     Method,
     Options,
     Partial,
+    Parts,
     Seq,
 )
 from precision_lint.interpreter.reasons import Reason, Why
@@ -63,6 +65,9 @@ def function(vm: Machine, api: Api, args: Args, site: Site) -> Value | None:
 
         def apply(*items: object) -> Value:
             growing = name == "builtins.len" and isinstance(items[0], Seq)
+            parts = items[0].parts.only(Parts) if isinstance(items[0], Seq) and growing else None
+            if parts and parts.written and parts.values and vm.framework.wants_everything():
+                return const(len(parts.values))
             known = (
                 None
                 if growing
@@ -204,6 +209,11 @@ def or_default(vm: Machine, found: Unknown, args: Args) -> Value:
     return either([default, one(found)], found.derive("is the default"))
 
 
+def _is_class(vm: Machine, item: object) -> Value:
+    known = isinstance(item, Class | Instance | Const | Function)
+    return const(isinstance(item, Class)) if known else vm.derived(item, "is a class")
+
+
 def _partial(vm: Machine, args: Args, site: Site) -> Value:
     if args.first().has(Api):
         vm.escape([args.first()], Reason(Why.OUTSIDE, site, "functools.partial"), site)
@@ -215,6 +225,7 @@ _HANDLERS: dict[str, Handler] = {
     "builtins.getattr": reflection.get_attribute,
     "builtins.setattr": reflection.set_attribute,
     "builtins.isinstance": reflection.is_instance,
+    "inspect.isclass": lambda vm, args, site: args.first().map(lambda item: _is_class(vm, item)),
     "builtins.issubclass": lambda vm, args, site: unknown(),
     "builtins.print": lambda vm, args, site: NONE,
     "builtins.bool": lambda vm, args, site: args.first().map(lambda i: branches.truth(vm, i)),
@@ -249,7 +260,7 @@ _HANDLERS: dict[str, Handler] = {
     "builtins.callable": lambda vm, args, site: (
         const(True) if args.first().only(Function) else unknown()
     ),
-    "builtins.range": lambda vm, args, site: unknown(),
+    "builtins.range": lambda vm, args, site: vm.sequence([one(Number(int))], range, exact=False),
     "functools.update_wrapper": lambda vm, args, site: args.first(),
     **dict.fromkeys(_LOADERS, lambda vm, args, site: unknown(reflection.ANYTHING_BY_NAME)),
     "hydra.utils.instantiate": lambda vm, args, site: vm.call(

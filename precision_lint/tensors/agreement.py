@@ -35,7 +35,9 @@ def _sole(scene: Scene, value: Value) -> Tensor | None:
 
 
 def _at_stake(scene: Scene) -> InForce | None:
-    return next((p for p in scene.vm.framework.at_stake() if isinstance(p, InForce)), None)
+    """Where no half tensor is involved, only a layer under a half policy is checked."""
+    policies = scene.vm.framework.at_stake() if scene.inside else ()
+    return next((policy for policy in policies if isinstance(policy, InForce)), None)
 
 
 def _clashes(
@@ -44,7 +46,7 @@ def _clashes(
     vm, sole = scene.vm, _sole(scene, stray)
     found = []
     # Two values that each may be either dtype are usually the same dtype.
-    unsure = any(tensor.float32 for tensor in lead.of(Tensor))
+    unsure = any(t.float32 and possible(vm.state.path, c) for t, c in lead.cases(Tensor))
     for half, when in halves(vm, lead, *HALF) if not unsure else ():
         meeting = [t for t, c in stray.cases(Tensor) if possible(vm.state.path, c, when)]
         for tensor in meeting if not any(t.is_half for t in meeting) else ():
@@ -129,7 +131,11 @@ def expect_kind(scene: Scene, consumer: str, operands: Operands, wanted: str, si
     kind = {"bool": ("bool",), "int32": INTEGERS[1:], "float32": FLOATS}[wanted]
     for place, value in operands:
         got = _sole(scene, value)
-        if got and got.dtype not in kind and (policy := _at_stake(scene)):
+        if (
+            got
+            and got.dtype not in kind
+            and (policy := got.policy if got.is_half else _at_stake(scene))
+        ):
             about = Tensor(*got[:4]), wanted, "", policy, place is not None
             scene.vm.observe(observations.Unexpected(place or site, consumer, *about))
 

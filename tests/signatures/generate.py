@@ -1,8 +1,12 @@
-"""Writes the package's `signatures.jsonl` by probing the current TensorFlow: `make signatures`."""
+"""Writes the package's `signatures.jsonl` by probing the current TensorFlow: `make signatures`.
+
+Given names such as `tf.add`, it probes only those again.
+"""
 
 import json
 import os
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -23,6 +27,10 @@ def probed(scope, *names):
 
 if __name__ == "__main__":
     with ThreadPoolExecutor() as pool:
-        tables = dict(zip(SCOPES, pool.map(probed, SCOPES), strict=True))
+        found = pool.map(lambda scope: probed(scope, *sys.argv[1:]), SCOPES)
+        tables = dict(zip(SCOPES, found, strict=True))
+    if sys.argv[1:]:
+        stored = [json.loads(line) for line in signatures.DATA.read_text().splitlines()]
+        tables = {s: {name: e for of, name, e in stored if of == s} | tables[s] for s in SCOPES}
     rows = ([scope, name, entry] for scope in SCOPES for name, entry in tables[scope].items())
     signatures.DATA.write_text("".join(f"{json.dumps(row)}\n" for row in rows))

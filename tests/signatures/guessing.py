@@ -16,9 +16,10 @@ class Floats(NamedTuple):
 
     def made(self, dtype, second=None):
         size = int(np.prod(self.shape))
-        values = np.linspace(0.15, 0.45, size).reshape(self.shape) + (dtype in ("int32", "bool"))
+        values = np.linspace(0.15, 0.45, size).reshape(self.shape)
         if len(self.shape) == 2 and self.shape[0] == self.shape[1]:
             values = (values + values.T) / 4 + np.eye(self.shape[0]) / 2  # positive definite
+        values += dtype in ("int32", "bool")  # so that none is rounded to zero
         tensors = [tf.cast(values, each) for each in (dtype, second or dtype)]
         return tensors if self.count else tensors[0]
 

@@ -18,7 +18,18 @@ from guessing import SHAPES, Floats, Whole, candidates, realised
 HALF = ("float16", "bfloat16")
 KERAS = ("activations", "losses", "metrics", "layers")
 HOMES = {
-    "tf": ("", "math", "math.special", "nn", "linalg", "image", "signal", "random", "dtypes"),
+    "tf": (
+        "",
+        "math",
+        "math.special",
+        "nn",
+        "linalg",
+        "image",
+        "signal",
+        "random",
+        "dtypes",
+        "bitwise",
+    ),
     "keras2": (*KERAS, "backend"),
     "keras3": (
         *KERAS,
@@ -175,7 +186,10 @@ def function_entry(function):
                 roles[floats[0]] = roles[name]
         elif not floats and attempt(call, realised({**given, name: value}, HALF[0])) == HALF[0]:
             roles[name], entry["result"] = "lead", full.replace("float32", "same")
-    for kind in ("agree", "promote", "lead"):
+    for name in floats[1:] if usable == "" else ():
+        if not works(attempt(call, realised(given, "float32", {name: HALF[0]}))):
+            roles[name] = "full"
+    for kind in ("agree", "promote", "lead", "full"):
         if names := [name for name, found in roles.items() if found == kind]:
             entry[kind] = " ".join(names)
     for field, dtype in (("integers", "int32"), ("booleans", "bool")) if floats else ():

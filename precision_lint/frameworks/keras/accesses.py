@@ -17,8 +17,9 @@ def note(keras: Context, receiver: Value, name: str, site: Site, stored: Value |
         for layer in receiver.of(Layer) if stored else ():
             layer.autocast = stored is not None and stored.literal() is True
         return
-    if name in ("dtype_policy", "_dtype_policy"):
-        for layer in receiver.of(Layer) if stored else ():
+    if name in ("dtype_policy", "_dtype_policy", "_dtype"):  # The last is a setter on Keras 2.
+        sets = stored and (name != "_dtype" or site.module.target == "keras2")
+        for layer in receiver.of(Layer) if sets else ():
             layer.policy = policies.as_policy(keras, stored or layer.policy)
         return
     if name in ("lr", "learning_rate") and all(map(_is_no_optimizer, receiver.items)):

@@ -33,7 +33,9 @@ def _autocast(vm: Machine, layer: Layer, value: Value, site: Site, *, assume: bo
         elements = item.exactly() if isinstance(item, Seq) else None
         if isinstance(item, Seq) and elements and len(elements) <= 8:
             every = [_autocast(vm, layer, element, site, assume=False) for element in elements]
-            return vm.sequence(every, item.kind)
+            return vm.sequence(
+                every, item.kind, written=all(p.written for p in item.parts.of(Parts))
+            )
         if (
             type(item) is Mapping
             and not item.registry

@@ -6,7 +6,7 @@ from precision_lint.frameworks.keras.objects import Policy
 from precision_lint.frameworks.keras.signatures import Signature
 from precision_lint.interpreter.constants import combine
 from precision_lint.interpreter.framework import Operands
-from precision_lint.interpreter.objects import Api, Args
+from precision_lint.interpreter.objects import Api, Args, Seq
 from precision_lint.interpreter.values import NONE, Const, Value, one, unknown
 from precision_lint.tensors import agreement, arrays, hazards, operations, ranges, trails
 from precision_lint.tensors.dtypes import ASSUMED, HALF, Written, promoted
@@ -116,7 +116,8 @@ def created(
         )
 
     result = (dtype or NONE).map(made_as).given(keras.vm.state.path)
-    for place, given in signature.operands(args, site, signature.typed):
+    strict = [p for p in signature.typed if not (signature.given(args, p) or NONE).has(Seq)]
+    for place, given in signature.operands(args, site, strict):  # A list is cast as it is packed.
         agreement.expect(keras, api.name, [(place, keras.read(given))], result, site)
     if name in meanings.CONVERSIONS and dtype and any(value.has(Tensor) for _, value in operands):
         return operations.converting(keras, operands, result, site, api.name)

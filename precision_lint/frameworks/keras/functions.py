@@ -7,7 +7,7 @@ from precision_lint.frameworks.keras.context import Context
 from precision_lint.frameworks.keras.objects import Activation, Draws, Shape
 from precision_lint.frameworks.keras.signatures import Signature
 from precision_lint.interpreter.framework import Operands
-from precision_lint.interpreter.objects import Api, Args, Method, Seq
+from precision_lint.interpreter.objects import Api, Args, Bound, Function, Method, Seq
 from precision_lint.interpreter.values import (
     NONE,
     Const,
@@ -23,7 +23,7 @@ from precision_lint.tensors.dtypes import FLOATS, HALF, INTEGERS, Untraced, Writ
 from precision_lint.tensors.operations import Operation
 from precision_lint.tensors.ranges import LOWEST, SHARES, Range
 from precision_lint.tensors.scene import halves
-from precision_lint.tensors.tensor import DType, Tensor, as_tensor, carried
+from precision_lint.tensors.tensor import DType, Tensor, Variable, as_tensor, carried
 from precision_lint.workspace.modules import Site
 
 _SHAPES = frozenset({"shape", "int_shape"})
@@ -63,13 +63,12 @@ def extent(shape: Shape, key: object) -> Value:
 
 def call(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
     home, _, last = api.name.rpartition(".")
-    if home == "keras.losses" and last.islower() and last != "get":
-        predicted = args.get(1, "y_pred") or unknown()
-        return predicted.map(lambda item: one(Tensor(*as_tensor(item)[:3])))
     if last in ("floatx", "epsilon") and home in _SETTINGS:
         return keras.floatx if last == "floatx" else const(1e-7)
     if home == "tf.random.Generator" or api.name == "tf.random.get_global_generator":
         return one(Draws(keras.vm.state.cells()))
+    if last == "backend" and home in _SETTINGS:
+        return one(_backend(keras))
     if api.name == "keras.version":
         return const(symbols.VERSIONS[site.module.target]["keras"], versioned=True)
     if api.name == "keras.activations.get":
@@ -83,6 +82,13 @@ def call(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
         return found
     if last in gradients.MEASURES and (found := gradients.measured(keras, api, args, site)):
         return keras.vm.sequence([found, found], tuple) if last == "clip_by_global_norm" else found
+    if any(value.has(Function, Bound) for value in args.values()):
+        return None
+    if (
+        home == "keras.losses"
+    ):  # Keras's losses take any dtype, so an output is not followed further.
+        result = _apply(keras, api, signature, args, site) if signature.result else unknown()
+        return result.map(lambda item: one(Tensor(*as_tensor(item)[:3])))
     if not signature.result and "dtype" not in signature.params:
         return carried(args.values()) if last != "cond" else None
     return _apply(keras, api, signature, args, site)
@@ -122,8 +128,9 @@ def _about(keras: Context, name: str, signature: Signature, args: Args) -> Value
 
 def operator(keras: Context, name: str, operands: Operands, site: Site) -> Value:
     """Keras 3's variables and symbolic tensors promote, as its operations do."""
-    first = operands[0][1].items
-    promotes = any(getattr(item, "promotes", False) for item in first)
+    promotes = any(
+        v.promotes for _, value in operands for v in value.of(Variable)
+    ) or _is_elsewhere(keras)
     if site.module.target == "keras3":
         promotes |= any(t.symbolic for _, value in operands for t in value.of(Tensor))
     whole = ("float32" if promotes else "float64") if name == "divide" else ""
@@ -137,6 +144,18 @@ def operator(keras: Context, name: str, operands: Operands, site: Site) -> Value
         "" if name in ("bitwise", "equal") or promotes else "refused",
     )
     return _combine(keras, op, [(place, keras.read(value)) for place, value in operands], site)
+
+
+def _backend(keras: Context) -> Unknown:
+    return keras.vm.question(keras.vm.vocabulary.api("keras.config.backend"))
+
+
+def _is_elsewhere(keras: Context) -> bool:
+    """Whether this path is taken only on another back end than TensorFlow."""
+    asked = [(q.label, answer) for q, answer in keras.vm.state.path if q.parent is _backend(keras)]
+    return any(
+        type(label) is Const and (label.value == "tensorflow") != answer for label, answer in asked
+    )
 
 
 def _combine(keras: Context, op: Operation, operands: Operands, site: Site) -> Value:
@@ -165,10 +184,12 @@ def _apply(keras: Context, api: Api, signature: Signature, args: Args, site: Sit
     operands = read(tuple(sorted(leading, key=lambda p: signature.position(p) or 0)))
     for names, wanted in ((signature.whole, "int32"), (signature.truths, "bool")):
         agreement.expect_kind(keras, api.name, read(names), wanted, site)
+    for operand in read(signature.full):
+        agreement.expect(keras, api.name, [operand], one(Tensor("float32")), site)
     if name == "one_hot":
         creation.note_ids(keras, signature, args, site)
     if made := creation.created(keras, api, name, signature, operands, args, site):
-        _note_refusal(keras, api, signature, [(None, made)], site)
+        _note_refusal(keras, api, signature, [] if leading else [(None, made)], site)
         return made
     if signature.lead and len(agreeing := read(signature.agree)) > 1:
         agreement.note(keras, name, agreeing, site, False)
@@ -196,6 +217,8 @@ def _apply(keras: Context, api: Api, signature: Signature, args: Args, site: Sit
 
     if result[0] == "[":
         if name in ("meshgrid", "identity_n", "tuple") and len(operands) > 1:
+            if name == "meshgrid":
+                agreement.note(keras, name, operands, site, False)
             return keras.vm.sequence([part(result[1:-1], [each]) for each in operands])
         return keras.vm.sequence([part(result[1:-1], operands)], exact=False)
     parts = [part(gives, operands) for gives in result.split(",")]

@@ -15,7 +15,18 @@ from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
 
 DATA = Path(__file__).with_suffix(".jsonl")
-_NAMES = ("params", "agree", "promote", "lead", "typed", "whole", "truths", "parts", "weights")
+_NAMES = (
+    "params",
+    "agree",
+    "promote",
+    "lead",
+    "full",
+    "typed",
+    "whole",
+    "truths",
+    "parts",
+    "weights",
+)
 _ALSO_IN = {
     "tf": ("tf.math.", "tf.linalg.", "tf.nn."),
     "tf.spectral": ("tf.signal.",),
@@ -46,7 +57,8 @@ class Signature(NamedTuple):
     tuple. It is empty if no call could be found that runs. Arguments that must `agree` raise if
     they do not, and those that `promote` give the wider dtype. The result follows those that
     `lead` if there are any, and those that are `typed` must have the `dtype` that is asked for.
-    Others must be `whole` numbers or `truths`. `integers` and `booleans` are the results for those,
+    Others must be `full` float32,
+    `whole` numbers or `truths`. `integers` and `booleans` are the results for those,
     if they are not the same, or `refused`. A half dtype may have no kernel on a `cpu`, or
     `anywhere`. A built layer has `weights`, and `parts` that are given as `attribute:Class`.
     """
@@ -57,6 +69,7 @@ class Signature(NamedTuple):
     agree: tuple[str, ...] = ()
     promote: tuple[str, ...] = ()
     lead: tuple[str, ...] = ()
+    full: tuple[str, ...] = ()
     typed: tuple[str, ...] = ()
     whole: tuple[str, ...] = ()
     truths: tuple[str, ...] = ()

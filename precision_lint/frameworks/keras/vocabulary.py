@@ -65,7 +65,7 @@ WATCHED_ATTRIBUTES = (
     | HYPERPARAMETERS
     | NOT_PASSED_ON
     | {"should_cast_variables", "_compute_dtype"}
-    | {"learning_rate", "autocast", "_autocast", "dtype_policy", "_dtype_policy"}
+    | {"learning_rate", "autocast", "_autocast", "dtype_policy", "_dtype_policy", "_dtype"}
 )
 OPTIMIZER_METHODS = ("apply_gradients", "minimize", "get_scaled_loss", "get_unscaled_gradients")
 MODEL_MEMBERS = frozenset(
@@ -96,7 +96,7 @@ KERAS3_ONLY = re.compile(
 
 _STAR_EXPORTS = re.compile(
     r"keras\.(layers\.(\w*[A-Z]\w*|concatenate|add)|(models\.)?(Model|Sequential|Input)"
-    r"|losses|activations|mixed_precision|utils|initializers"
+    r"|ops\.(nn|numpy|image|linalg)|losses|activations|mixed_precision|utils|initializers"
     r"|layers|optimizers(\.[A-Z]\w*)?|models|backend|applications\.[A-Z]\w*)"
 )
 
