@@ -11,7 +11,8 @@ from precision_lint.interpreter.survey import Group
 from precision_lint.workspace.cache import digest
 from precision_lint.workspace.workspace import Workspace
 
-_OBJECTS_PER_COLLECTION = 1_000_000
+_OBJECTS_PER_SWEEP = 50_000
+_SWEEPS_PER_COLLECTION = 10
 
 
 class Explored(NamedTuple):
@@ -45,7 +46,7 @@ class Explorers:
         if self._last is None or self._last[0].context != group.context:
             other = self._last is not None and next(iter(self._last[0].roles)) not in group.roles
             self._last = group, None
-            if other and gc.get_count()[0] > _OBJECTS_PER_COLLECTION:
+            if other and gc.get_count()[1] > _SWEEPS_PER_COLLECTION:
                 self.workspace.release()
                 gc.collect()
 
@@ -76,6 +77,8 @@ class Explorers:
             error = crashes.described("the analysis", entry.path)
         seen = [observation for run in explorer.runs for observation in run.observations]
         recording = explorer.recording
+        if gc.get_count()[0] > _OBJECTS_PER_SWEEP:  # Each object is looked at once, while young.
+            gc.collect(0)
         return Explored(
             {str(module.path): self.stamp(group, module.path) for module in recording.modules},
             pickle.dumps(Account(explorer.runs, recording.entered, not entry.loaded)),

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from precision_lint.frameworks.keras import creation
 from precision_lint.frameworks.keras.context import Context
 from precision_lint.frameworks.keras.objects import Spec, TensorArray
-from precision_lint.interpreter import containers, stdlib
+from precision_lint.interpreter import containers, relevance, stdlib
 from precision_lint.interpreter.objects import (
     Api,
     Args,
@@ -203,7 +203,11 @@ def call(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
         dtype = args.get(1, "dtype") or (unknown() if args.more else const("float32"))
         return _declared(keras, dtype, site, api.name).map(lambda item: one(Spec(as_tensor(item))))
     handler = _CALLS.get(api.name)
-    return handler(keras, api, args, site) if handler else None
+    if handler is None:
+        return None
+    telling = keras.inside or keras.vm.watched or handler in (_map_structure, _flatten)
+    worth = telling or any(relevance.matters(keras.vm, i) for v in args.values() for i in v.items)
+    return handler(keras, api, args, site) if worth else None
 
 
 def method(keras: Context, method: Method, args: Args, site: Site) -> Value | None:
