@@ -35,7 +35,7 @@ def check(facts: Facts) -> Iterator[Finding[list[Mismatch]]]:
     and the result back. Unsafe under `keras.ops` or NumPy's promotion, and where it rounds what was
     cast up on purpose.
     """
-    grouped: dict[Site, list[Mismatch]] = {}
+    grouped: dict[tuple[Site, Site | None], list[Mismatch]] = {}
     for clash in facts.observed(Mismatch):
         # Promotion is a fault only in arithmetic for which float32 is neither asked nor needed.
         wanted = clash.source.how not in ("cast", "default") or clash.lead.symbolic
@@ -43,11 +43,12 @@ def check(facts: Facts) -> Iterator[Finding[list[Mismatch]]]:
         if clash.stray.dtype == "float32" and not (
             clash.promotes and (wanted or queries.needs_float32(facts, clash))
         ):
-            grouped.setdefault(clash.source.site, []).append(clash)
-    for source, clashes in grouped.items():
+            apart = clash.site if clash.source.how == "data" else None
+            grouped.setdefault((clash.source.site, apart), []).append(clash)
+    for (source, apart), clashes in grouped.items():
         first = clashes[0]
         nearby = source.module is first.site.module and source.scope is first.site.scope
-        site = source if nearby and first.source.how != "upcast" else first.site
+        site = source if nearby and not apart and first.source.how != "upcast" else first.site
         made = "this tensor" if site == source else f"the tensor from {source}"
         verb = "promotes" if first.promotes else "meets"
         places = [*((c.site, "they meet here") for c in clashes), (source, "this is float32")]

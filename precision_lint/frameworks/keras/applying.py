@@ -149,12 +149,12 @@ def _cast_arguments(vm: Machine, layer: Layer, args: Args, site: Site) -> Args:
 
 def _built_and_called(vm: Machine, args: Args) -> Value:
     layer = args.positional[0].of(Layer)[0]
-    assert layer.cls is not None
+    assert layer.cls is not None and isinstance(vm.framework, Context)
     build, call, site = layer.cls.find("build"), layer.cls.find("call"), layer.cls.site
     if build is not None and not layer.built:
         layer.built = True
-        vm.in_place(build, Args([one(layer), _shapes(args.rest().first())]), site)
-    assert isinstance(vm.framework, Context)
+        with vm.framework.casting_for(layer, building=True):
+            vm.in_place(build, Args([one(layer), _shapes(args.rest().first())]), site)
     with vm.framework.casting_for(layer):
         return vm.in_place(call, args, site) if call else unknown()
 
@@ -246,3 +246,8 @@ def builtin(keras: Context, layer: Layer, inputs: Value, site: Site) -> Value:
 
     found = layer.policy.map(lambda policy: layer.activation.map(partial(output, policy)))
     return found.given(vm.state.path) if found.options else unknown()
+
+
+def run(keras: Context, layer: Layer) -> Value:
+    """Call a layer as Keras would, on something unknown."""
+    return apply(keras, layer, Args([unknown()], more=True), None)

@@ -84,10 +84,10 @@ class Context:
             settings["inside"] = outer
 
     @contextmanager
-    def casting_for(self, layer: Layer) -> Iterator[None]:
-        """A layer's `call` runs, in which weights are read in its compute dtype."""
+    def casting_for(self, layer: Layer, *, building: bool = False) -> Iterator[None]:
+        """In a layer's `call`, weights are read in its compute dtype. In `build`, that varies."""
         settings = self.vm.settings
-        known = layer.autocast or layer.site.module.target == "keras2"
+        known = not building and (layer.autocast or layer.site.module.target == "keras2")
         dtypes = layer.policy.map(lambda policy: one(computed(policy, Tensor())))
         outer, settings["casting"] = settings["casting"], dtypes if known else NONE
         try:

@@ -1,17 +1,21 @@
 """Applies a call of one of TensorFlow's functions or Keras's operations, by its signature."""
 
-import math
-
-from precision_lint.frameworks.keras import creation, gradients, meanings, signatures, symbols
+from precision_lint.frameworks.keras import (
+    creation,
+    gradients,
+    inquiries,
+    meanings,
+    signatures,
+    symbols,
+)
 from precision_lint.frameworks.keras.context import Context
-from precision_lint.frameworks.keras.objects import Activation, Draws, Shape
+from precision_lint.frameworks.keras.objects import Activation, Draws
 from precision_lint.frameworks.keras.signatures import Signature
 from precision_lint.interpreter.framework import Operands
 from precision_lint.interpreter.objects import Api, Args, Bound, Function, Method, Seq
 from precision_lint.interpreter.values import (
     NONE,
     Const,
-    Number,
     Unknown,
     Value,
     const,
@@ -19,46 +23,14 @@ from precision_lint.interpreter.values import (
     unknown,
 )
 from precision_lint.tensors import agreement, hazards, observations, operations
-from precision_lint.tensors.dtypes import FLOATS, HALF, INTEGERS, Untraced, Written
+from precision_lint.tensors.dtypes import HALF, INTEGERS, Written
 from precision_lint.tensors.operations import Operation
-from precision_lint.tensors.ranges import LOWEST, SHARES, Range
+from precision_lint.tensors.ranges import SHARES
 from precision_lint.tensors.scene import halves
-from precision_lint.tensors.tensor import DType, Tensor, Variable, as_tensor, carried
+from precision_lint.tensors.tensor import Tensor, Variable, as_tensor, carried
 from precision_lint.workspace.modules import Site
 
-_SHAPES = frozenset({"shape", "int_shape"})
 _SETTINGS = ("keras.backend", "keras.config", "keras.backend.config")
-
-
-def attribute(item: Tensor | DType, name: str) -> Value | None:
-    if isinstance(item, DType):
-        if name == "size" and item.name in FLOATS:
-            return const(int(item.name[-2:]) // 8)
-        if name in ("is_floating", "is_integer"):
-            whole = item.name in INTEGERS and item.name != "bool"
-            return (
-                const(item.name in FLOATS if name == "is_floating" else whole)
-                if item.sure
-                else None
-            )
-        if name in ("min", "max") and item.name in FLOATS:
-            return one(Tensor(range=LOWEST if name == "min" else None, host="float"))
-        return one(item) if name in ("name", "base_dtype", "real_dtype", "as_numpy_dtype") else None
-    if name == "dtype" and item.dtype is not None:
-        return one(DType.of(item))
-    if name == "dtype":
-        return unknown(item.origin.reason if isinstance(item.origin, Untraced) else None)
-    return one(item) if name in ("values", "T") else None
-
-
-def extent(shape: Shape, key: object) -> Value:
-    """The last axis is taken to count channels, and any other perhaps positions."""
-    if key is None:
-        return one(shape) if shape.is_tensor else unknown()
-    long = isinstance(key, Const) and key.value != -1
-    if shape.is_tensor:
-        return one(Tensor("int32", range=Range(0, math.inf, None, "length") if long else None))
-    return one(Number(int, math.inf if long else 0, optional=True))
 
 
 def call(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
@@ -78,7 +50,7 @@ def call(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
     signature = signatures.of(api.name, site.module.target) if last[:1].islower() else None
     if signature is None:
         return None
-    if (found := _about(keras, last, signature, args)) is not None:
+    if (found := inquiries.about(keras, last, signature, args)) is not None:
         return found
     if last in gradients.MEASURES and (found := gradients.measured(keras, api, args, site)):
         return keras.vm.sequence([found, found], tuple) if last == "clip_by_global_norm" else found
@@ -105,25 +77,6 @@ def activation(keras: Context, item: object) -> Value:
     if isinstance(item, Const):
         return one(keras.vm.vocabulary.api(f"keras.activations.{item.value or 'linear'}"))
     return one(Activation()) if type(item) is Unknown else one(item)
-
-
-def _about(keras: Context, name: str, signature: Signature, args: Args) -> Value | None:
-    """The functions that tell something about a tensor or a dtype."""
-    if name == "is_tensor":
-        return args.first().map(lambda item: const(True) if as_tensor(item).dtype else unknown())
-    if name in ("as_dtype", "standardize_dtype"):
-        return args.first()
-    if name == "dtype":
-        return args.first().map(lambda item: attribute(as_tensor(item), name) or unknown())
-    if name in ("is_float_dtype", "is_int_dtype"):
-        asked = "is_floating" if name == "is_float_dtype" else "is_integer"
-        return args.first().map(
-            lambda i: (isinstance(i, DType) and attribute(i, asked)) or unknown()
-        )
-    if name in _SHAPES:
-        dynamic = name == "shape" and ".ops." not in signature.name
-        return one(Shape(dynamic)) if not signature.given(args, "out_type") else None
-    return None
 
 
 def operator(keras: Context, name: str, operands: Operands, site: Site) -> Value:

@@ -167,6 +167,9 @@ def _gradient(keras: Context, method: Method, args: Args, site: Site) -> Value:
         not isinstance(tape, Tape) or tape.incomplete or args.get(2, "output_gradients") is not None
     )
 
+    source = (args.get(1, "sources") or NONE).only(Tensor)
+    like = Tensor(source.dtype, source.policy) if source else Tensor()
+
     def take(item: object) -> Value:
         flow = as_tensor(item).scaling or Scaling("loss")
         if flow.kind == "gradient":  # a loss with a gradient penalty in it
@@ -175,7 +178,7 @@ def _gradient(keras: Context, method: Method, args: Args, site: Site) -> Value:
         taken = Scaling(
             "gradient", flow.power, manual, flow.native, flow.scaled, made, factors=flow.factors
         )
-        return one(Tensor(scaling=taken))
+        return one(like._replace(scaling=taken))
 
     return target.map(take)
 

@@ -10,25 +10,21 @@ from precision_lint.frameworks.keras import (
     numpy_calls,
     optimizers,
     policies,
+    scoring,
     variables,
-    vocabulary,
 )
 from precision_lint.frameworks.keras.context import Context, computed
-from precision_lint.frameworks.keras.objects import Layer, Loss, Optimizer, Policy
+from precision_lint.frameworks.keras.objects import Layer, Optimizer, Policy
 from precision_lint.interpreter.objects import (
     Api,
     Args,
-    Bound,
     Class,
     Function,
     Instance,
-    Mapping,
     Method,
-    Partial,
     Seq,
     held_by,
 )
-from precision_lint.interpreter.reasons import Why
 from precision_lint.interpreter.values import (
     NONE,
     Const,
@@ -43,12 +39,11 @@ from precision_lint.interpreter.values import (
 from precision_lint.tensors.observations import Refused
 from precision_lint.tensors.ranges import SHARES
 from precision_lint.tensors.scaling import Call
-from precision_lint.tensors.tensor import Tensor, tensors_in
+from precision_lint.tensors.tensor import Tensor
 from precision_lint.workspace.modules import Site
 
 TRAINING = ("fit", "fit_generator", "train_on_batch")
 RUNNING = ("evaluate", "predict", "predict_on_batch", "test_on_batch", "save", "export")
-_NO_CODE = ("keras.", "tf.", "builtins.", "json.", "yaml.", "os.", "sys.", "absl.")
 
 
 def method(keras: Context, method: Method, args: Args, site: Site) -> Value | None:
@@ -82,7 +77,7 @@ def method(keras: Context, method: Method, args: Args, site: Site) -> Value | No
         if name == "save":
             layers.note_saving(keras, args, site)
         if name.startswith("predict") and keras.may_be_half(receiver):
-            return _predicted(_run(keras, receiver))
+            return _predicted(applying.run(keras, receiver))
         if name in TRAINING:
             _train(keras, receiver, batches.batch(keras, args, site), site)
             _call_back(keras, receiver, args, site)
@@ -135,8 +130,8 @@ def _compile(keras: Context, model: object, args: Args, site: Site) -> Value:
     if isinstance(model, Layer):
         model.used = True
         vm.recording.made.append(model)
-        _give_loss(keras, model, args.get(1, "loss") or NONE, site)
-        _give_metrics(keras, model, args.get(2, "metrics") or NONE, site)
+        scoring.give_loss(keras, model, args.get(1, "loss") or NONE, site)
+        scoring.give_metrics(keras, model, args.get(2, "metrics") or NONE, site)
     return NONE
 
 
@@ -165,76 +160,6 @@ def _auto_wrapped(keras: Context, optimizer: Value, policy: Value, call: Call | 
 
     found = policy.map(governed)
     return found if found.options else unknown()
-
-
-def _is_regression(loss: Value) -> bool:
-    def names_one(item: object) -> bool:
-        if isinstance(item, Mapping | Seq):
-            return bool(item.contents()) and all(map(_is_regression, item.contents()))
-        name = item.name if isinstance(item, Api) else item.value if isinstance(item, Const) else ""
-        return (isinstance(item, Loss) and item.regression) or vocabulary.is_regression_loss(
-            str(name)
-        )
-
-    return bool(loss.live) and all(map(names_one, loss.live))
-
-
-def _run(keras: Context, layer: Layer) -> Value:
-    return applying.apply(keras, layer, Args([unknown()], more=True), None)
-
-
-def _give_loss(keras: Context, model: Layer, loss: Value, site: Site) -> None:
-    """Keras 2 hands a loss its arguments in the output's dtype, and Keras 3 in float32."""
-    vm, own, regression = keras.vm, _own_code(loss), _is_regression(loss)
-    logits = site.module.target == "keras2" and any(item.logits for item in loss.of(Loss))
-    if not (own or regression or logits) or not keras.may_be_half(model):
-        return
-    predicted = tensors_in(_run(keras, model))
-    for tensor, condition in predicted.cases(Tensor) if regression or logits else ():
-        if (
-            tensor.is_half
-            and tensor.holds
-            and not tensor.heads
-            and possible(vm.state.path, condition)
-        ):
-            kind = events.RegressionOutput if regression else events.LogitsOutput
-            calls = ((model.cls and model.cls.find("call")) or NONE).of(Function)
-            last = tensor.holds[-1]
-            vm.observe(kind(site, last, last.policy, calls[0].site if calls else None))
-    if site.module.target == "keras2":
-        _score(keras, own, predicted, site)
-
-
-def _give_metrics(keras: Context, model: Layer, metrics: Value, site: Site) -> None:
-    if (own := _own_code(metrics)) and keras.may_be_half(model):
-        keras2 = site.module.target == "keras2"  # Keras 3 casts for a function.
-        wanted = [item for item in own if keras2 or isinstance(item, Instance)]
-        _score(keras, wanted, tensors_in(_run(keras, model)), site)
-
-
-def _own_code(given: Value) -> list[object]:
-    """The losses or metrics that are not Keras's. An unknown that may be a name is left out."""
-    found: list[object] = []
-    for item in given.live:
-        if isinstance(item, Mapping | Seq):
-            found += [inner for part in item.contents() for inner in _own_code(part)]
-        elif isinstance(item, Function | Bound | Partial) or getattr(item, "cls", None):
-            found.append(item)
-        elif isinstance(item, Api) or (type(item) is Unknown and item.reason.why is Why.OUTSIDE):
-            name = item.name if isinstance(item, Api) else str(item.reason.detail)
-            found += [] if name.startswith(_NO_CODE) else [item]
-    return found
-
-
-def _score(keras: Context, own: Sequence[object], predicted: Value, site: Site) -> None:
-    """The labels take the output's dtype, whatever that becomes."""
-    vm, tensors = keras.vm, predicted.of(Tensor)
-    outputs = tuple(output for tensor in tensors for output in tensor.heads + tensor.follows)
-    args = Args([one(Tensor(follows=outputs)), predicted])
-    for item in own if tensors else ():
-        cls = item.cls if isinstance(item, Instance) else None
-        hook = next((name for name in ("call", "update_state") if cls and cls.find(name)), None)
-        vm.call(vm.attribute(one(item), hook, site) if hook else one(item), args, site)
 
 
 def _train(keras: Context, model: Layer, data: Value, site: Site) -> None:
@@ -267,7 +192,7 @@ def call_hook(keras: Context, layer: Layer, name: str) -> bool:
     if name == "build" and layer.built:
         return True
     if name == "call" and not layer.applied and keras.may_be_half(layer):
-        _run(keras, layer)
+        applying.run(keras, layer)
         return True
     uncompiled = name == "train_step" and "optimizer" not in layer.cells
     if uncompiled and "auto_scale_loss" not in keras.vm.workspace.words(layer.site.module.path):
@@ -287,7 +212,7 @@ def finish(keras: Context, made: Sequence[Layer]) -> None:
             if layer.outputs is not None:
                 applying.note_outputs(keras, layer, layer.outputs)
             elif (not layer.applied or (layer.used and layer.nested)) and keras.may_be_half(layer):
-                built, _ = layer.built, _run(keras, layer)
+                built, _ = layer.built, applying.run(keras, layer)
                 layer.built = built or layer.packed is not None
             if "optimizer" in vars(layer).get("cells", ()) and not layer.trained:
                 _train(keras, layer, unknown(), layer.site)
@@ -302,7 +227,7 @@ def reload(keras: Context, cls: Class, policy: Value) -> None:
     """A saved layer gets its own policy back. Its parts get the global one, unless it says."""
     with keras.vm.state.undone(), keras.within_a_layer():
         for layer in keras.vm.call(one(cls), Args((), {"dtype": policy}, True), cls.site).of(Layer):
-            _run(keras, layer)
+            applying.run(keras, layer)
 
 
 def run_alone(keras: Context, cls: Class, policy: Value) -> None:
@@ -310,4 +235,4 @@ def run_alone(keras: Context, cls: Class, policy: Value) -> None:
     with keras.vm.state.undone(), keras.within_a_layer():
         keras.policy = policy
         for layer in keras.vm.call(one(cls), Args(more=True), cls.site).of(Layer):
-            _run(keras, layer)
+            applying.run(keras, layer)

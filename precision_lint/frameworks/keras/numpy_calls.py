@@ -128,7 +128,11 @@ def method(keras: Context, method: Method, args: Args, site: Site) -> Value | No
     if tensor is None:
         return None
     if name == "numpy":
-        return carried([one(tensor)]) or one(as_array(tensor))
+        return one(
+            as_array(tensor)._replace(
+                scaling=tensor.scaling and tensor.scaling._replace(touched=True)
+            )
+        )
     if name == "get_shape":
         return one(Shape())
     return one(tensor) if name in _SAME_ARRAY or name in ("read_value", "value") else None

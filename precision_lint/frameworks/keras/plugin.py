@@ -12,6 +12,7 @@ from precision_lint.frameworks.keras import (
     events,
     functions,
     gradients,
+    inquiries,
     layers,
     models,
     numpy_calls,
@@ -196,9 +197,9 @@ class Keras(Context):
             return gradients.last_backward(self)
         if isinstance(item, Variable) and name in ("dtype", "value") and item.promotes:
             read = self.read(one(item))
-            return read.map(lambda t: functions.attribute(as_tensor(t), name) or one(t))
+            return read.map(lambda t: inquiries.attribute(as_tensor(t), name) or one(t))
         if isinstance(item, Tensor | DType | Variable):
-            return functions.attribute(item if isinstance(item, DType) else as_tensor(item), name)
+            return inquiries.attribute(item if isinstance(item, DType) else as_tensor(item), name)
         if isinstance(item, Layer):
             return layers.attribute(self, item, name, site)
         if isinstance(item, Policy):
@@ -249,7 +250,7 @@ class Keras(Context):
 
     def element(self, item: object, key: object) -> Value | None:
         if isinstance(item, Shape):
-            return functions.extent(item, key)
+            return inquiries.extent(item, key)
         if isinstance(item, Dataset):
             return item.cells["element"]
         if isinstance(item, Api) and item.name in ("keras.optimizers", "keras.optimizers.legacy"):
