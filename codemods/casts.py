@@ -16,6 +16,7 @@ from precision_lint.workspace.modules import Site
 from . import _casting
 
 _ON_PURPOSE = "it rounds what was cast up on purpose"
+_WAS_BOOLEAN = "newer TensorFlows do not raise here, and give a boolean"
 _COMPUTE_THEIR_VALUES = ("range", "arange", "linspace", "convert_to_tensor")
 
 
@@ -34,6 +35,8 @@ def bring_together(finding: Finding[list[Mismatch]], draft: Draft) -> None:
             if clash.stray.dtype != "float32":
                 _casting.cast_up(draft, clash.operand, like)
             continue
+        if clash.name == "multiply" and clash.stray.dtype == "bool":
+            draft.unsafe(_WAS_BOOLEAN)
         if clash.name == "bitwise" and clash.stray.dtype == "bool":
             _casting.cast(draft, clash.other, _casting.named(draft, clash.site, "bool"), like)
             continue
@@ -133,6 +136,8 @@ def cast_to_declared(finding: Finding[Unexpected], draft: Draft) -> None:
         raise NoFix("cast it to the dtype of the activations, which no variable here holds")
     if use.wanted in INTEGERS and use.got.dtype not in INTEGERS:
         draft.unsafe("it drops the fractions")
+    if use.consumer == "multiply" and use.got.dtype == "bool":
+        draft.unsafe(_WAS_BOOLEAN)
     if use.consumer.endswith(".cond"):
         draft.unsafe("outside a graph, this arm gave another dtype and did not raise")
     if use.got.float32 and (use.got.float32.how == "upcast" or use.got.range):

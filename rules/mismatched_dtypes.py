@@ -11,8 +11,9 @@ from precision_lint.tensors.observations import Mismatch
 def check(facts: Facts) -> Iterator[Finding[list[Mismatch]]]:
     """An integer, boolean or float64 tensor is combined with activations of another dtype.
 
-    TensorFlow raises. It is the usual result of a lost cast, or of a NumPy array, which is float64
-    unless it is told otherwise. Only layers under a half policy are checked.
+    TensorFlow raises, but for `*` with a boolean, whose product newer versions make a boolean. It
+    is the usual result of a lost cast, or of a NumPy array, which is float64 unless it is told
+    otherwise. Only layers under a half policy are checked.
 
     Bad:
         keras.mixed_precision.set_global_policy("mixed_float16")
@@ -28,7 +29,7 @@ def check(facts: Facts) -> Iterator[Finding[list[Mismatch]]]:
             def call(self, x):
                 return x * tf.cast(x > 0, x.dtype)
 
-    Fix: Safe, since it could only raise: the tensor is cast to the dtype of the activations.
+    Fix: Safe where it could only raise: the tensor is cast to the dtype of the activations.
     Positions and angles go to float32 instead, and what is computed from them is cast back.
     """
     grouped: dict[object, list[Mismatch]] = {}

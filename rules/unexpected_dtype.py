@@ -30,8 +30,8 @@ def check(facts: Facts) -> Iterator[Finding[Unexpected]]:
             def call(self, x, keep):
                 return tf.cond(keep, lambda: x, lambda: tf.zeros_like(x))
 
-    Fix: Safe, since it could only raise: the tensor is cast. Unsafe where that rounds a float32
-    tensor that was cast up on purpose, and for `cond`, which raises only in a graph.
+    Fix: Safe where it could only raise: the tensor is cast. Unsafe where that drops fractions or
+    rounds what was cast up on purpose, and for `cond`, which raises only in a graph.
     """
     for use in {use.site: use for use in facts.observed(Unexpected)}.values():
         if use.got.dtype in INTEGERS and queries.operators_promote(facts):

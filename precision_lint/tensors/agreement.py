@@ -148,6 +148,8 @@ def note_kinds(
     dtypes = {t.dtype for _, value in operands for t in value.of(Tensor) if t.dtype}
     if not tensors or len(dtypes) != 1 or not dtypes.isdisjoint(FLOATS):
         return
+    if consumer == "multiply" and dtypes == {"bool"} and len(tensors) == len(operands):
+        return  # TensorFlow's `*` takes two booleans for their conjunction.
     hosts = {as_tensor(value.only(object)).host for _, value in operands if not value.has(Tensor)}
     if "float" in hosts or "integers" in refused:
         expect_kind(scene, consumer, tensors, "float32", site)

@@ -51,7 +51,7 @@ EXPECTED: dict[str, tuple[Check | dict[str, Check], Check]] = {
     "PRC206": (prints("inf"), near(1)),
     "PRC207": (number(lambda codes: codes < 600), prints("1024")),
     "PRC208": (prints("inf"), near(3 * SCALE)),
-    "PRC209": (raises("is a bool tensor"), near(1)),
+    "PRC209": (raises("must have the same dtype"), near(0.5)),
     "PRC210": (raises("float16"), near(1)),
     "PRC211": (raises("MatrixDeterminant"), near(1)),
     "PRC212": (raises("MaxPool3D"), near(1)),
