@@ -6,7 +6,7 @@ from precision_lint.interpreter.framework import Operands
 from precision_lint.interpreter.machine import Machine
 from precision_lint.interpreter.values import Condition, Const, Value, possible
 from precision_lint.tensors import observations, ranges
-from precision_lint.tensors.dtypes import EXACT_INTEGERS, FLOAT16_MAX, HALF
+from precision_lint.tensors.dtypes import EXACT_INTEGERS, HALF
 from precision_lint.tensors.observations import Fragile
 from precision_lint.tensors.scene import Scene, halves
 from precision_lint.tensors.tensor import Tensor, Trail, as_tensor
@@ -25,8 +25,6 @@ def conversions(
     """Note the numbers beyond float16 that an operation converts to it."""
     trail = None
     for place, value in operands if half else ():
-        if any(item.value in (FLOAT16_MAX, -FLOAT16_MAX) for item in value.of(Const)):
-            continue  # The number is chosen by the dtype.
         for item, condition in value.options:
             tensor = as_tensor(item, place or site)
             number = tensor.range and tensor.range.extreme

@@ -6,9 +6,19 @@ from typing import NamedTuple
 
 from precision_lint.interpreter.constants import combine
 from precision_lint.interpreter.framework import Operands
-from precision_lint.interpreter.values import Const, Value, one
+from precision_lint.interpreter.values import Condition, Const, Value, one
 from precision_lint.tensors import agreement, arrays, hazards, observations, ranges, scaling, trails
-from precision_lint.tensors.dtypes import ASSUMED, CLASH, FLOATS, HALF, INTEGERS, Written, promoted
+from precision_lint.tensors.dtypes import (
+    ASSUMED,
+    CLASH,
+    FLOAT16_MAX,
+    FLOATS,
+    HALF,
+    INTEGERS,
+    Written,
+    is_extreme,
+    promoted,
+)
 from precision_lint.tensors.ranges import Range
 from precision_lint.tensors.scene import Scene, halves, narrowed
 from precision_lint.tensors.tensor import (
@@ -140,13 +150,17 @@ def _roots(name: str, operands: Operands) -> bool:
 
 
 def _for_any_dtype(value: Value) -> Value:
-    """Blur a number that is chosen only when some dtype is not float16."""
+    """Blur a number that is chosen only when some dtype is not float16, or instead of its limit."""
     if len(value.options) == 1:
         return value
-    blurred = [
-        (PLAIN if type(i) is Const and hazards.is_not_float16(c) else i, c) for i, c in value
-    ]
-    return Value(tuple(blurred))
+    limited = any(item.value in (FLOAT16_MAX, -FLOAT16_MAX) for item in value.of(Const))
+
+    def is_other(item: object, condition: Condition) -> bool:
+        return type(item) is Const and (
+            hazards.is_not_float16(condition) or (limited and is_extreme(item.value))
+        )
+
+    return Value(tuple((PLAIN if is_other(i, c) else i, c) for i, c in value))
 
 
 def _note_uses(
