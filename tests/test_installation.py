@@ -53,7 +53,7 @@ def test_the_wheel_holds_every_source_file_in_one_package(wheel: Path) -> None:
         f"{package}/{path.relative_to(REPOSITORY / folder).as_posix()}"
         for folder, package in PACKAGES.items()
         for path in (REPOSITORY / folder).rglob("*")
-        if path.suffix in (".py", ".css", ".typed")
+        if path.suffix in (".py", ".css", ".jsonl", ".typed")
     }
 
 

@@ -17,6 +17,7 @@ from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Module, Site
 
 _NUMPY_BEHAVIOR = frozenset({"experimental_enable_numpy_behavior", "enable_numpy_behavior"})
+_BACKENDS = _NUMPY_BEHAVIOR | {"jax", "torch", "tensorflow"}
 
 
 def set_at(policies: Iterable[InForce]) -> list[Because]:
@@ -100,12 +101,9 @@ def trail(facts: Facts, start: Site) -> list[Carried]:
 @remembered
 def operators_promote(facts: Facts) -> bool:
     """Whether `+` and the like may promote, as on JAX or torch, or if TensorFlow is told to."""
-    scripts = [run.module.path for run in facts.runs if run.function is None]
-    words = facts.workspace.words
-    told = any(_NUMPY_BEHAVIOR & words(path) for path in facts.workspace.imported_from(scripts))
-    return told or any(
-        {"jax", "torch"} & words(path) and "tensorflow" not in words(path) for path in scripts
-    )
+    loaded = facts.workspace.imported_from(run.module.path for run in facts.runs)
+    words = {word for path in loaded for word in _BACKENDS & facts.workspace.words(path)}
+    return bool(words & _NUMPY_BEHAVIOR) or (bool(words) and "tensorflow" not in words)
 
 
 def needs_float32(facts: Facts, clash: Mismatch) -> bool:
