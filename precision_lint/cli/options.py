@@ -17,6 +17,12 @@ class Keras(str, Enum):
     KERAS3 = "keras3"
 
 
+class Backend(str, Enum):
+    TENSORFLOW = "tensorflow"
+    JAX = "jax"
+    TORCH = "torch"
+
+
 class TextOrJson(str, Enum):
     TEXT = "text"
     JSON = "json"

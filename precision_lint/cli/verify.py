@@ -25,11 +25,6 @@ class _Device(str, Enum):
     TPU = "tpu"
 
 
-class _Backend(str, Enum):
-    TENSORFLOW = "tensorflow"
-    JAX = "jax"
-
-
 @app.command(epilog=_EPILOG, context_settings=options.HELP)
 def verify(
     script: Annotated[
@@ -71,8 +66,8 @@ def verify(
         str | None, typer.Option(metavar="NAME", help="The TPU for TPUStrategy, or `local`.")
     ] = None,
     backend: Annotated[
-        _Backend, typer.Option(help="Keras 3's backend for the migrated code.")
-    ] = _Backend.TENSORFLOW,
+        options.Backend, typer.Option(help="Keras 3's backend for the migrated code.")
+    ] = options.Backend.TENSORFLOW,
     steps: Annotated[
         int, typer.Option(min=1, metavar="N", help="Steps to compare for each optimizer.")
     ] = 5,
@@ -117,6 +112,7 @@ def verify(
             ),
             packages=tuple(packages or ()),
             fix_flags=("--unsafe-fixes",) * unsafe_fixes + (("--select", select) if select else ()),
+            list_findings=True,
         )
         targets = tuple(name for name in get_args(Target) if name in (target or ()))
         asked = request.Request(script, tuple(args or ()), before, targets, record, against, html)

@@ -12,9 +12,8 @@ from precision_lint.config import discovery, table
 from precision_lint.config.settings import Target
 from precision_lint.config.targets import Targets
 from precision_lint.engine.registry import CATALOGUE
-from precision_lint.runtime.programs import Program, in_folder
+from precision_lint.runtime.programs import Program, in_folder, is_environment
 from precision_lint.runtime.results import VerifyError
-from precision_lint.runtime.scratch import is_environment
 
 
 class Case(NamedTuple):

@@ -19,11 +19,16 @@ from precision_lint.runtime import pythons
 from precision_lint.runtime.results import VerifyError
 
 
+class BuildError(VerifyError):
+    """An environment could not be built."""
+
+
 class Recipe(NamedTuple):
     name: str
     pythons: tuple[str, ...]
     requirements: tuple[str, ...]
     variable: str  # names a ready interpreter to use in its place
+    needs_pip: bool = False
 
 
 _CPU = (
@@ -48,11 +53,16 @@ TF28 = Recipe(
 CURRENT = Recipe(
     "tensorflow",
     _NEW,
-    ("tensorflow>=2.16,<2.23", "tf-keras<2.23", "protobuf<8", *_KERAS),
+    ("tensorflow>=2.16,<2.23", "tf-keras<2.23", "tensorboard<2.23", "protobuf<8", *_KERAS),
     "PRECISION_LINT_TF_PYTHON",
 )
 # Keras imports `jax.experimental.sparse`, which needs SciPy, and neither of them requires it.
 JAX = Recipe("jax", _NEW, ("jax<0.13", "scipy<1.19", *_KERAS), "PRECISION_LINT_JAX_PYTHON")
+# pip's configuration may lead to a build without CUDA, gigabytes smaller. uv does not read it.
+TORCH = Recipe(
+    "torch", ("3.11", *_NEW), ("torch==2.13.0", *_KERAS), "PRECISION_LINT_TORCH_PYTHON", True
+)
+BACKENDS = {"tensorflow": CURRENT, "jax": JAX, "torch": TORCH}
 _ACCELERATED = {
     (CURRENT, "gpu"): "tensorflow[and-cuda]",
     (JAX, "gpu"): "jax[cuda12]",
@@ -104,7 +114,7 @@ def interpreter(recipe: Recipe, packages: Sequence[str] = ()) -> Path:
                 _build(recipe, requirements, folder)
                 ready.touch()
     except OSError as error:
-        raise VerifyError(f"{folder}: cannot build the environment: {error.strerror}") from None
+        raise BuildError(f"{folder}: cannot build the environment: {error.strerror}") from None
     return python
 
 
@@ -125,21 +135,21 @@ def _uv() -> list[str]:
 def _build(recipe: Recipe, requirements: Sequence[str], folder: Path) -> None:
     base, uv, python = pythons.find(recipe.pythons), _uv(), str(folder / "bin/python")
     advice = f"install Python {' or '.join(recipe.pythons)}, or set {recipe.variable}"
-    if uv:  # which downloads a Python if none was found
+    if uv and not (base and recipe.needs_pip):  # uv downloads a Python if none was found
         commands = [
             [*uv, "venv", "--no-project", "--python", str(base or recipe.pythons[0]), str(folder)],
-            [*uv, "pip", "install", "--python", python, *requirements],
+            [*uv, "pip", "install", "--quiet", "--python", python, *requirements],
         ]
     elif base:
         commands = [
             [str(base), "-m", "venv", str(folder)],
-            [python, "-m", "pip", "install", *requirements],
+            [python, "-m", "pip", "install", "--quiet", *requirements],
         ]
     else:
-        raise VerifyError(f"found no Python for {recipe.name}: {advice}")
+        raise BuildError(f"found no Python for {recipe.name}: {advice}")
     print(f"Building the {recipe.name} environment, once, in {folder}", file=sys.stderr, flush=True)
     for command in commands:
         if subprocess.run(command, cwd=folder.parent, stdout=2, check=False).returncode:
             shutil.rmtree(folder, ignore_errors=True)
             hint = "see the installer's output above" if base else advice
-            raise VerifyError(f"could not build the {recipe.name} environment: {hint}")
+            raise BuildError(f"could not build the {recipe.name} environment: {hint}")

@@ -1,4 +1,4 @@
-"""Migrates a temporary copy of a program's sources."""
+"""Lints or migrates a temporary copy of a program's sources."""
 
 from __future__ import annotations
 
@@ -11,51 +11,62 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from precision_lint.config.settings import Target
 from precision_lint.runtime.programs import Program
 from precision_lint.runtime.results import VerifyError
 from precision_lint.runtime.runner import Options
-from precision_lint.runtime.scratch import is_environment
+
+_MENDED_BY = {"safe": " (--fix mends this)", "unsafe": " (--unsafe-fixes mends this)"}
 
 
 def migrate(
     program: Program, target: Target, options: Options, stopped: threading.Event
 ) -> tuple[Program, list[str]]:
     """The program after `--fix`, and the migration findings that remain in it."""
-    sources = {path: path.read_bytes() for path in _sources(program.root)}
-    with tempfile.TemporaryDirectory(prefix="precision-lint-") as name:
-        copy = Path(name).resolve()
-        (copy / "pyproject.toml").touch()  # marks the root, unless the project's own replaces it
-        for path, content in sources.items():
-            copied = copy / path.relative_to(program.root)
-            copied.parent.mkdir(parents=True, exist_ok=True)
-            copied.write_bytes(content)
-        findings = _fix(
-            copy, program.root, ["--target", target, *options.fix_flags], options.timeout, stopped
-        )
-        fixed = {path: (copy / path.relative_to(program.root)).read_bytes() for path in sources}
-    changes = tuple((path, content) for path, content in fixed.items() if content != sources[path])
+    with _copied(program) as (copy, files):
+        flags = ["--fix", "--target", target, *options.fix_flags, str(copy)]
+        findings = _lint(copy, program.root, flags, options.timeout, stopped)
+        fixed = {path: copied.read_bytes() for path, copied in files.items()}
+    changes = tuple((path, data) for path, data in fixed.items() if data != program.read(path))
     return program._replace(changes=changes), findings
 
 
-def _sources(root: Path) -> Iterator[Path]:
-    for folder, folders, files in os.walk(root):
-        folders[:] = [f for f in folders if not (f[0] == "." or is_environment(Path(folder, f)))]
-        for path in (Path(folder, name) for name in files):
-            wanted = path.suffix == ".py" or path.name in ("pyproject.toml", ".gitignore")
-            if wanted and path.is_file() and os.access(path, os.R_OK):
-                yield path
+def remaining(
+    program: Program,
+    used: Collection[Path],
+    target: Target,
+    timeout: float,
+    stopped: threading.Event,
+) -> list[str]:
+    """The migration findings in these files of a program that a person has migrated."""
+    with _copied(program) as (copy, files):
+        paths = [str(files[path]) for path in used if path in files]
+        flags = ["--target", target, "--select", "PRC1", *paths]
+        return _lint(copy, program.root, flags, timeout, stopped) if paths else []
 
 
-def _fix(
+@contextlib.contextmanager
+def _copied(program: Program) -> Iterator[tuple[Path, dict[Path, Path]]]:
+    with tempfile.TemporaryDirectory(prefix="precision-lint-") as name:
+        copy = Path(name).resolve()
+        (copy / "pyproject.toml").touch()  # marks the root, unless the project's own replaces it
+        sources = program.files("pyproject.toml", ".gitignore")
+        files = {path: copy / path.relative_to(program.root) for path in sources}
+        for path, copied in files.items():
+            copied.parent.mkdir(parents=True, exist_ok=True)
+            copied.write_bytes(program.read(path))
+        yield copy, files
+
+
+def _lint(
     copy: Path, root: Path, flags: list[str], timeout: float, stopped: threading.Event
 ) -> list[str]:
     # The copy is not the working folder: a module in it could shadow one that the linter imports.
-    command = [sys.executable, "-m", "precision_lint", "--no-cache", "--fix", *flags]
-    command += ["--output-format", "json", str(copy)]
+    command = [sys.executable, "-m", "precision_lint", "--no-cache", "--output-format", "json"]
+    command += flags
     with tempfile.TemporaryDirectory(prefix="precision-lint-") as empty:
         done = _run(command, empty, timeout, stopped)
         if done is None:
@@ -68,7 +79,7 @@ def _fix(
         return [
             f"{os.path.relpath(Path(empty, finding['filename']).resolve(), copy)}:"
             f"{finding['location']['row']}: {finding['code']} {finding['message']}"
-            + (" (--unsafe-fixes mends this)" if finding["fix"] else "")
+            + (_MENDED_BY[finding["fix"]["applicability"]] if finding["fix"] else "")
             for finding in json.loads(done.stdout)
             if (finding["code"] or "").startswith("PRC1")
         ]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import subprocess
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +20,30 @@ class Program(NamedTuple):
     cwd: Path
     args: tuple[str, ...] = ()
     changes: tuple[tuple[Path, bytes | None], ...] = ()
+
+    def read(self, path: Path) -> bytes:
+        """A file as the program has it. One that it lacks, or cannot read, is empty."""
+        changes = dict(self.changes)
+        try:
+            return (changes[path] or b"") if path in changes else path.read_bytes()
+        except OSError:
+            return b""
+
+    def files(self, *also: str) -> Iterator[Path]:
+        """The project's Python files, and those with one of these names."""
+        for folder, folders, names in os.walk(self.root):
+            kept = (f for f in folders if not (f[0] == "." or is_environment(Path(folder, f))))
+            folders[:] = sorted(kept)
+            for path in (Path(folder, name) for name in sorted(names)):
+                wanted = path.suffix == ".py" or path.name in also
+                if wanted and path.is_file() and os.access(path, os.R_OK):
+                    yield path
+
+
+def is_environment(folder: Path) -> bool:
+    if folder.name in ("__pycache__", "node_modules", "site-packages"):
+        return True
+    return os.path.exists(folder / "pyvenv.cfg") or os.path.exists(folder / "conda-meta")
 
 
 def in_project(script: Path, args: tuple[str, ...] = ()) -> Program:

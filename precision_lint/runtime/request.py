@@ -13,6 +13,7 @@ from precision_lint.config.settings import Target
 from precision_lint.runtime import cases, programs, traces
 from precision_lint.runtime.cases import Case
 from precision_lint.runtime.compare import unusable
+from precision_lint.runtime.progress import Progress
 from precision_lint.runtime.results import Result, VerifyError
 from precision_lint.runtime.runner import Options, Run
 from precision_lint.runtime.verifier import Verifier
@@ -31,10 +32,10 @@ class Request(NamedTuple):
 def carry_out(request: Request, options: Options) -> list[Result]:
     """The results; none after `--record`."""
     _check(request, options)
-    if options.backend == "jax":
+    if options.backend != "tensorflow":
         request = request._replace(targets=("keras3",))
     found = _cases(request)
-    with Verifier() as verifier:
+    with Verifier(Progress(shown=not request.script.is_dir())) as verifier:
         if request.record:
             _record(verifier, request, request.record, found, options)
             return []
@@ -64,8 +65,9 @@ def _check(request: Request, options: Options) -> None:
         "--record runs the original on the CPU; give --device with --against": (
             request.record and options.device != "cpu"
         ),
-        "--backend jax needs --target keras3": options.backend == "jax"
+        f"--backend {options.backend} needs --target keras3": options.backend != "tensorflow"
         and "keras2" in request.targets,
+        "--backend torch has no TPU": options.backend == "torch" and options.device == "tpu",
         "--tpu needs --device tpu": options.tpu and options.device != "tpu",
         "--device tpu needs --tpu NAME (`local` on a TPU VM), or --backend jax": (
             options.device == "tpu" and options.backend != "jax" and not options.tpu

@@ -24,6 +24,8 @@ class Difference(NamedTuple):
     migrated: str
     step: int | None = None
     layer: str | None = None
+    where: str = ""  # the migrated program's `file:line`
+    repair: str = ""
 
 
 class Note(NamedTuple):
@@ -54,6 +56,15 @@ class Error(NamedTuple):
     tolerance: float
 
 
+class Grounds(NamedTuple):
+    """What ran, and what did not."""
+
+    policies: tuple[dict[str, int], dict[str, int]]  # layers by policy: original, migrated
+    changed_statements: int
+    not_run: list[str]  # the places of the changed statements that did not run
+    cut_short: list[str]
+
+
 @dataclass
 class Result:
     case: str
@@ -70,6 +81,7 @@ class Result:
     migrated: Runtime | None = None
     device: str = "cpu"
     log: str = ""  # the end of the output of a run that failed
+    evidence: Grounds | None = None
 
     @property
     def verdict(self) -> Verdict:

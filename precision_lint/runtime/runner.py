@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import shutil
 import tempfile
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from precision_lint.runtime import scratch, traces
 from precision_lint.runtime.programs import Program
+from precision_lint.runtime.progress import Progress
 from precision_lint.runtime.recorder.schema import Job, Trace
 from precision_lint.runtime.results import VerifyError
+from precision_lint.runtime.statements import Statement
 from precision_lint.runtime.worker import Worker
 
 
@@ -27,6 +30,7 @@ class Options(NamedTuple):
     legacy_pythons: tuple[Path, ...] = ()
     packages: tuple[str, ...] = ()  # added to the environments that the verifier builds
     fix_flags: tuple[str, ...] = ()
+    list_findings: bool = False  # also lint code that a person has migrated
 
 
 class Run(NamedTuple):
@@ -39,10 +43,12 @@ class Run(NamedTuple):
 class Runner:
     """Owns the recorder processes and the scratch folder."""
 
-    def __init__(self) -> None:
+    def __init__(self, progress: Progress | None = None) -> None:
+        self.progress = progress or Progress(shown=False)
         self._scratch = Path(tempfile.mkdtemp(prefix="precision-lint-")).resolve()
         self._workers: dict[tuple[Path, str, str], Worker] = {}
         self._lock = threading.Lock()
+        self._tpu = threading.Lock()  # which one process at a time can hold
         self.stopped = threading.Event()
 
     def worker(self, python: Path, flavour: str, device: str = "cpu") -> Worker:
@@ -61,8 +67,17 @@ class Runner:
         reference: Path | None = None,
         inject_at: Mapping[str, int] | None = None,
         jitter: float = 0.0,
+        watched: Sequence[Statement] = (),
+        probe: Literal["", "run", "shadow"] = "",
+        role: str = "",
     ) -> Run:
-        worker.runtime()
+        turn = self._tpu if options.device == "tpu" else contextlib.nullcontext()
+        with turn:
+            framework = worker.runtime()["framework"]
+        self.progress.stage(f"Running {role or program.script.name} on {framework}")
+        spans: dict[str, list[list[int]]] = {}
+        for statement in watched:
+            spans.setdefault(str(statement.path), []).append([statement.first, statement.last])
         folder = Path(tempfile.mkdtemp(dir=self._scratch))
         mirror, output, log = folder / "mirror", folder / "trace", folder / "log"
         job: Job = {
@@ -75,6 +90,8 @@ class Runner:
             "inject_at": dict(inject_at or {}),
             "seed": options.seed,
             "jitter": jitter,
+            "watched": spans,
+            "probe": probe,
             "device": options.device,
             "tpu": options.tpu,
             "timeout": options.timeout,
@@ -85,7 +102,8 @@ class Runner:
         }
         try:
             scratch.build(program, mirror)
-            status = worker.run(job)
+            with turn:
+                status = worker.run(job, self.progress.within)
             tail = _tail(log).replace(str(mirror), "")
         except OSError as error:
             raise VerifyError(f"{error.filename}: {error.strerror}") from None

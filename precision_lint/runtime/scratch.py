@@ -8,18 +8,12 @@ import os
 import shutil
 from pathlib import Path
 
-from precision_lint.runtime.programs import Program
+from precision_lint.runtime.programs import Program, is_environment
 from precision_lint.runtime.recorder.mirror import open_folder, unshare
 
 SMALL_FILE = 1 << 20
 COPIED_BYTES = 64 << 20
 OPENED_ENTRIES = 20_000  # folders beyond this many entries stay links until they are written to
-
-
-def is_environment(folder: Path) -> bool:
-    if folder.name in ("__pycache__", "node_modules", "site-packages"):
-        return True
-    return os.path.exists(folder / "pyvenv.cfg") or os.path.exists(folder / "conda-meta")
 
 
 def build(program: Program, mirror: Path) -> None:

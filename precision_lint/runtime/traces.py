@@ -7,7 +7,7 @@ import json
 import zipfile
 import zlib
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from precision_lint.runtime.programs import Program
 from precision_lint.runtime.recorder.schema import CONTROL, FORMAT, MANIFEST, VERSION, Trace
@@ -25,14 +25,25 @@ def load(path: Path, member: str = MANIFEST) -> Trace:
         manifest = None
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
         raise VerifyError(f"{path}: not a precision-lint trace")
-    if manifest.get("version") != VERSION:
+    if manifest.get("version") not in range(1, VERSION + 1):
         raise VerifyError(
             f"{path}: the trace has format version {manifest.get('version')}, and this "
-            f"precision-lint reads version {VERSION}; record it again"
+            f"precision-lint reads up to version {VERSION}; record it again"
         )
+    if manifest["version"] == 1:
+        _complete_version_1(manifest)
     if missing := sorted(Trace.__required_keys__ - manifest.keys()):
         raise VerifyError(f"{path}: the trace is damaged: it lacks `{missing[0]}`")
     return cast(Trace, manifest)
+
+
+def _complete_version_1(manifest: dict[str, Any]) -> None:
+    """It names no lines. It keeps its version, by which a replay knows that no epoch was cut."""
+    manifest.update(ran={}, cuts=[], non_finite=None)
+    for record in (*manifest.get("layers", ()), *manifest.get("calls", {}).values()):
+        record["where"] = ""
+    for record in manifest.get("optimizers", ()):
+        record.update(where="", wrapped_at="", applied_at="")
 
 
 def records(trace: Trace, program: Program) -> bool:

@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
+from precision_lint.config.proofs import deeds_of, proof_by
 from precision_lint.config.settings import Target
-from precision_lint.runtime import environments, migration, traces
+from precision_lint.report.base import counted
+from precision_lint.runtime import environments, migration, packages, statements, traces
 from precision_lint.runtime.cases import Case
-from precision_lint.runtime.compare import compare, tolerance, unusable
+from precision_lint.runtime.compare import compare, grounds, tolerance, unusable
+from precision_lint.runtime.environments import Recipe
 from precision_lint.runtime.programs import Program
+from precision_lint.runtime.progress import Progress
 from precision_lint.runtime.recorder.schema import Trace
 from precision_lint.runtime.results import Result, VerifyError
 from precision_lint.runtime.runner import Options, Run, Runner
@@ -26,8 +32,8 @@ _WRONG_VERSION = ("AttributeError", "ImportError", "ModuleNotFoundError", "TypeE
 class Verifier:
     """Keeps its interpreters and recorded originals until it is closed, so more cases are cheap."""
 
-    def __init__(self) -> None:
-        self._runner = Runner()
+    def __init__(self, progress: Progress | None = None) -> None:
+        self._runner = Runner(progress)
         self._control_lock = threading.Lock()
         self._recorded: dict[tuple[Program, Options], Run] = {}
 
@@ -54,45 +60,72 @@ class Verifier:
     def verify(self, case: Case, options: Options) -> list[Result]:
         """One result for each of the case's targets."""
         try:
-            for target in case.migrated:  # so that they import while the original runs
-                self._modern(target, options)
+            # They import while the original runs, unless that could take hold of a TPU.
+            for target in case.migrated if options.device != "tpu" else ():
+                self._worker(*_modern(target, options), options)
             original = self.record(case.original, options)
         except VerifyError as error:
             return [Result(case.name, target, str(error)) for target in case.migrated]
         return [self.replay(case, target, original, options) for target in case.migrated]
 
     def record(self, program: Program, options: Options) -> Run:
-        """The original's run on the first old TensorFlow that suits it. It always runs on CPU."""
+        """The original's run on the first TensorFlow that suits it. It always runs on CPU."""
         options = options._replace(device="cpu", backend="", python=None, fix_flags=())
         if (program, options) not in self._recorded:
             self._recorded[program, options] = self._record(program, options)
         return self._recorded[program, options]
 
     def _record(self, program: Program, options: Options) -> Run:
+        """Try each interpreter, while the script fails as code for another version would."""
         failures: list[Run] = []
-        for python in self._legacy_pythons(program, options, failures):
-            worker = self._runner.worker(python, "legacy")
-            run = self._runner.run(worker, program, options)
+        for place in options.legacy_pythons or _recipes(program):
+            try:
+                run = self._record_in(place, program, options)
+            except environments.BuildError:
+                if failures:  # the script's own error says more
+                    continue
+                raise
             ending = run.trace["ending"]
-            missing = ending["missing_module"].partition(".")[0] not in ("", "tensorflow", "keras")
-            if unusable(run.trace) and ending["error"] in _WRONG_VERSION and not missing:
-                failures.append(run)
-            elif not unusable(run.trace) and (inject_at := _missed_injections(run.trace)):
-                return self._runner.run(worker, program, options, inject_at=inject_at)
-            else:
+            wrong = ending["error"] in _WRONG_VERSION and not packages.missing(ending)
+            if not (unusable(run.trace) and wrong):
                 return run
+            failures.append(run)
         return failures[0]
 
-    def _legacy_pythons(
-        self, program: Program, options: Options, failures: list[Run]
-    ) -> Iterator[Path]:
-        yield from options.legacy_pythons
-        for recipe in () if options.legacy_pythons else environments.legacy_recipes(program.root):
-            try:
-                yield environments.interpreter(recipe, options.packages)
-            except VerifyError:
-                if not failures:  # else the script's own error says more
-                    raise
+    def _record_in(self, place: Path | Recipe, program: Program, options: Options) -> Run:
+        def run(worker: Worker, inject_at: dict[str, int] | None = None) -> Run:
+            return self._runner.run(worker, program, options, None, inject_at, role="the original")
+
+        flavour = "own" if place is environments.CURRENT else "legacy"
+        done = self._supplied(place, flavour, program, options, run)
+        assert done.worker is not None
+        if "bare-keras" in done.trace["flags"] and unusable(done.trace):  # so it is Keras 3 code
+            done = run(self._runner.worker(done.worker.python, "keras3"))
+        if done.worker and not unusable(done.trace) and (steps := _missed_injections(done.trace)):
+            return run(done.worker, steps)
+        return done
+
+    def _supplied(
+        self,
+        place: Path | Recipe,
+        flavour: str,
+        program: Program,
+        options: Options,
+        run: Callable[[Worker], Run],
+    ) -> Run:
+        """If a built environment lacks what the project requires, run again in one that has it."""
+        done = run(self._worker(place, flavour, options))
+        module = packages.missing(done.trace["ending"])
+        for needed in packages.declared(program, module) if module and _is_built(place) else ():
+            with contextlib.suppress(environments.BuildError):
+                more = options._replace(packages=(*options.packages, *needed))
+                return run(self._worker(place, flavour, more))
+        return done
+
+    def _worker(self, place: Path | Recipe, flavour: str, options: Options) -> Worker:
+        if isinstance(place, Recipe):
+            place = environments.interpreter(place, options.packages)
+        return self._runner.worker(place, flavour, options.device)
 
     def replay(self, case: Case, target: Target, original: Run, options: Options) -> Result:
         """Run the case's migration for one target against a recorded original."""
@@ -104,53 +137,88 @@ class Verifier:
             return result
         options = options._replace(steps=original.trace["step_limit"], seed=original.trace["seed"])
         try:
-            program = case.migrated[target]
-            if program is None:
-                program, result.findings = migration.migrate(
-                    case.original, target, options, self._runner.stopped
-                )
-                count = len(program.changes)
-                message = f"`--fix` changed {count} file{'s' * (count != 1)} in a temporary copy"
-                result.note("note", "migrated", message)
-            run = self._runner.run(self._modern(target, options), program, options, original.path)
+            program = case.migrated[target] or self._migrate(case.original, target, options, result)
+            changed = statements.changed(case.original, program)
+            run = self._supplied(
+                *_modern(target, options),
+                program,
+                options,
+                lambda worker: self._runner.run(
+                    worker, program, options, original.path, watched=changed, role="the new code"
+                ),
+            )
         except VerifyError as error:
             result.reason = str(error)
             return result
         run.path.unlink()
         result.migrated = run.trace["runtime"]
-        result = compare(
-            original.trace,
-            run.trace,
-            result,
-            lambda: self.control(case.original, original, options),
-        )
+        control = partial(self.control, case.original, original, options)
+        result = compare(original.trace, run.trace, result, control)
+        grounds.state(result, original.trace, run.trace, program, changed)
+        if case.migrated[target] and options.list_findings:
+            self._list_findings(program, run.trace, target, options, result)
         if run.trace["ending"]["how"] == "crashed" and result.verdict != "equivalent":
             result.log = run.log
         return result
 
-    def control(self, program: Program, original: Run, options: Options) -> Trace | None:
-        """The original against itself, with weights off by one rounding. Its trace keeps this."""
+    def _migrate(self, old: Program, target: Target, options: Options, result: Result) -> Program:
+        self._runner.progress.stage(f"Migrating a copy for {target}")
+        program, result.findings = migration.migrate(old, target, options, self._runner.stopped)
+        message = f"`--fix` changed {counted(len(program.changes), 'file')} in a temporary copy"
+        result.note("note", "migrated", message)
+        return program
+
+    def _list_findings(
+        self, program: Program, trace: Trace, target: Target, options: Options, result: Result
+    ) -> None:
+        used = [program.script, *(program.root / name for name in trace["sources"])]
+        try:
+            stopped = self._runner.stopped
+            result.findings = migration.remaining(program, used, target, options.timeout, stopped)
+        except VerifyError as error:
+            message = f"what is left to migrate is not known: {str(error).splitlines()[-1]}"
+            result.note("warning", "not-linted", message)
+
+    def control(
+        self, program: Program, original: Run, options: Options, jitter: float | None = None
+    ) -> Trace | None:
+        """The original against itself, with weights off by one rounding.
+
+        Its trace keeps the control for the rounding of its own dtype.
+        """
+        own = tolerance.epsilon(original.trace)
+        jitter, options = jitter or own, options._replace(device="cpu")
         with self._control_lock:
-            control = traces.load_control(original.path)
+            control = traces.load_control(original.path) if jitter == own else None
             if control is None and original.worker is not None:
-                jitter, options = tolerance.epsilon(original.trace), options._replace(device="cpu")
+                role = "the original again, to see what rounding alone does,"
                 try:
-                    run = self._runner.run(
-                        original.worker, program, options, original.path, jitter=jitter
-                    )
+                    control = self._runner.run(
+                        original.worker, program, options, original.path, jitter=jitter, role=role
+                    ).trace
                 except VerifyError:
                     return None
-                control = run.trace
-                traces.add_control(original.path, control)
+                if jitter == own:
+                    traces.add_control(original.path, control)
             return control
 
-    def _modern(self, target: Target, options: Options) -> Worker:
-        jax = options.backend == "jax"
-        recipe = environments.JAX if jax else environments.CURRENT
-        python = options.python or environments.interpreter(
-            environments.for_device(recipe, options.device), options.packages
-        )
-        return self._runner.worker(python, "jax" if jax else target, options.device)
+
+def _recipes(program: Program) -> tuple[Recipe, ...]:
+    """The environments to try for an original. One that uses Keras 3's own API goes there first."""
+    old = environments.legacy_recipes(program.root)
+    proof = proof_by(deeds_of(program.script, program.read(program.script)))
+    new = proof is not None and proof.target == "keras3"
+    return (environments.CURRENT, *old) if new else (*old, environments.CURRENT)
+
+
+def _modern(target: Target, options: Options) -> tuple[Path | Recipe, str]:
+    """Where the migrated code runs, and as which flavour."""
+    recipe = environments.for_device(environments.BACKENDS[options.backend], options.device)
+    return options.python or recipe, target if options.backend == "tensorflow" else options.backend
+
+
+def _is_built(place: Path | Recipe) -> bool:
+    return isinstance(place, Recipe) and not os.environ.get(place.variable)
 
 
 def _missed_injections(trace: Trace) -> dict[str, int]:

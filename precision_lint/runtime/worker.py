@@ -5,10 +5,12 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import select
 import signal
 import subprocess
 import tempfile
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,21 +18,27 @@ from precision_lint.runtime.recorder.schema import Job, Runtime
 from precision_lint.runtime.results import VerifyError
 
 SERVER = Path(__file__).with_name("recorder") / "server.py"
-_KERAS_MAJOR = {"keras2": "2", "keras3": "3", "jax": "3"}
+_KERAS_MAJOR = {"keras2": "2", "keras3": "3", "jax": "3", "torch": "3"}
+_FRAMEWORKS = {"jax": "Keras on JAX", "torch": "Keras on PyTorch"}
 
 
 class Worker:
-    """An interpreter that has imported its framework. `flavour` is a target, `legacy` or `jax`."""
+    """An interpreter for one framework.
+
+    `flavour` is a target, `jax` or `torch`, or any version of TensorFlow: `legacy` takes tf-keras
+    if it is installed, and `own` does not.
+    """
 
     def __init__(self, python: Path, flavour: str, device: str) -> None:
-        self._python, self._flavour = python, flavour
+        self.python, self._flavour = python, flavour
         self._lock = threading.Lock()
         self._greeting: dict[str, Any] | None = None
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         try:
             # In a session of its own, Ctrl-C reaches it only through `close`.
             self._process = subprocess.Popen(
-                [python, "-u", SERVER, flavour],
+                [python, "-u", SERVER, flavour, *["apart"] * (device != "cpu")],
+                bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._log,
@@ -46,33 +54,33 @@ class Worker:
             if self._greeting is None:
                 self._greeting = self._reply()
         if "error" in self._greeting:
-            framework = "Keras on JAX" if self._flavour == "jax" else "TensorFlow"
-            raise VerifyError(
-                f"{self._python} cannot import {framework}: {self._greeting['error']}"
-            )
+            framework = _FRAMEWORKS.get(self._flavour, "TensorFlow")
+            raise VerifyError(f"{self.python} cannot import {framework}: {self._greeting['error']}")
         runtime: Runtime = self._greeting["runtime"]
         if not runtime["keras"].startswith(_KERAS_MAJOR.get(self._flavour, "")):
             needs = "tf-keras" if self._flavour == "keras2" else "Keras 3"
-            raise VerifyError(f"{self._python} has Keras {runtime['keras']}; install {needs} there")
+            raise VerifyError(f"{self.python} has Keras {runtime['keras']}; install {needs} there")
         return runtime
 
-    def run(self, job: Job) -> int | None:
+    def run(self, job: Job, progress: Callable[[str], None]) -> int | None:
         """The job's exit status, or None if it ran out of time."""
         self.runtime()
         with self._lock:
             assert self._process.stdin is not None
             with contextlib.suppress(OSError, ValueError):  # the missing reply reports it
                 self._process.stdin.write(json.dumps(job).encode() + b"\n")
-                self._process.stdin.flush()
-            reply = self._reply()
+            while "progress" in (reply := self._reply(patience=1)):
+                progress(reply["progress"])
         if "error" in reply:
-            raise VerifyError(f"{self._python}: {reply['error']}")
+            raise VerifyError(f"{self.python}: {reply['error']}")
         status: int | None = reply["status"]
         return status
 
-    def _reply(self) -> dict[str, Any]:
+    def _reply(self, patience: float | None = None) -> dict[str, Any]:
         assert self._process.stdout is not None
         try:
+            if not select.select([self._process.stdout], [], [], patience)[0]:
+                return {"progress": ""}
             return dict(json.loads(self._process.stdout.readline()))
         except (ValueError, TypeError):
             self._log.seek(0)
@@ -107,8 +115,9 @@ def _environment(device: str) -> dict[str, str]:
         "NVIDIA_TF32_OVERRIDE": "0",
         "PYTHONDONTWRITEBYTECODE": "1",
         "PYTHONHASHSEED": "0",
-        "JAX_PLATFORMS": {"cpu": "cpu", "gpu": "cuda,cpu", "tpu": "tpu,cpu"}[device],
     }
-    if device != "gpu":
+    if device != "any":
+        env["JAX_PLATFORMS"] = {"cpu": "cpu", "gpu": "cuda,cpu", "tpu": "tpu,cpu"}[device]
+    if device in ("cpu", "tpu"):
         env["CUDA_VISIBLE_DEVICES"] = "-1"
     return env

@@ -6,9 +6,9 @@ import copy
 import statistics
 from collections.abc import Callable
 
-from precision_lint.runtime.compare import endings, structure, tolerance
+from precision_lint.runtime.compare import endings, grounds, structure, tolerance
 from precision_lint.runtime.compare.endings import unusable
-from precision_lint.runtime.compare.evidence import Evidence
+from precision_lint.runtime.compare.evidence import Evidence, enables
 from precision_lint.runtime.compare.outputs import compare_calls
 from precision_lint.runtime.compare.steps import compare_steps
 from precision_lint.runtime.compare.tolerance import Tolerance
@@ -18,11 +18,17 @@ from precision_lint.runtime.results import Result
 __all__ = ["compare", "unusable"]
 
 _MAY_BE_ROUNDING = ("outputs", "loss", "gradients", "skipped-step")
+# No rounding, and nothing that follows from a rounding, explains these.
+_SETTLED = (
+    *("crash", "compute-dtype", "variable-dtype", "output-dtype", "output-shape", "weights"),
+    *("scaling-dropped", "scaling-added", "scaling-kind", "growth-period", "multiplier"),
+    *("optimizer", "hyperparameter", "trained-weights"),
+)
 _HEADROOM = 3  # times the control's error
 
 
 def compare(
-    original: Trace, migrated: Trace, base: Result, control: Callable[[], Trace | None]
+    original: Trace, migrated: Trace, base: Result, control: Callable[[float], Trace | None]
 ) -> Result:
     """`base`, with the differences in the order in which they arose, each cause once.
 
@@ -33,11 +39,19 @@ def compare(
     if reason := endings.unjudgeable(original, migrated, base.device):
         base.reason = reason
         return base
-    usual = tolerance.for_trace(original)
+    coarser = migrated if enables(original, migrated) else original
+    usual = tolerance.for_trace(coarser)
     result = _compare(original, migrated, base, usual)
+    settled = any(difference.cause in _SETTLED for difference in result.differences)
+    if not settled and (reason := grounds.never_finite(original, migrated)):
+        base.reason = reason
+        return base
     if not result.differences or result.differences[0].cause not in _MAY_BE_ROUNDING:
         return result
-    jittered = control()
+    if settled:  # What a control might have excused is not put first.
+        result.differences.sort(key=lambda difference: difference.cause not in _SETTLED)
+        return result
+    jittered = control(tolerance.epsilon(coarser))
     if jittered is None:
         return result
     noise = _noise(_compare(original, jittered, base, usual))
@@ -73,7 +87,7 @@ def _compare_sensitive(
         result.reason = (
             f"only one side overflows at step {first.step}, but {cause}; try another --seed"
         )
-    elif not first and max(wider.loss, wider.gradient_norm, wider.outputs / 2) > tolerance.USEFUL:
+    elif not first and not wider.is_useful():
         result.reason = f"nothing exact differs, but the values cannot be compared: {cause}"
     return result
 

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
+from precision_lint.runtime import packages
+from precision_lint.runtime.compare import grounds
 from precision_lint.runtime.compare.evidence import Evidence, Stage
 from precision_lint.runtime.recorder.schema import Ending, Trace
 from precision_lint.runtime.results import Difference
 
-_FRAMEWORKS = ("", "tensorflow", "keras", "tf_keras")
 _NO_CHECKPOINT = ("FileNotFoundError", "NotFoundError", "OSError")
 _PROVOKED = {
     "shortened": ("AssertionError", "IndexError", "KeyError", "ValueError", *_NO_CHECKPOINT),
@@ -21,21 +24,15 @@ _FLAGS = {
 }
 
 
-def _crash(ending: Ending) -> str:
+def crash(ending: Ending) -> str:
     where = f" at {ending['where']}" if ending["where"] else ""
     return f"{ending['error']}{where}: {ending['message']}"
 
 
-def _provoked(original: Trace) -> bool:
+def provoked(original: Trace) -> bool:
     """Whether the original's error is one that less training than it expects would cause."""
     error, flags = original["ending"]["error"], original["flags"]
     return any(flag in flags and error in errors for flag, errors in _PROVOKED.items())
-
-
-def _install_hint(ending: Ending) -> str:
-    if ending["missing_module"].partition(".")[0] in _FRAMEWORKS:
-        return ""
-    return "; add its package with --with, or name an interpreter that has it"
 
 
 def unusable(original: Trace) -> str:
@@ -43,9 +40,9 @@ def unusable(original: Trace) -> str:
     ending, flags, steps = original["ending"], original["flags"], original["steps"]
     if ending["how"] == "unable":
         return ending["message"]
-    if ending["how"] == "crashed" and not _provoked(original):
+    if ending["how"] == "crashed" and not provoked(original):
         framework = original["runtime"]["framework"]
-        return f"the original crashes on {framework}: {_crash(ending)}{_install_hint(ending)}"
+        return f"the original crashes on {framework}: {crash(ending)}{packages.hint(ending)}"
     if "graph-mode" in flags:
         return "the original runs in TensorFlow 1's graph mode, which the verifier cannot observe"
     if not steps and not original["calls"]:
@@ -60,9 +57,10 @@ def unjudgeable(original: Trace, migrated: Trace, device: str) -> str:
     ending = migrated["ending"]
     if ending["how"] == "unable":
         return ending["message"]
-    missing = ending["missing_module"]
-    if missing in original["modules"] and missing not in _FRAMEWORKS:
-        return f"the migrated side's environment lacks `{missing}`{_install_hint(ending)}"
+    missing = packages.missing(ending)
+    ours = any(missing in Path(name).with_suffix("").parts for name in original["sources"])
+    if missing and not ours:
+        return f"the migrated side's environment lacks `{missing}`{packages.hint(ending)}"
     found = set(migrated["devices"])
     if (found or ending["how"] != "crashed") and found != {device} and (found or device != "cpu"):
         places = " and ".join(sorted(found)).upper() or "no known device"
@@ -73,15 +71,15 @@ def unjudgeable(original: Trace, migrated: Trace, device: str) -> str:
 def compare_endings(evidence: Evidence) -> None:
     old, new = evidence.original["ending"], evidence.migrated["ending"]
     if old["how"] == "crashed":
-        message = f"once its training was cut short, the original raised {_crash(old)}"
+        message = f"once its training was cut short, the original raised {crash(old)}"
         evidence.result.note("warning", "stopped-by-error", message)
     as_far = len(evidence.migrated["steps"]) >= len(evidence.original["steps"])
     alike = as_far and old["error"] == new["error"]
     if evidence.crashed and not alike:
         clock = max((step["clock"] + 1 for step in evidence.migrated["steps"]), default=0)
         message = "the migrated script crashes"
-        difference = Difference("crash", message, "runs", _crash(new), evidence.step_at(clock))
-        evidence.add(clock, Stage.ENDING, difference)
+        difference = Difference("crash", message, "runs", crash(new), evidence.step_at(clock))
+        evidence.add(clock, Stage.ENDING, difference._replace(where=new["where"]))
 
 
 def note_limits(evidence: Evidence) -> None:
@@ -94,5 +92,13 @@ def note_limits(evidence: Evidence) -> None:
         result.note("note", "no-injection", "too few steps ran to inject a non-finite gradient")
     for flag in sorted(_FLAGS.keys() & {*original["flags"], *evidence.migrated["flags"]}):
         result.note("note" if flag in ("aliased", "xla") else "warning", flag, _FLAGS[flag])
-    if steps and all(step["skipped"] for step in steps) and result.verdict == "equivalent":
-        result.reason = "every step overflowed on both sides, so no update could be compared"
+    if evidence.enabling:
+        result.note("intended", "mixed-precision", "float32 is compared with mixed precision")
+    elif grounds.ran_half(evidence.migrated) and not grounds.ran_half(original):
+        message = "to compare float32 with mixed precision, run both on one Keras: --legacy-python"
+        result.note("note", "other-keras", message)
+    for side, trace in (("original", original), ("migrated run", evidence.migrated)):
+        if culprit := grounds.first_non_finite(trace):
+            result.note("warning", "non-finite", f"in the {side}, {culprit}")
+    if steps and all(any(step.skipped) for step in result.steps) and result.verdict == "equivalent":
+        result.reason = "every step overflowed, so no update could be compared"

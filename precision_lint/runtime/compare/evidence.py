@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import enum
 
+from precision_lint.runtime.compare import repairs
+from precision_lint.runtime.compare.grounds import ran_half
 from precision_lint.runtime.compare.tolerance import Tolerance
 from precision_lint.runtime.recorder.schema import Trace
 from precision_lint.runtime.results import Difference, Error, Result
@@ -26,16 +28,26 @@ class Stage(enum.IntEnum):
     ENDING = enum.auto()
 
 
+def enables(original: Trace, migrated: Trace) -> bool:
+    """Whether this compares float32 with mixed precision, which takes one and the same Keras."""
+    same = original["runtime"]["keras"] == migrated["runtime"]["keras"]
+    return same and ran_half(migrated) and not ran_half(original)
+
+
 class Evidence:
     def __init__(self, original: Trace, migrated: Trace, result: Result, limits: Tolerance) -> None:
         self.original, self.migrated, self.result = original, migrated, result
         self.tolerance = limits
+        self.enabling = enables(original, migrated)
+        self.lagging: set[int] = set()  # the optimizers whose state lacks a step that overflowed
         self.crashed = migrated["ending"]["how"] == "crashed"
         self.foreign_input: int | None = None  # the clock at which a model got unreplayed data
         self._found: list[tuple[int, Stage, Difference]] = []
 
-    def add(self, clock: int, stage: Stage, difference: Difference) -> None:
-        self._found.append((clock, stage, difference))
+    def add(
+        self, clock: int, stage: Stage, difference: Difference, optimizer: int | None = None
+    ) -> None:
+        self._found.append((clock, stage, repairs.explained(difference, self.migrated, optimizer)))
 
     def within(self, quantity: str, step: int, error: float, limit: float) -> bool:
         self.result.errors.append(Error(quantity, step, error, limit))

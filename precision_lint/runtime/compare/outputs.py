@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from precision_lint.runtime.compare.evidence import Evidence, Stage, number
-from precision_lint.runtime.compare.structure import HALF
+from precision_lint.runtime.compare.grounds import HALF
 from precision_lint.runtime.compare.tolerance import EPSILON, relative
 from precision_lint.runtime.recorder.schema import Call
 from precision_lint.runtime.results import Difference
@@ -38,7 +38,10 @@ def _compare_call(evidence: Evidence, old: Call, new: Call, step: int | None) ->
                 result.note("intended", "float32-output", message)
             else:
                 widened = False
-        if before != after and not widened:
+        if evidence.enabling and after in HALF:
+            message = f"the output of {model} is now {after}; give its last layer a float32 dtype"
+            result.note("warning", "half-output", message)
+        elif before != after and not widened:
             message = "the model's output has another dtype"
             difference = Difference("output-dtype", message, before, after, step, model)
             evidence.add(clock, Stage.DTYPES, difference)

@@ -26,4 +26,4 @@ class StepPair:
         before, after = (value if isinstance(value, str) else number(value) for value in values)
         message += f" ({self.label})" if self._several else ""
         difference = Difference(cause, message, before, after, self.old["number"], layer or None)
-        self.evidence.add(self.old["clock"], stage, difference)
+        self.evidence.add(self.old["clock"], stage, difference, self.old["optimizer"])

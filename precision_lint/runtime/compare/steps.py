@@ -33,12 +33,23 @@ def compare_steps(evidence: Evidence) -> None:
 
 def _compare(pair: StepPair) -> None:
     old, new = pair.old, pair.new
-    _compare_scaling(pair)
+    # Mixed precision brings a loss scale with it, and that skips the steps which overflow.
+    newly_scaled = pair.evidence.enabling and _scaling(pair.optimizers[0], old["scale"]) == "none"
+    if not newly_scaled:
+        _compare_scaling(pair)
     losses = _compare_loss(pair)
-    _compare_reaction(pair)
+    if not (newly_scaled and new["skipped"]):
+        _compare_reaction(pair)
+    elif not old["injected"]:
+        pair.evidence.lagging.add(old["optimizer"])
+        message = (
+            f"step {old['number']} overflowed and was skipped, so later updates are not compared"
+        )
+        pair.evidence.result.note("note", "overflow", message)
     if pair.applied:
         _compare_settings(pair)
-        compare_updates(pair)
+        if old["optimizer"] not in pair.evidence.lagging:
+            compare_updates(pair)
     scales, skipped = (old["scale"], new["scale"]), (old["skipped"], new["skipped"])
     pair.evidence.result.steps.append(
         StepSummary(pair.label, old["number"], old["injected"], losses, scales, skipped)

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from precision_lint.runtime.compare.evidence import Evidence, Stage, number
+from precision_lint.runtime.compare.grounds import HALF
 from precision_lint.runtime.compare.tolerance import EPSILON
 from precision_lint.runtime.recorder.schema import Layer, Trace
 from precision_lint.runtime.results import Difference
-
-HALF = ("float16", "bfloat16")
 
 
 def _pairs(original: Trace, migrated: Trace) -> Iterator[tuple[Layer, Layer]]:
@@ -38,7 +37,8 @@ def compare_layers(evidence: Evidence) -> None:
             message = f"the output layer {new['name']} moved from {compute[0]} to float32"
             evidence.result.note("intended", "float32-output", message)
         elif set(compute) <= set(EPSILON):
-            found.append(("compute-dtype", "the layer computes in another dtype", *compute))
+            if not (evidence.enabling and compute[1] in HALF):
+                found.append(("compute-dtype", "the layer computes in another dtype", *compute))
             found.append(("variable-dtype", "the layer's variables have another dtype", *stored))
         for name in sorted(old["noise"].keys() & new["noise"].keys()):
             values = number(old["noise"][name]), number(new["noise"][name])

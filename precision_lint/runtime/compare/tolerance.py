@@ -20,6 +20,10 @@ class Tolerance(NamedTuple):
     gradient_norm: float
     gradients: float  # one weight's gradient, which jumps when a ReLU or a maximum flips
 
+    def is_useful(self) -> bool:
+        """Whether a wrong factor of two, or a gradient of zero, would still show."""
+        return max(self.loss, self.gradient_norm, self.outputs / 2, self.gradients / 2) <= USEFUL
+
 
 def epsilon(trace: Trace) -> float:
     dtypes = {layer["compute_dtype"] for layer in trace["layers"]}

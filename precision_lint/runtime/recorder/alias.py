@@ -1,4 +1,4 @@
-"""What `tensorflow` means on JAX, and what `keras` means beside tf-keras."""
+"""What `tensorflow` means on JAX and PyTorch, and what `keras` means beside tf-keras."""
 
 from __future__ import annotations
 
@@ -7,8 +7,7 @@ import sys
 import types
 from typing import Any
 
-from .devices import Unable
-from .patching import called_by_script, wrap
+from .patching import Unable, called_by_script, wrap
 from .session import Session
 
 
@@ -19,7 +18,8 @@ def install(session: Session) -> None:
     def missing(name: str) -> Any:
         if name.startswith("__") and name != "__version__":
             raise AttributeError(name)
-        raise Unable(f"the script uses `tf.{name}`, and on JAX only `tf.keras` is available")
+        framework = session.bridge.framework
+        raise Unable(f"the script uses `tf.{name}`, and on {framework} there is only `tf.keras`")
 
     stand_in = types.ModuleType("tensorflow")
     vars(stand_in).update(keras=keras, __getattr__=missing)

@@ -12,7 +12,7 @@ HALF = ("float16", "bfloat16")
 
 
 def dtype_name(dtype: Any) -> str:
-    return str(getattr(dtype, "name", dtype))
+    return str(getattr(dtype, "name", dtype)).rpartition(".")[2]  # PyTorch's have a prefix
 
 
 def is_float(value: Any) -> bool:
@@ -24,6 +24,7 @@ class Bridge(abc.ABC):
 
     keras: Any
     tf: Any = None
+    backend: str  # as Keras 3 names it
     framework: str
 
     @property
@@ -37,6 +38,14 @@ class Bridge(abc.ABC):
     @abc.abstractmethod
     def exchange(self, callback: Exchange, tensors: list[Any]) -> list[Any]:
         """As `observe`, but return the callback's arrays as tensors like the given ones."""
+
+    @abc.abstractmethod
+    def to_numpy(self, tensor: Any) -> Array:
+        """The value of a tensor that has been computed."""
+
+    @abc.abstractmethod
+    def are_finite(self, tensors: list[Any]) -> Any:
+        """One tensor, with a boolean for each of these."""
 
     @abc.abstractmethod
     def is_tensor(self, value: Any) -> bool: ...
@@ -70,6 +79,10 @@ class Bridge(abc.ABC):
         """Whether operations are being put in a graph, to run later."""
         return False
 
+    def is_at_hand(self, tensor: Any) -> bool:
+        """Whether it can be used here, as one from the body of a graph's loop cannot."""
+        return True
+
     def supported(self) -> bool:
         return True
 
@@ -86,3 +99,41 @@ class Bridge(abc.ABC):
             type(leaf).__name__.endswith("KerasTensor") or hasattr(leaf, "_keras_history")
             for leaf in self.flatten(inputs)
         )
+
+
+class EagerBridge(Bridge):
+    """A back end of Keras 3 that runs each operation as it is reached."""
+
+    @abc.abstractmethod
+    def like(self, array: Array, tensor: Any) -> Any:
+        """The array, with the tensor's dtype and device."""
+
+    def observe(self, callback: Callable[[list[Array]], object], tensors: list[Any]) -> None:
+        callback([self.to_numpy(tensor) for tensor in tensors])
+
+    def exchange(self, callback: Exchange, tensors: list[Any]) -> list[Any]:
+        arrays = callback([self.to_numpy(tensor) for tensor in tensors])
+        return list(map(self.like, arrays, tensors))
+
+    def flatten(self, structure: Any) -> list[Any]:
+        return list(self.keras.tree.flatten(structure))
+
+    def pack(self, structure: Any, leaves: list[Any]) -> Any:
+        return self.keras.tree.pack_sequence_as(structure, leaves)
+
+    def constant(self, value: Any) -> Any:
+        return self.keras.ops.cast(self.keras.ops.convert_to_tensor(value), "float32")
+
+    def are_finite(self, tensors: list[Any]) -> Any:
+        ops = self.keras.ops
+        return ops.stack([ops.all(ops.isfinite(tensor)) for tensor in tensors])
+
+    def copies(self, variable: Any) -> list[Any]:
+        return [variable]
+
+    def read(self, copy: Any) -> Any:
+        autocast, copy._autocast = copy._autocast, False
+        try:
+            return copy.value
+        finally:
+            copy._autocast = autocast

@@ -12,6 +12,8 @@ from .bridge import HALF, Bridge, Exchange
 
 
 class TensorFlowBridge(Bridge):
+    backend = "tensorflow"
+
     def __init__(self) -> None:
         self.tf = importlib.import_module("tensorflow")
         self.keras = self.tf.keras
@@ -46,6 +48,13 @@ class TensorFlowBridge(Bridge):
         else:
             results = [self.tf.constant(array) for array in call(*map(_to_numpy, wide))]
         return [self._cast(result, tensor.dtype) for result, tensor in zip(results, tensors)]
+
+    def to_numpy(self, tensor: Any) -> Array:
+        return _to_numpy(*self._widen([tensor]))
+
+    def are_finite(self, tensors: list[Any]) -> Any:
+        tf = self.tf
+        return tf.stack([tf.reduce_all(tf.math.is_finite(t)) for t in self._widen(tensors)])
 
     def _widen(self, tensors: list[Any]) -> list[Any]:
         return [
@@ -86,6 +95,11 @@ class TensorFlowBridge(Bridge):
 
     def tracing(self) -> bool:
         return not self.tf.executing_eagerly()
+
+    def is_at_hand(self, tensor: Any) -> bool:
+        if hasattr(tensor, "_numpy"):
+            return True
+        return self.tracing() and tensor.graph is self.tf.compat.v1.get_default_graph()
 
     def supported(self) -> bool:
         return bool(self.tf.compat.v1.executing_eagerly_outside_functions())

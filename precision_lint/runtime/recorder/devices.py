@@ -7,17 +7,23 @@ import importlib.util
 from typing import Any
 
 from .bridge import Bridge
-from .patching import find
-
-
-class Unable(BaseException):
-    """The verifier cannot judge this run. A script's `except Exception` does not catch it."""
+from .patching import Unable, find
 
 
 def select(bridge: Bridge, device: str, tpu: str | None) -> None:
-    if bridge.tf is None:
-        _select_jax(device)
+    """The device `any` leaves the choice to the framework."""
+    if device == "any":
         return
+    if bridge.backend == "jax":
+        _select_jax(device)
+    elif bridge.backend == "torch":
+        if device != "cpu" and not importlib.import_module("torch").cuda.is_available():
+            raise Unable(f"{bridge.framework} sees no {device.upper()}")
+    else:
+        _select_tensorflow(bridge, device, tpu)
+
+
+def _select_tensorflow(bridge: Bridge, device: str, tpu: str | None) -> None:
     tf = bridge.tf
     for enable in find(tf, "config.experimental.enable_tensor_float_32_execution"):
         enable(False)

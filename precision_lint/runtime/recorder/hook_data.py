@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .bridge import is_float
-from .patching import called_by_script, context, find, loaded, quietly, subclasses, wrap
+from .patching import called_by_script, context, find, loaded, quietly, subclasses, wrap, wrap_any
 from .session import Session
 
 DRAWS = (
@@ -100,10 +100,9 @@ def install(session: Session) -> None:
         modules += find(tf, "nn", "compat.v1.nn", "compat.v2.nn", "keras.backend", "keras.random")
         generators += find(tf, "random_normal_initializer", "random_uniform_initializer")
         _install_datasets(tf, partial(draw, "dataset"))
-    for module in {id(module): module for module in modules}.values():
-        wrap(module, "dropout", dropout)
-        for name in DRAWS:
-            wrap(module, name, partial(draw, "random"))
+    modules = list({id(module): module for module in modules}.values())
+    wrap_any(modules, ["dropout"], dropout)
+    wrap_any(modules, DRAWS, partial(draw, "random"))
     for cls in generators:
         if "__call__" in vars(cls) and cls.__name__ not in ("Constant", "Ones", "Zeros"):
             wrap(cls, "__call__", partial(draw, "random"))
@@ -124,6 +123,5 @@ def _install_datasets(tf: Any, element: Any) -> None:
     for cls in loaded("StructuredFunctionWrapper", *modules):
         wrap(cls, "__init__", _trace_dataset_function)
     iterators = loaded("OwnedIterator", "data.ops.iterator_ops")
-    for cls in iterators + loaded("DistributedIterator", "distribute.input_lib"):
-        wrap(cls, "__next__", element)
-        wrap(cls, "get_next", element)
+    iterators += loaded("DistributedIterator", "distribute.input_lib")
+    wrap_any(iterators, ["__next__", "get_next"], element)

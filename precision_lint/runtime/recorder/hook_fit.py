@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import inspect
-import itertools
 import sys
 from functools import partial
 from typing import Any, Iterator
 
 from .hook_data import replay
-from .patching import context, inside, is_framework, loaded, wrap, wrapped
+from .patching import context, inside, is_framework, loaded, wrap, wrap_any, wrapped
 from .session import Session
 from .steps import MAX_OVERFLOWS
 
 ENTRIES = ("fit", "evaluate", "predict", "train_on_batch", "test_on_batch", "predict_on_batch")
+EPOCHS = 3  # the steps are spread over this many, so that callbacks and validation are reached
 STEPS = ("train_step", "test_step", "predict_step")
 
 
@@ -26,9 +26,9 @@ def install(session: Session) -> None:
     if not session.bridge.keras3:
         package = keras.layers.Layer.__module__.rpartition(".")[0]
         wrap(sys.modules[package + ".data_adapter"].DataHandler, "steps", partial(_steps, session))
-    modules = ("eager.def_function", "eager.polymorphic_function.polymorphic_function")
-    for cls in loaded("Function", *modules):
-        wrap(cls, "__init__", partial(_without_xla, session))
+    if session.bridge.tf:
+        modules = ("eager.def_function", "eager.polymorphic_function.polymorphic_function")
+        wrap_any(loaded("Function", *modules), ["__init__"], partial(_without_xla, session))
 
 
 def _without_xla(session: Session, original: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -63,31 +63,72 @@ def _step(session: Session, name: str, original: Any, /, *args: Any) -> Any:
         return original(*state, replay(session, name, batch))
 
 
+class _Schedule:
+    """Ends each epoch of one `fit` after its share of the steps, and the whole after the last."""
+
+    def __init__(self, session: Session, model: Any, epochs: int) -> None:
+        self._session, self._model, self._epochs = session, model, epochs
+        self._start = session.progress.copy()
+        reference = session.archive.reference
+        short = reference is None or reference["version"] > 1
+        self._spread = max(1, min(EPOCHS, epochs, session.job["steps"])) if short else 1
+        self._epoch, self._batches = 1, 0
+        self._paused = self._stopped = self._cut = False
+
+    def batch_ended(self, callback: Any, batch: int, logs: Any = None) -> None:
+        self._batches += 1
+        limit, progress = self._session.job["steps"], self._session.progress - self._start
+        done = min(progress.values(), default=self._batches - MAX_OVERFLOWS)
+        whole = batch + 1 == callback.params.get("steps")
+        if done >= limit:
+            self._stopped = self._model.stop_training = True
+            self._cut |= not (whole and self._epoch == self._epochs)
+        elif done * self._spread >= limit * self._epoch and not self._model.stop_training:
+            self._paused = self._model.stop_training = not whole
+            self._cut |= not whole
+        if self._cut:
+            self._session.flag("shortened")
+
+    def epoch_ended(self, callback: Any, epoch: int, logs: Any = None) -> None:
+        """This comes before the script's callbacks, which may stop the training themselves."""
+        if self._paused:
+            self._paused = self._model.stop_training = False
+        self._epoch += 1
+
+    def note(self, where: str) -> None:
+        if self._cut:
+            epochs = f"{min(self._epoch - self._stopped, self._epochs)} of {self._epochs} epochs"
+            self._session.cut(f"`fit` at {where} ran {self._batches} batches, in {epochs}")
+
+
 def _fit(session: Session, original: Any, /, *args: Any, **kwargs: Any) -> Any:
-    start, limit = session.progress.copy(), session.job["steps"]
-    batches = itertools.count(1)
-
-    def on_train_batch_end(callback: Any, batch: int, logs: Any = None) -> None:
-        done, progress = next(batches), (session.progress - start).values()
-        if min(progress, default=done - MAX_OVERFLOWS) >= limit:
-            callback.model.stop_training = True
-            if done != (callback.params.get("steps") or 0) * callback.params.get("epochs", 1):
-                session.flag("shortened")
-
-    call = _with_callback(session, original, args, kwargs, on_train_batch_end)
-    call.arguments["shuffle"] = False
-    return original(*call.args, **call.kwargs)
+    call = inspect.signature(original).bind(*args, **kwargs)
+    given = call.arguments
+    schedule = _Schedule(session, args[0], given.get("epochs", 1) - given.get("initial_epoch", 0))
+    first, last = (
+        {"on_epoch_end": schedule.epoch_ended},
+        {"on_train_batch_end": schedule.batch_ended},
+    )
+    _add_callbacks(session, call, first, last)
+    given["shuffle"] = False
+    try:
+        return original(*call.args, **call.kwargs)
+    finally:
+        schedule.note(session.lines.where())
 
 
 def _evaluate(session: Session, original: Any, /, *args: Any, **kwargs: Any) -> Any:
     def on_test_batch_end(callback: Any, batch: int, logs: Any = None) -> None:
         if batch + 1 >= session.job["steps"]:
             callback.model.stop_evaluating = True
+            if batch + 1 != callback.params.get("steps"):
+                session.cut(f"each evaluation ran at most {batch + 1} batches")
 
     if not session.bridge.keras3:
         with inside("evaluating"):
             return original(*args, **kwargs)
-    call = _with_callback(session, original, args, kwargs, on_test_batch_end)
+    call = inspect.signature(original).bind(*args, **kwargs)
+    _add_callbacks(session, call, {}, {"on_test_batch_end": on_test_batch_end})
     return original(*call.args, **call.kwargs)
 
 
@@ -95,22 +136,31 @@ def _steps(session: Session, original: Any, handler: Any) -> Iterator[int]:
     """Keras 2 has no `stop_evaluating`, and 2.3 heeds `stop_training` only between epochs."""
     model, limit = handler._model, session.job["steps"] if context.evaluating else None
     already_stopped = getattr(model, "stop_training", False)
-    for step in itertools.islice(original(handler), limit):
+    for count, step in enumerate(original(handler)):
+        if count == limit:
+            session.cut(f"each evaluation ran at most {count} batches")
+            return
         if getattr(model, "stop_training", False) and not already_stopped:
             return
         yield step
 
 
-def _with_callback(
-    session: Session, original: Any, args: Any, kwargs: Any, method: Any
-) -> inspect.BoundArguments:
-    call = inspect.signature(original).bind(*args, **kwargs)
-    callback = type("Stop", (session.bridge.keras.callbacks.Callback,), {method.__name__: method})()
+def _add_callbacks(session: Session, call: inspect.BoundArguments, *hooks: dict[str, Any]) -> None:
+    """Put one callback before the script's own, and one after them."""
+    base = session.bridge.keras.callbacks.Callback
+    first, last = (
+        type("Limit", (base,), {name: _method(hook) for name, hook in each.items()})()
+        for each in hooks
+    )
     given: Any = call.arguments.get("callbacks")
     if not hasattr(given, "callbacks"):
-        call.arguments["callbacks"] = [*session.bridge.flatten(given or []), callback]
-    else:  # a CallbackList, which is also what `fit` hands to `evaluate`
-        callback.set_model(args[0])
+        call.arguments["callbacks"] = [first, *session.bridge.flatten(given or []), last]
+        return
+    for callback in (first, last):  # a CallbackList, which is also what `fit` hands to `evaluate`
+        callback.set_model(call.args[0])
         callback.set_params({})
-        given.callbacks.append(callback)
-    return call
+    given.callbacks[:] = [first, *given.callbacks, last]
+
+
+def _method(hook: Any) -> Any:
+    return lambda callback, *args, **kwargs: hook(callback, *args, **kwargs)

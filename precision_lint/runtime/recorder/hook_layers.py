@@ -18,6 +18,7 @@ from .patching import (
     loaded,
     quietly,
     wrap,
+    wrap_any,
     wrapped,
 )
 from .schema import Layer
@@ -36,19 +37,26 @@ class LayerHooks:
         self._weights = weights
         self._records: dict[int, tuple[Any, Layer]] = {}
         self._models: dict[int, int] = {}
+        self._made: dict[int, str] = {}
         self._nested = threading.local()
 
     def install(self) -> None:
         keras = self._bridge.keras
         wrap(keras.layers.Layer, "__call__", self._call)
-        wrap(keras.layers.Layer, "stateless_call", self._stateless_call)
+        wrap(keras.layers.Layer, "__init__", self._create)
         wrap(keras.layers.Layer, "add_weight", self._add_weight)
-        wrap(keras.Model, "_get_jax_state", self._get_jax_state)
-        for name in ("save", "export"):
-            wrap(keras.Model, name, quietly)
-        modules = ("eager.function", "eager.polymorphic_function.concrete_function")
-        for cls in loaded("ConcreteFunction", *modules):
-            wrap(cls, "_call_flat", self._run_graph)
+        wrap_any([keras.Model], ["save", "export"], quietly)
+        if self._bridge.keras3:
+            wrap(keras.layers.Layer, "stateless_call", self._stateless_call)
+        if self._bridge.backend == "jax":
+            wrap(keras.Model, "_get_jax_state", self._get_jax_state)
+        if self._bridge.tf:
+            modules = ("eager.function", "eager.polymorphic_function.concrete_function")
+            wrap_any(loaded("ConcreteFunction", *modules), ["_call_flat"], self._run_graph)
+
+    def _create(self, original: Any, layer: Any, /, *args: Any, **kwargs: Any) -> Any:
+        self._made[id(layer)] = self._session.lines.where()
+        return original(layer, *args, **kwargs)
 
     def _run_graph(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
         if self._weights.due:
@@ -105,7 +113,7 @@ class LayerHooks:
 
     def _tensors(self, outputs: Any) -> list[Any]:
         leaves = self._bridge.flatten(outputs)
-        return [t for t in leaves if self._bridge.is_tensor(t) and t.dtype.name != "string"]
+        return [t for t in leaves if self._bridge.is_tensor(t) and dtype_name(t.dtype) != "string"]
 
     def _report(self, layer: Any, record: Layer, tensors: list[Any]) -> None:
         bridge, calls = self._bridge, self._nested.calls
@@ -119,8 +127,17 @@ class LayerHooks:
         number = self._models.setdefault(id(layer), len(self._models))
         source = f"{context.step or 'call'}/{number}"
         dtypes = [dtype_name(tensor.dtype) for tensor in tensors]
-        report = partial(self._session.outputs, source, layer.name, dtypes, bridge.replica())
+        self._look_for_non_finite([*calls, (record, tensors)])
+        report = partial(self._session.outputs, source, record, dtypes, bridge.replica())
         bridge.observe(report, tensors)
+
+    def _look_for_non_finite(self, calls: list[tuple[Layer, list[Any]]]) -> None:
+        bridge = self._bridge
+        seen = [(r, t) for r, made in calls for t in made if is_float(t) and bridge.is_at_hand(t)]
+        if seen and not self._session.job["probe"]:  # which finds the very operation
+            layers, tensors = zip(*seen)
+            finite = bridge.are_finite(list(tensors))
+            bridge.observe(partial(self._session.finiteness, layers), [finite])
 
     def _note(self, layer: Any) -> Layer:
         if id(layer) not in self._records:
@@ -138,6 +155,7 @@ class LayerHooks:
                 "global_policy": find(keras, *getters)[0]().name,
                 "noise": _silence(layer),
                 "is_output": False,
+                "where": self._made.get(id(layer), ""),
             }
             self._records[id(layer)] = (layer, created)  # the layer is kept so that its id is
             if _augments(layer):

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import sys
 from functools import partial
 from typing import Any, Iterator
 
 from . import optimizers
-from .patching import called_by_script, context, find, subclasses, wrap
+from .patching import called_by_script, context, find, subclasses, wrap, wrap_any
 from .session import Session
 from .steps import Backward, StepLog
 from .weights import Weights
@@ -19,6 +20,7 @@ UPDATE_RULES = (
     "_distributed_apply_gradients_fn",
     "_distributed_tf_update_step",
 )
+TORCH_RULE = "keras.src.backend.torch.optimizers.torch_parallel_optimizer"
 BASES = ("optimizers.Optimizer", "optimizers.legacy.Optimizer", "optimizers.experimental.Optimizer")
 
 
@@ -31,37 +33,55 @@ class OptimizerHooks:
         self._logs: dict[int, StepLog] = {}  # by the innermost optimizer
         self._scaling: dict[int, Any] = {}
         self._stepping: collections.Counter[int] = collections.Counter()
-        self._stateless_objective: Any = None
+        self._made: dict[int, str] = {}
+        self._objective: Any = None  # where no tape says what the weights were differentiated for
 
     def install(self) -> None:
         bridge, tf = self._bridge, self._bridge.tf
         bases = find(bridge.keras, *BASES)
         wrappers = {c for base in bases for c in subclasses(base) if optimizers.is_wrapper(c)}
         # A wrapper's subclass inherits the hook.
-        for cls in [*(c for c in wrappers if not wrappers.intersection(c.__bases__)), *bases]:
-            if bridge.keras3:
-                wrap(cls, "apply", self._apply)
-                wrap(cls, "stateless_apply", self._stateless_apply)
-            else:
-                wrap(cls, "apply_gradients", self._apply_gradients)
-            wrap(cls, "scale_loss" if bridge.keras3 else "get_scaled_loss", self._scale_loss)
+        classes = [*(c for c in wrappers if not wrappers.intersection(c.__bases__)), *bases]
+        wrap_any(classes, ["__init__"], self._create)
+        if bridge.keras3:
+            wrap_any(classes, ["apply"], self._apply)
+            wrap_any(classes, ["stateless_apply"], self._stateless_apply)
+        else:
+            wrap_any(classes, ["apply_gradients"], self._apply_gradients)
+        wrap_any(classes, ["scale_loss" if bridge.keras3 else "get_scaled_loss"], self._scale_loss)
+        if bridge.backend == "torch":
+            bases.append(sys.modules[TORCH_RULE].TorchParallelOptimizer)
+            wrap(sys.modules["torch"].Tensor, "backward", self._differentiate)
         if tf is None:
-            wrap(bases[0], "_backend_update_step", self._backend_update)
+            wrap_any(bases, ["_backend_update_step"], self._backend_update)
             return
         for base in bases:
-            for name in UPDATE_RULES:
-                wrap(base, name, self._distributed_update)
+            wrap_any([base], UPDATE_RULES, self._distributed_update)
         wrap(tf.GradientTape, "gradient", self._gradient)
-        for module in (tf, *find(tf, "compat.v2", "compat.v1")):
-            for name in ("clip_by_global_norm", "clip_by_norm", "clip_by_value"):
-                wrap(module, name, self._clip)
+        clips = ("clip_by_global_norm", "clip_by_norm", "clip_by_value")
+        wrap_any([tf, *find(tf, "compat.v2", "compat.v1")], clips, self._clip)
+
+    def _create(self, original: Any, optimizer: Any, /, *args: Any, **kwargs: Any) -> Any:
+        self._made[id(optimizer)] = self._session.lines.where()
+        return original(optimizer, *args, **kwargs)
+
+    def _differentiate(self, original: Any, tensor: Any, /, *args: Any, **kwargs: Any) -> Any:
+        self._session.flag("differentiates")
+        self._objective = tensor.detach()
+        return original(tensor, *args, **kwargs)
+
+    def _note_objective(self, weights: list[Any]) -> None:
+        if self._objective is not None:
+            keys = [self._weights.trained_key(weight) for weight in weights]
+            self._bridge.observe(partial(self._backward.objective, keys, 0), [self._objective])
+            self._objective = None
 
     def _scale_loss(self, original: Any, optimizer: Any, /, *args: Any, **kwargs: Any) -> Any:
         inner = optimizers.chain(optimizer)[-1]
         self._scaling[id(inner)] = inner
         scaled = original(optimizer, *args, **kwargs)
-        if self._bridge.tf is None:
-            self._stateless_objective = scaled
+        if self._bridge.backend == "jax":
+            self._objective = scaled
         return scaled
 
     def _gradient(
@@ -100,6 +120,8 @@ class OptimizerHooks:
             variables = getattr(optimizer, "_trainable_variables", [])
         elif not optimizer.built and optimizers.is_wrapper(type(optimizer)):
             optimizer.build(variables)  # as `apply` is about to; the scale exists only then
+        if self._bridge.backend == "torch":
+            self._note_objective(variables)
         with self._step(optimizer, list(grads), list(variables)) as gradients:
             return original(optimizer, gradients, trainable_variables)
 
@@ -115,10 +137,7 @@ class OptimizerHooks:
         if self._stepping[id(optimizer)]:
             return original(optimizer, optimizer_variables, grads, trainable_variables)
         weights, slots = list(optimizer._trainable_variables), list(optimizer.variables)
-        if self._stateless_objective is not None:
-            keys = [self._weights.trained_key(weight) for weight in weights]
-            record = partial(self._backward.objective, keys, 0)
-            self._bridge.observe(record, [self._stateless_objective])
+        self._note_objective(weights)
         state = zip(weights + slots, [*trainable_variables, *optimizer_variables])
         with self._bridge.keras.StatelessScope(state_mapping=list(state)) as scope:
             with self._step(optimizer, list(grads), weights) as gradients:
@@ -163,6 +182,9 @@ class OptimizerHooks:
         identity = id(optimizers.chain(optimizer)[-1])
         if identity not in self._logs:
             record = optimizers.describe(self._bridge, optimizer)
+            record["where"] = self._made.get(identity, "")
+            record["wrapped_at"] = self._made.get(id(optimizer), "")
+            record["applied_at"] = self._session.lines.where()
             settings = partial(optimizers.settings, optimizer)
             self._logs[identity] = StepLog(self._backward, record, settings)
         self._logs[identity].record["scales_loss"] = identity in self._scaling
@@ -175,7 +197,7 @@ class OptimizerHooks:
     def _add(self, gradient: Any, poison: Any) -> Any:
         tf = self._bridge.tf
         if tf is None:
-            return gradient + poison.astype(gradient.dtype)
+            return gradient + self._bridge.keras.ops.cast(poison, gradient.dtype)
         if isinstance(gradient, tf.IndexedSlices):
             values = self._add(gradient.values, poison)
             return tf.IndexedSlices(values, gradient.indices, gradient.dense_shape)

@@ -66,6 +66,9 @@ def describe(bridge: Bridge, optimizer: Any) -> Optimizer:
         "period": None if period is None else int(period),
         "multiplier": None if period is None else float(multiplier),
         "scales_loss": False,
+        "where": "",
+        "wrapped_at": "",
+        "applied_at": "",
     }
 
 

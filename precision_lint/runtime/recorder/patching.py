@@ -7,9 +7,13 @@ import functools
 import sys
 import threading
 from types import FrameType
-from typing import Any, Callable, Iterator
+from typing import Any, Callable, Iterable, Iterator
 
-FRAMEWORKS = ("tensorflow", "keras", "tf_keras", "jax")
+FRAMEWORKS = ("tensorflow", "keras", "tf_keras", "jax", "torch")
+
+
+class Unable(BaseException):
+    """This run cannot be judged. A script's `except Exception` does not catch it."""
 
 
 class _Context(threading.local):
@@ -47,10 +51,22 @@ def wrapped(original: Any, hook: Callable[..., Any]) -> Any:
 
 
 def wrap(owner: Any, name: str, hook: Callable[..., Any]) -> None:
-    """Route `owner.name` through `hook`, if this version of the framework has it."""
-    original = getattr(owner, name, None)
-    if original is not None:
-        setattr(owner, name, wrapped(original, hook))
+    """Route `owner.name` through `hook`."""
+    wrap_any([owner], [name], hook)
+
+
+def wrap_any(owners: Iterable[Any], names: Iterable[str], hook: Callable[..., Any]) -> None:
+    """Hook those of these places that this version of the framework has. It must have one."""
+    names = list(names)
+    found = [(owner, name) for owner in owners for name in names if hasattr(owner, name)]
+    if not found:
+        raise _unknown_version(" or ".join(names))
+    for owner, name in found:
+        setattr(owner, name, wrapped(getattr(owner, name), hook))
+
+
+def _unknown_version(name: str) -> Unable:
+    return Unable(f"cannot observe this version of the framework: it has no `{name}` to hook")
 
 
 def quietly(original: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -71,7 +87,9 @@ def find(root: Any, *paths: str) -> list[Any]:
 def loaded(name: str, *modules: str) -> list[Any]:
     """The class `name` from those private modules that exist; they move between versions."""
     found = (getattr(sys.modules.get("tensorflow.python." + m), name, None) for m in modules)
-    return list({cls for cls in found if cls is not None})
+    if classes := list({cls for cls in found if cls is not None}):
+        return classes
+    raise _unknown_version(name)
 
 
 def subclasses(cls: type) -> list[type]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal, TypedDict
 
 FORMAT = "precision-lint-trace"
-VERSION = 1
+VERSION = 2
 MANIFEST = "trace.json"
 CONTROL = "control.json"  # optional: the manifest of the original, replayed with jittered weights
 
@@ -22,6 +22,8 @@ class Job(TypedDict):
     inject_at: dict[str, int]  # optimizer index -> step, where the usual step is never reached
     seed: int
     jitter: float  # the relative error that a control run gives each weight
+    watched: dict[str, list[list[int]]]  # by file, the first and last line of some statements
+    probe: Literal["", "run", "shadow"]  # for `diagnose`: the script as it is, or in float32
     device: str
     tpu: str | None
     timeout: float
@@ -52,6 +54,7 @@ class Layer(TypedDict):
     global_policy: str
     noise: dict[str, float]  # dropout rates and the like, before they were set to zero
     is_output: bool
+    where: str  # the project's `file:line` that made it
 
 
 class Weight(TypedDict):
@@ -65,6 +68,7 @@ class Call(TypedDict):
     """An outermost call of a model."""
 
     model: str
+    where: str
     clock: int
     dtypes: list[str]
     shapes: list[list[int]]
@@ -78,6 +82,9 @@ class Optimizer(TypedDict):
     period: int | None
     multiplier: float | None
     scales_loss: bool
+    where: str
+    wrapped_at: str
+    applied_at: str
 
 
 class Step(TypedDict):
@@ -108,6 +115,14 @@ class Replacement(TypedDict):
     clock: int
     shapes: list[list[int]]
     reference_shapes: list[list[int]]
+
+
+class NonFinite(TypedDict):
+    """The first layer to return inf or NaN, in the first call of a model that returned one."""
+
+    layer: str
+    where: str
+    clock: int
 
 
 class Ending(TypedDict):
@@ -142,4 +157,7 @@ class Trace(TypedDict):
     optimizers: list[Optimizer]
     steps: list[Step]
     replacements: list[Replacement]
+    ran: dict[str, list[int]]  # the first lines of the watched statements that were reached
+    cuts: list[str]  # what was cut short, in words
+    non_finite: NonFinite | None
     ending: Ending

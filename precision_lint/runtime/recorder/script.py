@@ -14,17 +14,18 @@ from . import alias, devices, hook_data, hook_files, hook_fit
 from .bridge import Bridge
 from .hook_layers import LayerHooks
 from .hook_optimizers import OptimizerHooks
+from .patching import Unable
 from .schema import Ending, Job
 from .session import Session, ending
 from .weights import Weights
 
 
-def run(job: Job, bridge: Bridge) -> NoReturn:
-    session = Session(job, bridge)
+def run(job: Job, bridge: Bridge, replies: int) -> NoReturn:
+    session = Session(job, bridge, replies)
     try:
         devices.select(bridge, job["device"], job["tpu"])
         _install(session)
-    except devices.Unable as reason:
+    except Unable as reason:
         session.finish(ending("unable", str(reason)))
     except Exception as error:
         traceback.print_exc()
@@ -36,6 +37,7 @@ def _install(session: Session) -> None:
     weights = Weights(session)
     LayerHooks(session, weights).install()
     OptimizerHooks(session, weights).install()
+    session.lines.install(session.bridge.tf)
     hook_fit.install(session)
     hook_data.install(session)
     hook_data.seed(session)
@@ -61,7 +63,7 @@ def _run_script(job: Job) -> Ending:
     sys.argv = [script, *job["args"]]
     try:
         runpy.run_path(script, run_name="__main__")
-    except devices.Unable as reason:
+    except Unable as reason:
         return ending("unable", str(reason))
     except BaseException as error:
         if not (isinstance(error, SystemExit) and error.code in (None, 0)):
@@ -99,6 +101,16 @@ def _crash(error: BaseException, mirror: str, root: str) -> Ending:
         start = [i for i, line in enumerate(lines) if line.startswith(("Node:", "File "))]
         lines = lines[start[-1] + 1 :] if start else lines
     how = ending("crashed", " ".join(lines)[:500], type(error).__name__, where)
-    if isinstance(error, ModuleNotFoundError):
-        how["missing_module"] = error.name or ""
+    how["missing_module"] = _missing_module(error)
     return how
+
+
+def _missing_module(error: BaseException) -> str:
+    """Keras and TensorFlow answer a failed import with an error of their own, or only name it."""
+    cause = error if isinstance(error, ModuleNotFoundError) else error.__context__
+    asked = re.search(r"(?i)install (?:-U |--upgrade )?([\w-]+)[`'\".)]", str(error))
+    if isinstance(cause, ModuleNotFoundError) and (cause is error or "install" in str(error)):
+        return cause.name or ""
+    if type(error).__name__ == "TBNotInstalledError":
+        return "tensorboard"
+    return asked[1] if asked and isinstance(error, ImportError) else ""

@@ -1,12 +1,16 @@
 """Imports the framework once, then runs each job from standard input in a fork of itself.
 
-Started by path as `python server.py FLAVOUR`, since precision-lint is not installed here.
+Started by path as `python server.py FLAVOUR [apart]`, since precision-lint is not installed here.
 Each request and each reply is one line of JSON.
+
+With `apart` this process never imports the framework, and each fork does. A fork cannot use an
+accelerator that its parent has opened, and only one process can hold a TPU.
 """
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import gc
 import importlib
 import importlib.util
@@ -17,7 +21,7 @@ import signal
 import sys
 import time
 import traceback
-from typing import Any
+from typing import Any, Callable
 
 PACKAGE = "precision_lint_recorder"
 
@@ -35,24 +39,25 @@ def _load(name: str) -> Any:
 def _import_framework(flavour: str) -> Any:
     legacy = flavour in ("legacy", "keras2") and importlib.util.find_spec("tf_keras") is not None
     os.environ["TF_USE_LEGACY_KERAS"] = "1" if legacy else "0"
-    os.environ["KERAS_BACKEND"] = "jax" if flavour == "jax" else "tensorflow"
+    os.environ["KERAS_BACKEND"] = flavour if flavour in ("jax", "torch") else "tensorflow"
     if flavour == "jax":
         return _load("bridge_jax").JaxBridge()
+    if flavour == "torch":
+        return _load("bridge_torch").TorchBridge()
     return _load("bridge_tf").TensorFlowBridge()
 
 
-def _start(job: dict[str, Any], bridge: Any, replies: int) -> int:
+def _start(job: dict[str, Any], bridge: Callable[[], Any], replies: int) -> int:
     pid = os.fork()
     if pid == 0:
         try:
             os.setpgid(0, 0)  # so that whatever the script starts can be ended with it
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
-            os.close(replies)
             os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
             log = os.open(job["log"], os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
             os.dup2(log, 1)
             os.dup2(log, 2)
-            _load("script").run(job, bridge)
+            _load("script").run(job, bridge(), replies)
         except BaseException:
             traceback.print_exc()
         finally:
@@ -83,23 +88,31 @@ def _supervise(pid: int, timeout: float) -> dict[str, Any]:
             os.waitpid(pid, 0)
 
 
-def main(flavour: str) -> None:
+def _greeting(bridge: Callable[[], Any]) -> dict[str, Any]:
+    try:
+        _load("script")
+        return {"runtime": _load("session").runtime(bridge())}
+    except Exception as error:
+        return {"error": f"{type(error).__name__}: {error}"}
+
+
+def main(flavour: str, apart: str = "") -> None:
     replies = os.dup(1)
     os.dup2(2, 1)
+    bridge = functools.lru_cache(None)(functools.partial(_import_framework, flavour))
 
     def reply(message: object) -> None:
         os.write(replies, json.dumps(message).encode() + b"\n")
 
-    try:
-        bridge = _import_framework(flavour)
-        runtime = _load("session").runtime(bridge)
-        _load("script")
-    except Exception as error:
-        reply({"error": f"{type(error).__name__}: {error}"})
+    if not apart:
+        reply(_greeting(bridge))
+    elif (pid := os.fork()) == 0:
+        reply(_greeting(bridge))
+        return
+    elif os.waitpid(pid, 0)[1]:
         return
     gc.freeze()  # or each fork would walk, and so copy, all of the framework's objects
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
-    reply({"runtime": runtime})
     for line in iter(sys.stdin.readline, ""):
         job = json.loads(line)
         reply(_supervise(_start(job, bridge, replies), job["timeout"]))
@@ -107,7 +120,7 @@ def main(flavour: str) -> None:
 
 if __name__ == "__main__":
     try:
-        main(sys.argv[1])
+        main(*sys.argv[1:])
     except Exception:
         traceback.print_exc()
     finally:

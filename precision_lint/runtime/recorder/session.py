@@ -5,18 +5,20 @@ from __future__ import annotations
 import collections
 import functools
 import hashlib
+import json
 import os
 import platform
 import sys
 import threading
 import traceback
-from typing import Any, Callable, NoReturn, TypeVar, cast
+from typing import Any, Callable, NoReturn, Sequence, TypeVar, cast
 
 import numpy as np
 
 from .archive import Archive, Array, measure, sample
 from .bridge import Bridge
-from .schema import FORMAT, VERSION, Ending, Job, Runtime, Trace
+from .lines import Lines
+from .schema import FORMAT, VERSION, Ending, Job, Layer, Runtime, Trace
 
 CALLS_PER_STEP = 10  # a run stops after this many times --steps model calls without training
 DRAWS_PER_STEP = 200  # random tensors and dataset elements replayed between two optimizer steps
@@ -52,7 +54,7 @@ def on_host(method: Method) -> Method:
 
 
 class Session:
-    def __init__(self, job: Job, bridge: Bridge) -> None:
+    def __init__(self, job: Job, bridge: Bridge, replies: int) -> None:
         self.job = job
         self.bridge = bridge
         self.lock = threading.RLock()
@@ -62,6 +64,7 @@ class Session:
         # By optimizer: its steps, without those that overflowed by themselves.
         self.progress: collections.Counter[int] = collections.Counter()
         self.keras_loops = 0  # calls of fit, evaluate and the like that are under way
+        self._replies = replies
         self._counts: collections.Counter[str] = collections.Counter()
         self._noise = np.random.RandomState(0)
         self._preloaded = set(sys.modules)
@@ -83,8 +86,19 @@ class Session:
             "optimizers": [],
             "steps": [],
             "replacements": [],
+            "ran": {},
+            "cuts": [],
+            "non_finite": None,
             "ending": ending("finished"),
         }
+        self.lines = Lines(job, self.trace["ran"])
+
+    def announce(self, progress: str) -> None:
+        os.write(self._replies, json.dumps({"progress": progress}).encode() + b"\n")
+
+    def cut(self, what: str) -> None:
+        if what not in self.trace["cuts"]:
+            self.trace["cuts"].append(what)
 
     def flag(self, name: str) -> None:
         if name not in self.trace["flags"]:
@@ -137,8 +151,16 @@ class Session:
         return stored if fits else arrays
 
     @on_host
+    def finiteness(self, layers: Sequence[Layer], arrays: list[Array]) -> None:
+        """Take whether each layer's output is finite. The last is the model's own."""
+        if self.trace["non_finite"] is None and not arrays[0][-1]:
+            first = layers[int(np.argmin(arrays[0]))]
+            name, where = first["name"], first["where"]
+            self.trace["non_finite"] = {"layer": name, "where": where, "clock": self.clocks[0]}
+
+    @on_host
     def outputs(
-        self, source: str, name: str, dtypes: list[str], replica: int, arrays: list[Array]
+        self, source: str, model: Layer, dtypes: list[str], replica: int, arrays: list[Array]
     ) -> None:
         clock = self.clocks[replica]
         rows = arrays[0].shape[0] if arrays and arrays[0].ndim else 0
@@ -146,7 +168,8 @@ class Session:
         key = f"{channel}/{self._count(channel)}"
         samples = [sample(array) for array in arrays]
         self.trace["calls"][key] = {
-            "model": name,
+            "model": model["name"],
+            "where": model["where"],
             "clock": clock,
             "dtypes": dtypes,
             "shapes": [list(array.shape) for array in arrays],
@@ -155,6 +178,8 @@ class Session:
                 for index, array in enumerate(samples)
             ],
         }
+        if not source.startswith("train"):
+            self.announce(f"model call {len(self.trace['calls'])}")
         # The replay goes on for longer, so that a few extra calls do not cut it short.
         limit = CALLS_PER_STEP * self.job["steps"] * (2 if self.replaying else 1)
         if replica == 0 and self._count(f"calls/{clock}") >= limit:

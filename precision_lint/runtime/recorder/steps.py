@@ -171,9 +171,12 @@ class StepLog:
                     update = sample(after) - sample(before)
                 step["updates"][key] = measure(update, self._share("update", step, key, update))
                 step["weight_norms"][key] = norm(sample(before))
-        if step["skipped"] and not step["injected"] and self._overflows < MAX_OVERFLOWS:
+        # A replay keeps the original's count, so that both take the same steps.
+        skipped = self._reference.get(step["number"], step)["skipped"]
+        if skipped and not step["injected"] and self._overflows < MAX_OVERFLOWS:
             self._overflows += 1
         self.session.trace["steps"].append(step)
+        self.session.announce(f"step {step['number']}" + ", skipped" * step["skipped"])
 
     def _share(self, what: str, step: Step, key: str, array: Array) -> Array | None:
         return self.session.archive.share(f"{what}/{self._index}/{step['number']}/{key}", array)

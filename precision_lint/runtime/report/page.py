@@ -57,14 +57,16 @@ def _section(result: Result) -> Iterator[str]:
     if result.migrated:
         about.append(f"Migrated: {text.runtime(result.migrated)}, on {result.device.upper()}")
         about.append(f"Compared: {text.extent(result)}")
+    about += [f"{label.capitalize()}: {words}" for label, words in text.grounds(result).items()]
     yield f'<p class="about">{"<br>".join(map(escape, about))}</p>'
     if result.reason:
         yield f"<p>{escape(result.reason)}</p>"
     yield _table(
-        ("Difference, earliest first", "Where", "Original", "Migrated"),
+        ("Difference, earliest first", "Where", "Original", "Migrated", "Likely repair"),
         (
-            map(escape, (f"{d.cause}: {d.message}", text.place(d), d.original, d.migrated))
+            map(escape, (f"{d.cause}: {d.message}", where, d.original, d.migrated, d.repair))
             for d in result.differences
+            for where in [", ".join(filter(None, (text.place(d), d.where)))]
         ),
     )
     notes = [f"<b>{n.level}: {n.name}.</b> {escape(n.message)}" for n in result.notes]

@@ -6,6 +6,7 @@ import collections
 import textwrap
 from collections.abc import Sequence
 
+from precision_lint.report.base import counted
 from precision_lint.runtime.compare.evidence import number
 from precision_lint.runtime.recorder.schema import Runtime
 from precision_lint.runtime.results import Difference, Result, StepSummary, Verdict
@@ -44,6 +45,23 @@ def extent(result: Result) -> str:
     return ", ".join(f"{n} {noun}{'s' * (n != 1)}" for noun, n in counts.items())
 
 
+def grounds(result: Result) -> dict[str, str]:
+    """What the verdict rests on, by label."""
+    if result.evidence is None:
+        return {}
+    policies, changed, missed, cuts = result.evidence
+    old, new = (
+        ", ".join(f"{name} in {counted(n, 'layer')}" for name, n in side.items()) or "no layer"
+        for side in policies
+    )
+    lines = {"policies": old if old == new else f"{old}; then {new}"}
+    if changed:
+        places = ", ".join(missed[:5]) + f" and {len(missed) - 5} more" * (len(missed) > 5)
+        lines["changes"] = f"{changed - len(missed)} of {counted(changed, 'changed statement')} ran"
+        lines["changes"] += f"; not {places}" * bool(missed)
+    return lines | {"cut short": "; ".join(cuts) or "nothing"}
+
+
 def _table(rows: Sequence[Sequence[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
@@ -55,6 +73,8 @@ def _difference(difference: Difference) -> list[str]:
         f"{difference.cause}{where}: {difference.message}",
         f"  original: {difference.original}",
         f"  migrated: {difference.migrated}",
+        *[f"  see: {difference.where}"] * bool(difference.where),
+        *[f"  likely repair: {difference.repair}"] * bool(difference.repair),
     ]
 
 
@@ -82,6 +102,7 @@ def single(result: Result) -> str:
         head.append(f"  migrated: {runtime(result.migrated)}, on {result.device.upper()}")
     if result.calls or result.steps:
         head.append(f"  compared: {extent(result)}")
+    head += [f"  {label}: {words}" for label, words in grounds(result).items()]
     sections = [head, [result.reason] if result.reason else []]
     if result.differences:
         first, *later = map(_difference, result.differences)

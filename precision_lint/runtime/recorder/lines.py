@@ -1,0 +1,77 @@
+"""Knows which of the project's lines is running, and which of the watched ones have run."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from types import FrameType
+from typing import Any
+
+from .patching import wrap
+from .schema import Job
+
+
+class Lines:
+    """Tracing slows Python down, so it is on only while a loaded file has a watched line to run."""
+
+    def __init__(self, job: Job, ran: dict[str, list[int]]) -> None:
+        self._mirror, self._root, self._ran = job["mirror"], job["root"], ran
+        self._unloaded = {self._mirror + path: spans for path, spans in job["watched"].items()}
+        self._waiting: dict[tuple[str, int], list[int]] = {}
+        self._traced: set[str] = set()
+        self._origins: dict[tuple[str, int], tuple[str, int]] = {}  # of AutoGraph's lines
+
+    def install(self, tf: Any) -> None:
+        if self._unloaded:
+            sys.addaudithook(self._audit)
+        if tf and not tf.__version__.startswith("2.3."):  # which runs only originals
+            api = sys.modules["tensorflow.python.autograph.impl.api"]
+            wrap(api, "_convert_actual", self._converted)
+
+    def current(self) -> tuple[str, int] | None:
+        """The real path and the number of the project's innermost running line."""
+        frame: FrameType | None = sys._getframe(1)
+        while frame is not None:
+            path, line = self._origin(frame)
+            if path.startswith(self._mirror):
+                return path[len(self._mirror) :], line
+            frame = frame.f_back
+        return None
+
+    def where(self) -> str:
+        found = self.current()
+        return f"{os.path.relpath(found[0], self._root)}:{found[1]}" if found else ""
+
+    def _origin(self, frame: FrameType) -> tuple[str, int]:
+        place = frame.f_code.co_filename, frame.f_lineno
+        return self._origins.get(place, place)
+
+    def _converted(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
+        function = original(*args, **kwargs)
+        for generated, source in function.ag_source_map.items():
+            if source.loc.filename.startswith(self._mirror):
+                self._origins[tuple(generated)] = source.loc.filename, source.loc.lineno
+                self._traced.add(generated.filename)
+        return function
+
+    def _audit(self, event: str, args: tuple[Any, ...]) -> None:
+        if event == "exec" and (path := getattr(args[0], "co_filename", "")) in self._unloaded:
+            self._traced.add(path)
+            for span in self._unloaded.pop(path):
+                self._waiting.update({(path, line): span for line in range(span[0], span[1] + 1)})
+            threading.settrace(self._called)
+            sys.settrace(self._called)
+
+    def _called(self, frame: FrameType, event: str, argument: object) -> Any:
+        return self._line if frame.f_code.co_filename in self._traced else None
+
+    def _line(self, frame: FrameType, event: str, argument: object) -> Any:
+        path, line = self._origin(frame)
+        if event == "line" and (span := self._waiting.get((path, line))):
+            self._ran.setdefault(path[len(self._mirror) :], []).append(span[0])
+            for covered in range(span[0], span[1] + 1):
+                self._waiting.pop((path, covered), None)
+        if not self._waiting:
+            sys.settrace(None)
+        return self._line
