@@ -2,7 +2,7 @@
 
 import ast
 
-from precision_lint.editing import spelling, style
+from precision_lint.editing import casting, spelling, style
 from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
 from precision_lint.engine.registry import mends
@@ -12,8 +12,6 @@ from precision_lint.tensors.dtypes import HALF, INTEGERS
 from precision_lint.tensors.observations import Mismatch, Refused, Unexpected
 from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
-
-from . import _casting
 
 _ON_PURPOSE = "it rounds what was cast up on purpose"
 _WAS_BOOLEAN = "newer TensorFlows do not raise here, and give a boolean"
@@ -31,18 +29,18 @@ def bring_together(finding: Finding[list[Mismatch]], draft: Draft) -> None:
     for clash in clashes:
         like = "keras.ops" if clash.promotes else clash.source.function
         if clash in delicate:
-            _casting.lift(draft, clash.site)
+            casting.lift(draft, clash.site)
             if clash.stray.dtype != "float32":
-                _casting.cast_up(draft, clash.operand, like)
+                casting.cast_up(draft, clash.operand, like)
             continue
         if clash.name == "multiply" and clash.stray.dtype == "bool":
             draft.unsafe(_WAS_BOOLEAN)
         if clash.name == "bitwise" and clash.stray.dtype == "bool":
-            _casting.cast(draft, clash.other, _casting.named(draft, clash.site, "bool"), like)
+            casting.cast(draft, clash.other, casting.named(draft, clash.site, "bool"), like)
             continue
         if clash.source.how == "upcast":
             draft.unsafe(_ON_PURPOSE)
-        _casting.cast(draft, clash.operand, _lead_dtype(draft, clash), like)
+        casting.cast(draft, clash.operand, _lead_dtype(draft, clash), like)
 
 
 def _lead_dtype(draft: Draft, clash: Mismatch) -> str:
@@ -52,7 +50,7 @@ def _lead_dtype(draft: Draft, clash: Mismatch) -> str:
         return f"{clash.other.text}.dtype"
     if clash.lead.is_half:
         raise NoFix("assign the activations to a variable, and run again")
-    return _casting.named(draft, clash.site, clash.lead.dtype or "")
+    return casting.named(draft, clash.site, clash.lead.dtype or "")
 
 
 def _follow_parent(draft: Draft, clash: Mismatch) -> bool:
@@ -97,7 +95,7 @@ def _mend_source(draft: Draft, clashes: list[Mismatch]) -> bool:
     hard = hard or any(each and not syntax.is_literal(each.value.node) for each in written)
     dtype = arguments.find(signature.position("dtype"), "dtype")
     if hard or arguments.unpacks or "dtype" not in signature.params:
-        _casting.cast(draft, site, spelt, source.function)
+        casting.cast(draft, site, spelt, source.function)
     elif dtype is None:
         arguments.append(f"dtype={spelt}")
     else:
@@ -142,7 +140,7 @@ def cast_to_declared(finding: Finding[Unexpected], draft: Draft) -> None:
         draft.unsafe("outside a graph, this arm gave another dtype and did not raise")
     if use.got.float32 and (use.got.float32.how == "upcast" or use.got.range):
         draft.unsafe(_ON_PURPOSE if use.got.float32.how == "upcast" else "its values may not fit")
-    _casting.cast(draft, use.site, use.spelt or _casting.named(draft, use.site, use.wanted))
+    casting.cast(draft, use.site, use.spelt or casting.named(draft, use.site, use.wanted))
 
 
 @mends("PRC211", "PRC212")
@@ -157,9 +155,9 @@ def compute_in_float32(finding: Finding[Refused], draft: Draft) -> None:
         draft.unsafe("some versions of the library take half precision")
         return
     for operand in use.operands:
-        _casting.cast_up(draft, operand, use.function)
+        casting.cast_up(draft, operand, use.function)
     if use.gives == "same" and use.spelt:
-        _casting.cast(draft, use.site, use.spelt, use.function)
+        casting.cast(draft, use.site, use.spelt, use.function)
     if use.cpu_only:
         draft.unsafe("a GPU now computes this in float32 too")
 

@@ -2,7 +2,7 @@
 
 import ast
 
-from precision_lint.editing import style
+from precision_lint.editing import casting, style
 from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
 from precision_lint.engine.registry import mends
@@ -10,8 +10,6 @@ from precision_lint.frameworks.findings import Finding, NoFix
 from precision_lint.frameworks.keras import queries
 from precision_lint.tensors.observations import MasksAdded, Unrepresentable
 from precision_lint.workspace import syntax
-
-from . import _casting
 
 _IN_FLOAT32 = "this arithmetic is now done in float32"
 
@@ -39,12 +37,12 @@ def smaller_mask(finding: Finding[Unrepresentable], draft: Draft) -> None:
 def keep_epsilon(finding: Finding[Unrepresentable], draft: Draft) -> None:
     use = finding.subject
     if any(step.ends for step in queries.trail(draft.facts, use.start)):
-        _casting.lift(draft, use.start)
+        casting.lift(draft, use.start)
     elif use.name == "l2_normalize" and style.is_simple(
         (x := Arguments(draft, use.operation).require(0, "x").value).node
     ):
-        _casting.cast_up(draft, x)
-        _casting.cast(draft, use.operation, f"{x.text}.dtype")
+        casting.cast_up(draft, x)
+        casting.cast(draft, use.operation, f"{x.text}.dtype")
     else:
         raise NoFix("what it guards is not in this function; do that in float32, or use 1e-4")
     draft.unsafe(_IN_FLOAT32)
@@ -54,7 +52,7 @@ def keep_epsilon(finding: Finding[Unrepresentable], draft: Draft) -> None:
 def float32_norm(finding: Finding[None], draft: Draft) -> None:
     if not queries.trail(draft.facts, finding.site):
         raise NoFix("it is part of arithmetic that begins further up; mend that first")
-    ends = _casting.lift(draft, finding.site)
+    ends = casting.lift(draft, finding.site)
     draft.unsafe(_IN_FLOAT32 if ends else f"{_IN_FLOAT32}, and so is its result")
 
 
@@ -69,19 +67,19 @@ def float32_positions(finding: Finding[None], draft: Draft) -> None:
         raise NoFix("compute the frequencies in float32 too", (rounded.site, "they come in here"))
     position = 1 if syntax.called_name(site.node) == "cast" else None
     dtype = Arguments(draft, site).require(position, "dtype").value
-    draft.replace(dtype, _casting.named(draft, site, "float32"))
-    _casting.lift(draft, site)
+    draft.replace(dtype, casting.named(draft, site, "float32"))
+    casting.lift(draft, site)
     draft.unsafe(_IN_FLOAT32)
 
 
 @mends("PRC214")
 def hold_at_lowest(finding: Finding[MasksAdded], draft: Draft) -> None:
     site, spelt = finding.site, finding.subject.spelt
-    if isinstance(site.node, ast.AugAssign) or not spelt or _casting.uses_ops(draft, site):
+    if isinstance(site.node, ast.AugAssign) or not spelt or casting.uses_ops(draft, site):
         raise NoFix("take the maximum of the sum and the dtype's lowest number")
     if not spelt.endswith(".dtype"):
-        spelt = f"{_casting.function(draft, site, 'as_dtype')}({spelt})"
-    draft.wrap(site, f"{_casting.function(draft, site, 'maximum')}(", f", {spelt}.min)")
+        spelt = f"{casting.function(draft, site, 'as_dtype')}({spelt})"
+    draft.wrap(site, f"{casting.function(draft, site, 'maximum')}(", f", {spelt}.min)")
     draft.unsafe("what was -inf is now the lowest number")
 
 

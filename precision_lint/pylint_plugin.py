@@ -38,6 +38,7 @@ def _messages() -> dict[str, MessageDefinitionTuple]:
         message_id(code): ("%s", rule.name, f"{code}: {rule.summary} {rule.why}")
         for code, rule in registry.rules().items()
         if code != selection.SYNTAX_ERROR  # Pylint has its own, and never visits such a file.
+        if not rule.needs_a_run
     }
     messages["F8699"] = ("%s", FAILURE, "precision-lint could not do its job.")
     return messages

@@ -31,7 +31,7 @@ from precision_lint.config.settings import Target
 from precision_lint.engine import registry
 
 CASES = fixture_cases()
-RULES = {rule.name: rule for rule in registry.rules().values()}
+RULES = {rule.name: rule for rule in registry.rules().values() if not rule.needs_a_run}
 
 
 def comments(data: bytes) -> Counter[str]:

@@ -117,7 +117,9 @@ def test_the_command_the_hook_and_the_plugin_agree_on_all_fixtures(
 
     modules = git(tmp_path, "ls-files", "*.py").splitlines()
     options = ["--load-plugins=precision_lint.pylint_plugin", "--persistent=n", "-f", "json"]
-    default = [rule.name for rule in registry.rules().values() if rule.default]
+    default = [
+        rule.name for rule in registry.rules().values() if rule.default and not rule.needs_a_run
+    ]
     options += ["--disable=all", f"--enable={','.join(default)}"]
     codes = {rule.name: code for code, rule in registry.rules().items()}
     messages = execute([sys.executable, "-m", "pylint", *options, *modules], tmp_path).stdout

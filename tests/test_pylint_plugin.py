@@ -30,7 +30,8 @@ def pylint(folder: Path, *arguments: str, stdin: str = "") -> list[tuple[str, in
 def test_ids_are_stable_and_distinct() -> None:
     codes = ["PRC002", "PRC101", "PRC139", "PRC201", "PRC301", "PRC418"]
     assert [*map(message_id, codes)] == ["W8640", "W8601", "W8639", "W8641", "W8661", "W8698"]
-    assert len({*map(message_id, registry.rules())}) == len(registry.rules())
+    static = [code for code, rule in registry.rules().items() if not rule.needs_a_run]
+    assert len({*map(message_id, static)}) == len(static)
     with pytest.raises(ValueError, match="PRC140"):
         message_id("PRC140")
 

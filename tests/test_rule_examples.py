@@ -9,7 +9,9 @@ from precision_lint.engine import registry
 
 IMPORTS = "import tensorflow as tf\nfrom tensorflow import keras\n"
 
-pytestmark = pytest.mark.parametrize("rule", registry.rules().values(), ids=lambda rule: rule.name)
+RULES = [rule for rule in registry.rules().values() if not rule.needs_a_run]
+
+pytestmark = pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.name)
 
 
 def codes(rule: registry.Rule, example: str) -> set[str]:

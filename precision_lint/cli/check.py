@@ -1,7 +1,6 @@
 """`precision-lint [PATHS]`: finds the projects, runs them and prints the result."""
 
 import sys
-from enum import Enum
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated
@@ -13,7 +12,7 @@ from precision_lint import __version__
 from precision_lint.cli import options, summary, terminal
 from precision_lint.cli.session import Session
 from precision_lint.config import projects
-from precision_lint.config.table import ConfigError, Flags, selectors
+from precision_lint.config.table import ConfigError, Flags
 from precision_lint.engine.registry import CATALOGUE
 from precision_lint.report.base import Report
 from precision_lint.source import patterns
@@ -21,18 +20,11 @@ from precision_lint.source import patterns
 app = options.application()
 
 _EPILOG = """Other commands: `precision-lint dtypes FILE` shows what is known of each tensor,
-`precision-lint rule [CODE]` explains the rules, and
+`precision-lint rule [CODE]` explains the rules,
+`precision-lint diagnose SCRIPT` runs a few steps to find why a loss is NaN, and
 `precision-lint verify` compares how a program trains before and after migration.
 
 Exit status: 0 if no finding remains, 1 if any does, 2 if the job could not be done."""
-
-
-class _Format(str, Enum):
-    TEXT = "text"
-    CONCISE = "concise"
-    JSON = "json"
-    SARIF = "sarif"
-    GITHUB = "github"
 
 
 @app.command(epilog=_EPILOG, context_settings=options.HELP)
@@ -47,20 +39,17 @@ def check(
     ] = None,
     diff: Annotated[bool, Option("--diff", help="Show the fixes and write nothing.")] = False,
     target: options.Target = None,
-    select: Annotated[
-        list[str] | None,
-        Option(metavar="RULES", help="Run only these: codes, prefixes or names, with commas."),
-    ] = None,
+    select: options.Select = None,
     extend_select: Annotated[
         list[str] | None, Option(metavar="RULES", help="Run these rules as well.")
     ] = None,
-    ignore: Annotated[list[str] | None, Option(metavar="RULES", help="Skip these rules.")] = None,
+    ignore: options.Ignore = None,
     exclude: Annotated[
         list[str] | None, Option(metavar="PATTERN", help="Neither report nor fix these files.")
     ] = None,
     assume_policy: options.AssumePolicy = None,
     config: options.Config = None,
-    output_format: Annotated[_Format, Option(help="How to print findings.")] = _Format.TEXT,
+    output_format: options.OutputFormat = options.Format.TEXT,
     statistics: Annotated[
         bool, Option("--statistics", help="Print a count for each rule instead.")
     ] = False,
@@ -73,9 +62,7 @@ def check(
     stdin_filename: Annotated[
         str | None, Option(metavar="FILE", help="The file that standard input stands for.")
     ] = None,
-    exit_zero: Annotated[
-        bool, Option("--exit-zero", help="Exit with 0 even if findings remain.")
-    ] = False,
+    exit_zero: options.ExitZero = False,
     jobs: Annotated[
         int | None, Option("--jobs", "-j", min=1, metavar="N", help="Use at most N processes.")
     ] = None,
@@ -91,9 +78,9 @@ def check(
         _refuse_conflicts(session, output_format.value, statistics)
         flags = Flags(
             target=target.value if target else None,
-            select=_rules(select, "--select") if select else None,
-            extend_select=_rules(extend_select, "--extend-select"),
-            ignore=_rules(ignore, "--ignore"),
+            select=options.rules(select, "--select") if select else None,
+            extend_select=options.rules(extend_select, "--extend-select"),
+            ignore=options.rules(ignore, "--ignore"),
             unsafe_fixes=unsafe_fixes,
             baseline=Path(baseline) if baseline else None,
             cache=not no_cache,
@@ -132,10 +119,6 @@ def _projects(
     file = Path(stdin_filename or "<stdin>.py").resolve()
     session.stdin = {file: sys.stdin.buffer.read()}
     return projects.grouped([file], [file], flags, CATALOGUE, session.errors)
-
-
-def _rules(values: list[str] | None, flag: str) -> tuple[str, ...]:
-    return selectors(",".join(values or ()).replace(",", " ").split(), flag, CATALOGUE)
 
 
 def _print(session: Session, output_format: str, statistics: bool) -> None:

@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from precision_lint.config.table import POLICIES
+from precision_lint.config.table import POLICIES, selectors
+from precision_lint.engine.registry import CATALOGUE
 
 HELP = {"help_option_names": ["-h", "--help"]}
 
@@ -21,6 +22,14 @@ class Backend(str, Enum):
     TENSORFLOW = "tensorflow"
     JAX = "jax"
     TORCH = "torch"
+
+
+class Format(str, Enum):
+    TEXT = "text"
+    CONCISE = "concise"
+    JSON = "json"
+    SARIF = "sarif"
+    GITHUB = "github"
 
 
 class TextOrJson(str, Enum):
@@ -42,6 +51,21 @@ AssumePolicy = Annotated[
 Config = Annotated[
     Path | None, Option(metavar="FILE", help="Take the settings from this TOML file.")
 ]
+Select = Annotated[
+    list[str] | None,
+    Option(metavar="RULES", help="Run only these: codes, prefixes or names, with commas."),
+]
+Ignore = Annotated[list[str] | None, Option(metavar="RULES", help="Skip these rules.")]
+OutputFormat = Annotated[Format, Option(help="How to print findings.")]
+ExitZero = Annotated[bool, Option("--exit-zero", help="Exit with 0 even if findings remain.")]
+ScriptArguments = Annotated[
+    list[str] | None, typer.Argument(metavar="[-- ARGS]", help="The script's own arguments.")
+]
+Timeout = Annotated[float, Option(min=1, metavar="SECONDS", help="The time limit of each run.")]
+
+
+def rules(values: list[str] | None, flag: str) -> tuple[str, ...]:
+    return selectors(",".join(values or ()).replace(",", " ").split(), flag, CATALOGUE)
 
 
 def application() -> typer.Typer:

@@ -30,9 +30,7 @@ def verify(
     script: Annotated[
         Path, typer.Argument(metavar="SCRIPT", help="A training script, or a folder of cases.")
     ],
-    args: Annotated[
-        list[str] | None, typer.Argument(metavar="[-- ARGS]", help="The script's own arguments.")
-    ] = None,
+    args: options.ScriptArguments = None,
     before: Annotated[
         str | None,
         typer.Option(
@@ -74,9 +72,7 @@ def verify(
     seed: Annotated[
         int, typer.Option(min=0, max=2**31 - 1, metavar="N", help="Seeds the original's run.")
     ] = 0,
-    timeout: Annotated[
-        float, typer.Option(min=1, metavar="SECONDS", help="The time limit of each run.")
-    ] = 600,
+    timeout: options.Timeout = 600,
     record: Annotated[
         Path | None, typer.Option(metavar="TRACE", help="Only run the original, and save that.")
     ] = None,

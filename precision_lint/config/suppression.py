@@ -68,6 +68,8 @@ class Suppressions:
             if entry in self._used or (entry.shared and entry.selector == "ALL"):
                 continue
             rules = catalogue.matching(entry.selector)
+            if rules and all(code.startswith("PRC5") for code in rules):
+                continue  # Only a run could show whether it is needed.
             if any(map(enabled, rules)):
                 message = f"unused suppression: nothing here is reported as `{entry.selector}`"
                 result.append((entry.start, entry.end, message))

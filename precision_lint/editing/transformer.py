@@ -10,7 +10,7 @@ import libcst as cst
 from libcst.metadata import CodeRange
 
 from precision_lint.editing import importing, templates
-from precision_lint.editing.brackets import NOTHING, Row
+from precision_lint.editing.brackets import NOTHING, Row, breaks
 from precision_lint.editing.regions import Region
 from precision_lint.editing.steps import (
     Absorb,
@@ -108,6 +108,16 @@ class Transformer(cst.CSTTransformer):
         for step in [*(step for step in replacements if step.claim), *reversed(wraps)]:
             self._done[old] = node
             node = templates.expression(step.code, self._moved)
+        gaps = [*(p.whitespace_after for p in lpar), *(p.whitespace_before for p in rpar)]
+        grouped = isinstance(old, cst.BinaryOperation | cst.Comparison) and not any(
+            map(breaks, gaps)
+        )
+        if (
+            grouped
+            and isinstance(node, cst.Call)
+            and isinstance(self._parents[-1], cst.BinaryOperation)
+        ):
+            lpar = rpar = ()  # The call now holds it together.
         node = node.with_changes(lpar=[*lpar, *node.lpar], rpar=[*node.rpar, *rpar])
         return templates.fitted(node, self._parents[-1])
 

@@ -34,6 +34,11 @@ class Rule(NamedTuple):
     targets: tuple[Target, ...]
     check: Check
 
+    @property
+    def needs_a_run(self) -> bool:
+        """Only `diagnose` reports it."""
+        return self.code.startswith("PRC5")
+
 
 _RULES: dict[str, Rule] = {}
 _CODEMODS: dict[str, Callable[..., Any]] = {}

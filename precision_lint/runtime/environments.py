@@ -36,7 +36,7 @@ _CPU = (
 )
 _NEW = ("3.12", "3.11", "3.13", "3.10")
 # Every requirement has an upper bound: the newest release that the tests have run on.
-_KERAS = ("keras>=3,<3.17", "numpy<2.6", "ml-dtypes<0.8", "h5py<3.17")
+KERAS = ("keras>=3,<3.17", "numpy<2.6", "ml-dtypes<0.8", "h5py<3.17")
 TF23 = Recipe(
     "tensorflow-2.3",
     ("3.8",),
@@ -53,14 +53,14 @@ TF28 = Recipe(
 CURRENT = Recipe(
     "tensorflow",
     _NEW,
-    ("tensorflow>=2.16,<2.23", "tf-keras<2.23", "tensorboard<2.23", "protobuf<8", *_KERAS),
+    ("tensorflow>=2.16,<2.23", "tf-keras<2.23", "tensorboard<2.23", "protobuf<8", *KERAS),
     "PRECISION_LINT_TF_PYTHON",
 )
 # Keras imports `jax.experimental.sparse`, which needs SciPy, and neither of them requires it.
-JAX = Recipe("jax", _NEW, ("jax<0.13", "scipy<1.19", *_KERAS), "PRECISION_LINT_JAX_PYTHON")
+JAX = Recipe("jax", _NEW, ("jax<0.13", "scipy<1.19", *KERAS), "PRECISION_LINT_JAX_PYTHON")
 # pip's configuration may lead to a build without CUDA, gigabytes smaller. uv does not read it.
 TORCH = Recipe(
-    "torch", ("3.11", *_NEW), ("torch==2.13.0", *_KERAS), "PRECISION_LINT_TORCH_PYTHON", True
+    "torch", ("3.11", *_NEW), ("torch==2.13.0", *KERAS), "PRECISION_LINT_TORCH_PYTHON", True
 )
 BACKENDS = {"tensorflow": CURRENT, "jax": JAX, "torch": TORCH}
 _ACCELERATED = {
@@ -138,7 +138,16 @@ def _build(recipe: Recipe, requirements: Sequence[str], folder: Path) -> None:
     if uv and not (base and recipe.needs_pip):  # uv downloads a Python if none was found
         commands = [
             [*uv, "venv", "--no-project", "--python", str(base or recipe.pythons[0]), str(folder)],
-            [*uv, "pip", "install", "--quiet", "--python", python, *requirements],
+            [
+                *uv,
+                "pip",
+                "install",
+                "--quiet",
+                "--compile-bytecode",
+                "--python",
+                python,
+                *requirements,
+            ],
         ]
     elif base:
         commands = [

@@ -53,10 +53,7 @@ def carry_out(request: Request, options: Options) -> list[Result]:
 
 def _check(request: Request, options: Options) -> None:
     script = request.script
-    if not script.exists():
-        raise VerifyError(f"{script}: no such file or folder")
-    if not script.is_dir() and (script.suffix == ".ipynb" or not script.is_file()):
-        raise VerifyError(f"{script}: not a Python script")
+    check_paths(script, [request.html, request.record])
     conflicts = {
         "--record and --against exclude each other": request.record and request.against,
         "--against takes the place of --before": request.before and request.against,
@@ -76,7 +73,14 @@ def _check(request: Request, options: Options) -> None:
     for message, holds in conflicts.items():
         if holds:
             raise VerifyError(message)
-    for output in (request.html, request.record):
+
+
+def check_paths(script: Path, outputs: list[Path | None]) -> None:
+    if not script.exists():
+        raise VerifyError(f"{script}: no such file or folder")
+    if not script.is_dir() and (script.suffix == ".ipynb" or not script.is_file()):
+        raise VerifyError(f"{script}: not a Python script")
+    for output in outputs:
         if output and not output.absolute().parent.is_dir():
             raise VerifyError(f"{output}: its folder does not exist")
         if output and output.exists() and output.samefile(script):

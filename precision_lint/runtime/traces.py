@@ -39,7 +39,7 @@ def load(path: Path, member: str = MANIFEST) -> Trace:
 
 def _complete_version_1(manifest: dict[str, Any]) -> None:
     """It names no lines. It keeps its version, by which a replay knows that no epoch was cut."""
-    manifest.update(ran={}, cuts=[], non_finite=None)
+    manifest.update(ran={}, cuts=[], non_finite=None, probe=None)
     for record in (*manifest.get("layers", ()), *manifest.get("calls", {}).values()):
         record["where"] = ""
     for record in manifest.get("optimizers", ()):

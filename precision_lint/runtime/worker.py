@@ -113,7 +113,6 @@ def _environment(device: str) -> dict[str, str]:
         **os.environ,
         "MPLBACKEND": "Agg",
         "NVIDIA_TF32_OVERRIDE": "0",
-        "PYTHONDONTWRITEBYTECODE": "1",
         "PYTHONHASHSEED": "0",
     }
     if device != "any":

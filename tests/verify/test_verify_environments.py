@@ -34,7 +34,7 @@ def test_the_pin_chooses_the_old_tensorflow(tmp_path, name, content, first):
     assert environments.legacy_recipes(tmp_path)[0] == first
 
 
-@pytest.mark.parametrize("recipe", [TF23, TF28, environments.CURRENT, environments.JAX])
+@pytest.mark.parametrize("recipe", [TF23, TF28, *environments.BACKENDS.values()])
 def test_no_new_release_can_enter_an_environment(recipe):
     unbounded = [r for r in recipe.requirements if "9999" in Requirement(r).specifier]
     assert unbounded == []

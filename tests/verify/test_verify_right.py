@@ -64,11 +64,12 @@ def test_the_original_runs_on_tensorflow_2_3(name):
     assert len(result.steps) == 5
 
 
+@pytest.mark.parametrize(("backend", "framework"), [("jax", "JAX"), ("torch", "PyTorch")])
 @pytest.mark.parametrize("name", ["fit/dynamic dense", "fit/fixed dense"])
-def test_keras_3_on_jax_matches_tensorflow_2_8(name):
+def test_keras_3_on_another_back_end_matches_tensorflow_2_8(name, backend, framework):
     case = RIGHT[name]._replace(migrated={"keras3": RIGHT[name].migrated["keras3"]})
-    (result,) = shared_verifier().verify(case, Options(backend="jax"))
+    (result,) = shared_verifier().verify(case, Options(backend=backend))
     assert_equivalent([result])
-    assert result.migrated["framework"].startswith("JAX")
+    assert result.migrated["framework"].startswith(framework)
     assert "aliased" in [note.name for note in result.notes]
     assert {"loss", "gradients", "updates"} <= set(result.largest_errors())

@@ -77,7 +77,8 @@ def is_running(pid):
             "original crashes on TensorFlow 2.8.4: ZeroDivisionError",
         ),
         ("print(x)", None, 2, "never trains or predicts"),
-        ("import some_absent_package", None, 2, "add its package with --with"),
+        ("import some_absent_package", None, 2, "add `--with some-absent-package`"),
+        ("model(x)", "import sklearn", 2, "lacks `sklearn`; add `--with scikit-learn`"),
         ("model(x)", "model(x); 1 / 0", 1, "ZeroDivisionError at after.py:5"),
         ("model(x)", "raise SystemExit(3)", 1, "SystemExit"),
         ("model(x)", "print(x)", 1, "no call"),
@@ -233,16 +234,17 @@ def test_record_then_against_needs_no_legacy_environment(tmp_path, monkeypatch):
     assert "scaling-kind" in page.read_text()
 
 
-def replay_stored(script: Path, **options):
-    path, program = FIXTURES / "stored/version1.trace", programs.in_folder(script)
+def replay_stored(script: Path, version=1, **options):
+    path, program = FIXTURES / f"stored/version{version}.trace", programs.in_folder(script)
     case = Case("stored", program, {"keras3": program})
     return shared_verifier().replay(
         case, "keras3", Run(traces.load(path), path), Options(**options)
     )
 
 
-def test_a_stored_trace_still_replays():
-    result = replay_stored(FIXTURES / "stored/keras3.py")
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_trace_still_replays(version):
+    result = replay_stored(FIXTURES / "stored/keras3.py", version)
     assert_equivalent([result])
     assert {"outputs", "gradients", "updates"} <= set(result.largest_errors())
 

@@ -103,6 +103,9 @@ WRONG = {
     "scale dropped on JAX": Wrong(
         FIXED, "keras3", ", loss_scale_factor=128", "",
         "scaling-dropped", 1, ("fixed at 128", "none"), "jax"),
+    "scale dropped on PyTorch": Wrong(
+        FIXED, "keras3", ", loss_scale_factor=128", "",
+        "scaling-dropped", 1, ("fixed at 128", "none"), "torch"),
 }
 # fmt: on
 
@@ -123,5 +126,6 @@ def test_wrong_migration_is_reported_for_its_cause(name):
     assert result.verdict == "different", text.single(result)
     first = result.differences[0]
     assert (first.cause, first.step) == (wrong.cause, wrong.step), text.single(result)
+    assert first.where.startswith(f"{wrong.target}.py:") or first.where.startswith("toy.py:")
     if wrong.values:
         assert (first.original, first.migrated) == wrong.values

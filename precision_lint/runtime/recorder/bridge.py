@@ -43,6 +43,10 @@ class Bridge(abc.ABC):
     def to_numpy(self, tensor: Any) -> Array:
         """The value of a tensor that has been computed."""
 
+    def view(self, tensor: Any) -> Array | None:
+        """The value of a tensor, only to be read, or None if it is in a graph."""
+        return self.to_numpy(tensor)
+
     @abc.abstractmethod
     def are_finite(self, tensors: list[Any]) -> Any:
         """One tensor, with a boolean for each of these."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from .archive import Array
 from .bridge import HALF, Bridge, Exchange
+from .patching import inside
 
 
 class TensorFlowBridge(Bridge):
@@ -25,11 +26,10 @@ class TensorFlowBridge(Bridge):
         def call(*arrays: Array) -> None:
             callback([np.array(array) for array in arrays])
 
-        wide = self._widen(tensors)
         if self.tracing():
-            self.tf.numpy_function(call, wide, [])
+            self.tf.numpy_function(call, self._widen(tensors), [])
         else:
-            call(*map(_to_numpy, wide))
+            call(*map(self.to_numpy, tensors))
 
     def exchange(self, callback: Exchange, tensors: list[Any]) -> list[Any]:
         def call(*arrays: Array) -> list[Array]:
@@ -38,19 +38,25 @@ class TensorFlowBridge(Bridge):
 
         if not tensors:
             return []
-        wide = self._widen(tensors)
         if self.tracing():
+            wide = self._widen(tensors)
             results = self.tf.nest.flatten(
                 self.tf.numpy_function(call, wide, [tensor.dtype for tensor in wide])
             )
             for result, tensor in zip(results, tensors):
                 result.set_shape(tensor.shape)
         else:
-            results = [self.tf.constant(array) for array in call(*map(_to_numpy, wide))]
-        return [self._cast(result, tensor.dtype) for result, tensor in zip(results, tensors)]
+            results = [self.tf.constant(array) for array in call(*map(self.to_numpy, tensors))]
+        with inside("recording"):
+            return [self._cast(result, tensor.dtype) for result, tensor in zip(results, tensors)]
 
     def to_numpy(self, tensor: Any) -> Array:
-        return _to_numpy(*self._widen([tensor]))
+        with inside("recording"):
+            (wide,) = self._widen([tensor])
+            return np.asarray(wide.numpy(), object if wide.dtype.name == "string" else None)
+
+    def view(self, tensor: Any) -> Array | None:
+        return np.asarray(tensor._numpy_internal()) if hasattr(tensor, "_numpy") else None
 
     def are_finite(self, tensors: list[Any]) -> Any:
         tf = self.tf
@@ -119,7 +125,3 @@ class TensorFlowBridge(Bridge):
         if any(name.startswith(("keras_graph", "build_graph", "scratch_graph")) for name in names):
             return True
         return super().is_symbolic(inputs)
-
-
-def _to_numpy(tensor: Any) -> Array:
-    return np.asarray(tensor.numpy(), object if tensor.dtype.name == "string" else None)

@@ -9,8 +9,7 @@ from typing import Any, Iterator
 
 from .hook_data import replay
 from .patching import context, inside, is_framework, loaded, wrap, wrap_any, wrapped
-from .session import Session
-from .steps import MAX_OVERFLOWS
+from .session import MAX_OVERFLOWS, Session
 
 ENTRIES = ("fit", "evaluate", "predict", "train_on_batch", "test_on_batch", "predict_on_batch")
 EPOCHS = 3  # the steps are spread over this many, so that callbacks and validation are reached
@@ -72,16 +71,16 @@ class _Schedule:
         reference = session.archive.reference
         short = reference is None or reference["version"] > 1
         self._spread = max(1, min(EPOCHS, epochs, session.job["steps"])) if short else 1
-        self._epoch, self._batches = 1, 0
-        self._paused = self._stopped = self._cut = False
+        self._epoch, self._trained, self._batches = 1, 0, 0
+        self._paused = self._cut = False
 
     def batch_ended(self, callback: Any, batch: int, logs: Any = None) -> None:
-        self._batches += 1
+        self._batches, self._trained = self._batches + 1, self._epoch
         limit, progress = self._session.job["steps"], self._session.progress - self._start
         done = min(progress.values(), default=self._batches - MAX_OVERFLOWS)
         whole = batch + 1 == callback.params.get("steps")
         if done >= limit:
-            self._stopped = self._model.stop_training = True
+            self._model.stop_training = True
             self._cut |= not (whole and self._epoch == self._epochs)
         elif done * self._spread >= limit * self._epoch and not self._model.stop_training:
             self._paused = self._model.stop_training = not whole
@@ -97,7 +96,7 @@ class _Schedule:
 
     def note(self, where: str) -> None:
         if self._cut:
-            epochs = f"{min(self._epoch - self._stopped, self._epochs)} of {self._epochs} epochs"
+            epochs = f"{self._trained} of {self._epochs} epochs"
             self._session.cut(f"`fit` at {where} ran {self._batches} batches, in {epochs}")
 
 

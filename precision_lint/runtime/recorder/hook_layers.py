@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import sys
 import threading
 from functools import partial
 from typing import Any
@@ -17,6 +18,7 @@ from .patching import (
     is_framework,
     loaded,
     quietly,
+    subclasses,
     wrap,
     wrap_any,
     wrapped,
@@ -50,7 +52,10 @@ class LayerHooks:
             wrap(keras.layers.Layer, "stateless_call", self._stateless_call)
         if self._bridge.backend == "jax":
             wrap(keras.Model, "_get_jax_state", self._get_jax_state)
-        if self._bridge.tf:
+        if tf := self._bridge.tf:
+            wrap(tf.saved_model, "save", quietly)
+            lite = sys.modules[tf.lite.TFLiteConverter.__module__]
+            wrap_any(subclasses(lite.TFLiteConverterBase), ["convert"], quietly)
             modules = ("eager.function", "eager.polymorphic_function.concrete_function")
             wrap_any(loaded("ConcreteFunction", *modules), ["_call_flat"], self._run_graph)
 
@@ -81,7 +86,13 @@ class LayerHooks:
         record = self._note(layer)
         if not bridge.supported():
             self._session.flag("graph-mode")
-        if context.quiet or not bridge.supported() or bridge.is_symbolic((args, kwargs)):
+        exporting = self._session.job["probe"] and bridge.tracing()  # The probe runs eagerly.
+        if (
+            context.quiet
+            or exporting
+            or not bridge.supported()
+            or bridge.is_symbolic((args, kwargs))
+        ):
             return quietly(original, layer, *args, **kwargs)
         self._weights.synchronise()
         if context.in_layer:

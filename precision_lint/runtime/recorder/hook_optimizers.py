@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, Iterator
 
 from . import optimizers
-from .patching import called_by_script, context, find, subclasses, wrap, wrap_any
+from .patching import called_by_script, context, find, inside, subclasses, wrap, wrap_any
 from .session import Session
 from .steps import Backward, StepLog
 from .weights import Weights
@@ -38,7 +38,7 @@ class OptimizerHooks:
 
     def install(self) -> None:
         bridge, tf = self._bridge, self._bridge.tf
-        bases = find(bridge.keras, *BASES)
+        bases = find(bridge.keras, *BASES[: 1 if bridge.keras3 else None])  # its others only raise
         wrappers = {c for base in bases for c in subclasses(base) if optimizers.is_wrapper(c)}
         # A wrapper's subclass inherits the hook.
         classes = [*(c for c in wrappers if not wrappers.intersection(c.__bases__)), *bases]
@@ -79,6 +79,7 @@ class OptimizerHooks:
     def _scale_loss(self, original: Any, optimizer: Any, /, *args: Any, **kwargs: Any) -> Any:
         inner = optimizers.chain(optimizer)[-1]
         self._scaling[id(inner)] = inner
+        self._session.flag("scales")
         scaled = original(optimizer, *args, **kwargs)
         if self._bridge.backend == "jax":
             self._objective = scaled
@@ -149,6 +150,10 @@ class OptimizerHooks:
     @contextlib.contextmanager
     def _step(self, optimizer: Any, gradients: list[Any], variables: list[Any]) -> Iterator[Any]:
         """Surround one step, and yield the gradients to take it with."""
+        with inside("recording"):
+            yield from self._take(optimizer, gradients, variables)
+
+    def _take(self, optimizer: Any, gradients: list[Any], variables: list[Any]) -> Iterator[Any]:
         bridge, nested = self._bridge, optimizers.chain(optimizer)
         used = [index for index, gradient in enumerate(gradients) if gradient is not None]
         # Replicas take turns inside a step, so on TensorFlow only wrapped optimizers are marked.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
 import sys
 import threading
 from types import FrameType
@@ -20,6 +21,7 @@ class _Context(threading.local):
     """Where this thread is. Each replica of a strategy has a thread of its own."""
 
     quiet = False  # in code that is only traced, or that runs in the input pipeline
+    recording = False  # in operations that are not the script's own, or in an optimizer's
     in_layer = False
     step = ""  # train_step, test_step or predict_step, while in one
     evaluating = False
@@ -47,6 +49,8 @@ def wrapped(original: Any, hook: Callable[..., Any]) -> Any:
 
     # AutoGraph leaves a function with this mark alone, yet still converts the layers below it.
     vars(wrapper)["autograph_info__"] = None
+    if wrapper.__name__ == "__init__":  # whose parameters Keras reads, to make a config
+        vars(wrapper)["__signature__"] = inspect.signature(original)
     return wrapper
 
 

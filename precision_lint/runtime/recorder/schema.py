@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Literal, TypedDict
 
+from .symptoms import Probe
+
 FORMAT = "precision-lint-trace"
 VERSION = 2
 MANIFEST = "trace.json"
@@ -160,4 +162,5 @@ class Trace(TypedDict):
     ran: dict[str, list[int]]  # the first lines of the watched statements that were reached
     cuts: list[str]  # what was cut short, in words
     non_finite: NonFinite | None
+    probe: Probe | None
     ending: Ending

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import linecache
 import os
 import re
 import runpy
 import sys
 import tempfile
 import traceback
-from typing import NoReturn
+from typing import Any, Callable, NoReturn
 
-from . import alias, devices, hook_data, hook_files, hook_fit
+from . import alias, devices, hook_data, hook_files, hook_fit, probing
 from .bridge import Bridge
 from .hook_layers import LayerHooks
 from .hook_optimizers import OptimizerHooks
@@ -24,13 +25,14 @@ def run(job: Job, bridge: Bridge, replies: int) -> NoReturn:
     session = Session(job, bridge, replies)
     try:
         devices.select(bridge, job["device"], job["tpu"])
+        importer = probing.install(session) if job["probe"] else None
         _install(session)
     except Unable as reason:
         session.finish(ending("unable", str(reason)))
     except Exception as error:
         traceback.print_exc()
         session.finish(ending("unable", f"cannot observe {bridge.framework}: {error!r}"))
-    session.finish(_run_script(job))
+    session.finish(_run_script(job, importer.run if importer else _run_as_main))
 
 
 def _install(session: Session) -> None:
@@ -48,10 +50,15 @@ def _install(session: Session) -> None:
         alias.watch_for_keras_3(session)
 
 
-def _run_script(job: Job) -> Ending:
+def _run_as_main(script: str) -> None:
+    runpy.run_path(script, run_name="__main__")
+
+
+def _run_script(job: Job, run_file: Callable[[str], None]) -> Ending:
     mirror, root = job["mirror"], job["root"]
     script = mirror + job["script"]
     tempfile.tempdir = job["temporary"]  # the run ends without calling exit handlers
+    sys.dont_write_bytecode, os.environ["PYTHONDONTWRITEBYTECODE"] = True, "1"
     os.chdir(mirror + job["cwd"])
     # An editable install or PYTHONPATH must lead to this side's version of the project.
     ours = [
@@ -62,11 +69,12 @@ def _run_script(job: Job) -> Ending:
     sys.path[:] = [os.path.dirname(script), *ours, *fallbacks]
     sys.argv = [script, *job["args"]]
     try:
-        runpy.run_path(script, run_name="__main__")
+        run_file(script)
     except Unable as reason:
         return ending("unable", str(reason))
     except BaseException as error:
         if not (isinstance(error, SystemExit) and error.code in (None, 0)):
+            linecache.clearcache()  # of guarded source
             crash = _crash(error, mirror, root)
             _print_traceback(error, mirror, crash)
             return crash
@@ -81,7 +89,8 @@ def _is_project_code(entry: str, root: str) -> bool:
 
 
 def _print_traceback(error: BaseException, mirror: str, crash: Ending) -> None:
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename.startswith(mirror)]
+    stack = traceback.extract_tb(error.__traceback__)
+    frames: Any = [tuple(f) for f in stack if f.filename.startswith(mirror)]  # without columns
     summary = f"{crash['error']}: {crash['message']}"
     print("Traceback, in the project's files:\n", *traceback.format_list(frames), summary, sep="")
 

@@ -22,6 +22,7 @@ from .schema import FORMAT, VERSION, Ending, Job, Layer, Runtime, Trace
 
 CALLS_PER_STEP = 10  # a run stops after this many times --steps model calls without training
 DRAWS_PER_STEP = 200  # random tensors and dataset elements replayed between two optimizer steps
+MAX_OVERFLOWS = 16  # steps that overflow by themselves do not count, up to this many
 SAME_DATA = 0.1  # relative distance up to which data counts as the same, rounding aside
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -63,6 +64,7 @@ class Session:
         self.clocks: collections.Counter[int] = collections.Counter()  # steps run, by replica
         # By optimizer: its steps, without those that overflowed by themselves.
         self.progress: collections.Counter[int] = collections.Counter()
+        self.patience = MAX_OVERFLOWS
         self.keras_loops = 0  # calls of fit, evaluate and the like that are under way
         self._replies = replies
         self._counts: collections.Counter[str] = collections.Counter()
@@ -89,6 +91,7 @@ class Session:
             "ran": {},
             "cuts": [],
             "non_finite": None,
+            "probe": None,
             "ending": ending("finished"),
         }
         self.lines = Lines(job, self.trace["ran"])

@@ -17,7 +17,6 @@ from .schema import Optimizer, Step
 from .session import Session, ending, on_host
 
 GRACE = 4  # a loop may run this many times --steps, undone, so that a short script reaches its end
-MAX_OVERFLOWS = 16  # steps that overflow by themselves do not count, up to this many
 MAX_OPTIMIZERS = 8
 
 
@@ -64,6 +63,8 @@ class StepLog:
         session.trace["optimizers"].append(record)
 
     def _should_inject(self, number: int) -> bool:
+        if self.session.job["probe"]:
+            return False
         if self.session.replaying:
             return number in self._reference and self._reference[number]["injected"]
         if str(self._index) in self.session.job["inject_at"]:
@@ -173,10 +174,14 @@ class StepLog:
                 step["weight_norms"][key] = norm(sample(before))
         # A replay keeps the original's count, so that both take the same steps.
         skipped = self._reference.get(step["number"], step)["skipped"]
-        if skipped and not step["injected"] and self._overflows < MAX_OVERFLOWS:
+        if skipped and not step["injected"] and self._overflows < self.session.patience:
             self._overflows += 1
         self.session.trace["steps"].append(step)
         self.session.announce(f"step {step['number']}" + ", skipped" * step["skipped"])
+        if self.session.job["probe"] == "shadow":
+            self.session.finish(ending("stopped"))
 
     def _share(self, what: str, step: Step, key: str, array: Array) -> Array | None:
+        if self.session.job["probe"] and (what, step["clock"]) != ("gradient", 0):
+            return None  # The shadow takes one step.
         return self.session.archive.share(f"{what}/{self._index}/{step['number']}/{key}", array)

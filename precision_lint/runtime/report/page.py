@@ -15,7 +15,6 @@ EXACT = 1e-9  # where an error of zero is drawn on the logarithmic axis
 
 
 def render(results: Sequence[Result]) -> str:
-    style = files("precision_lint.runtime.report").joinpath("page.css").read_text()
     overview = ""
     if len(results) > 1:
         rows = [
@@ -32,11 +31,16 @@ def render(results: Sequence[Result]) -> str:
         f'<section id="case-{n}">{"".join(_section(result))}</section>'
         for n, result in enumerate(results)
     )
+    return document("precision-lint verify", f"{overview}\n{sections}")
+
+
+def document(title: str, body: str) -> str:
+    style = files("precision_lint.runtime.report").joinpath("page.css").read_text()
     return (
         '<!doctype html>\n<html lang="en"><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        f"<title>precision-lint verify</title><style>\n{style}</style>\n"
-        f"<h1>precision-lint verify</h1>{overview}\n{sections}\n</html>\n"
+        f"<title>{title}</title><style>\n{style}</style>\n"
+        f"<h1>{title}</h1>{body}\n</html>\n"
     )
 
 

@@ -1,0 +1,1 @@
+"""`diagnose`: runs a script under the probe, and turns what it shows into findings."""

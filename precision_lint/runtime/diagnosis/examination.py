@@ -1,0 +1,121 @@
+"""Runs a program under the probe and in float32, and gives what it shows as findings."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from precision_lint.config import baseline
+from precision_lint.config.settings import Settings
+from precision_lint.runtime import packages
+from precision_lint.runtime.compare import endings
+from precision_lint.runtime.compare.grounds import ran_half
+from precision_lint.runtime.diagnosis import faults, shadow, speed
+from precision_lint.runtime.diagnosis.faults import Fault
+from precision_lint.runtime.diagnosis.placing import Placed, Sources
+from precision_lint.runtime.environments import BACKENDS
+from precision_lint.runtime.programs import Program
+from precision_lint.runtime.recorder.schema import Trace
+from precision_lint.runtime.recorder.symptoms import Probe
+from precision_lint.runtime.results import VerifyError
+from precision_lint.runtime.runner import Options, Run, Runner
+from precision_lint.runtime.worker import Worker
+
+
+class OtherBackend(VerifyError):
+    """The script chooses the back end that is named here."""
+
+
+class Examination(NamedTuple):
+    program: Program
+    sources: Sources
+    trace: Trace
+    probe: Probe
+    findings: list[Placed]
+    notes: list[str]
+    error: str
+    """Why the script did not run to its end, unless a finding says so."""
+    log: str
+    shadow: Probe | None
+
+
+class Examiner(NamedTuple):
+    runner: Runner
+    worker: Worker
+    options: Options
+    settings: Settings
+    baseline: Path | None
+
+    def examine(self, program: Program, role: str = "") -> Examination:
+        run = self.runner.run(self.worker, program, self.options, probe="run", role=role)
+        trace, probe = run.trace, run.trace["probe"]
+        for name in BACKENDS:
+            if f"backend:{name}" in trace["flags"]:
+                raise OtherBackend(name)
+        if probe is None or trace["ending"]["how"] == "unable":
+            raise VerifyError(f"{program.script}: {trace['ending']['message']}")
+        if "graph-mode" in trace["flags"] or (
+            "bare-keras" in trace["flags"] and not probe["layers"]
+        ):
+            raise VerifyError(f"{program.script}: {_unobserved(trace)}")
+        found = [*faults.found(trace, probe, program.root)]
+        error, notes = _error(trace, probe), [*_limits(trace), *speed.hints(probe)]
+        twin = None
+        if not found and not error and ran_half(trace):  # Else there is nothing to compare.
+            twin = self._shadow(program, run, notes)
+        run.path.unlink()
+        if twin and twin["probe"]:
+            found += shadow.jumps(probe, twin["probe"])
+            found += shadow.flushed(trace, probe, twin, program.root)
+        found += speed.float32_layers(probe)
+        sources = Sources(program, self.settings)
+        findings = sources.placed([_with_policy(fault, probe) for fault in found])
+        if self.baseline:
+            all_found = [finding.diagnostic for finding in findings]
+            new = baseline.new_findings(self.baseline, all_found, sources.documents)
+            findings = [f._replace(wanted=f.wanted and f.diagnostic in new) for f in findings]
+        return Examination(
+            program, sources, trace, probe, findings, notes, error, run.log, twin and twin["probe"]
+        )
+
+    def _shadow(self, program: Program, run: Run, notes: list[str]) -> Trace | None:
+        role = "the first step in float32"
+        twin = self.runner.run(
+            self.worker, program, self.options, run.path, probe="shadow", role=role
+        )
+        twin.path.unlink()
+        ending = twin.trace["ending"]
+        if ending["how"] in ("crashed", "unable") and not endings.provoked(twin.trace):
+            notes.append(f"not compared with float32, where it fails: {endings.crash(ending)}")
+            return None
+        return twin.trace
+
+
+def _with_policy(fault: Fault, probe: Probe) -> Fault:
+    return fault._replace(related=(*fault.related, (probe["policy"], "the policy is set here")))
+
+
+def _unobserved(trace: Trace) -> str:
+    if "graph-mode" in trace["flags"]:
+        return "it runs in TensorFlow 1's graph mode, which cannot be observed"
+    return "it imports `keras`, which in that environment is Keras 3; add --target keras3"
+
+
+def _error(trace: Trace, probe: Probe) -> str:
+    ending = trace["ending"]
+    if ending["how"] != "crashed" or faults.stuck_on_a_dtype(trace, probe):
+        return ""
+    if endings.provoked(trace):
+        return ""
+    missing = packages.missing(ending) and "; install it, or name another interpreter with --python"
+    return f"the script fails with {endings.crash(ending)}{missing}"
+
+
+def _limits(trace: Trace) -> Iterator[str]:
+    ending = trace["ending"]
+    yield from trace["cuts"]
+    if ending["how"] == "stopped":
+        yield f"the script was stopped {ending['message']}"
+    if ending["how"] == "crashed" and endings.provoked(trace):
+        yield f"once its training was cut short, the script raised {endings.crash(ending)}"

@@ -1,0 +1,208 @@
+"""Words the symptoms of a run as faults."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from precision_lint.runtime.compare.grounds import HALF
+from precision_lint.runtime.recorder.schema import Optimizer, Trace
+from precision_lint.runtime.recorder.symptoms import Operand, Place, Probe, Scene, Symptom
+
+NON_FINITE, COLLAPSE, FLUSH, JUMP, FLOAT32 = (f"PRC50{n}" for n in range(1, 6))
+STRAY_FLOAT32, MISMATCH, UNEXPECTED, NO_KERNEL, IDS = (
+    "PRC204",
+    "PRC209",
+    "PRC210",
+    "PRC211",
+    "PRC217",
+)
+TOO_LATE = "PRC401"
+DTYPE_ERRORS = (STRAY_FLOAT32, MISMATCH, UNEXPECTED, NO_KERNEL)
+
+_REFUSED = r"(?i)kernel|find device|allowed values|not supported|unsupported|not implemented"
+_HALF_WORD = r"(?i)\b(?:b?float16|(?:dt_)?half|b?f16)\b|xf16"
+_DECLARED = ("assign", "assign_add", "assign_sub", "write", "scatter")
+_TO_FLOAT32 = 'compute this in float32, or give its layer `dtype="float32"`'
+_LOWEST_SCALE = 1.0
+
+
+class Fault(NamedTuple):
+    code: str
+    message: str
+    help: str
+    place: Place | None
+    related: tuple[tuple[Place | None, str], ...] = ()
+    scene: Scene | None = None
+    """What to move to float32, if that could mend it."""
+
+
+def line(where: str, root: Path) -> Place | None:
+    """A place from the recorder's `file:line`."""
+    name, _, row = where.rpartition(":")
+    path = str((root / name).resolve())
+    return {"path": path, "span": [int(row), -1, int(row), -1]} if name else None
+
+
+def found(trace: Trace, probe: Probe, root: Path) -> Iterator[Fault]:
+    for symptom in probe["symptoms"]:
+        if symptom["kind"] == "dtype":
+            yield _dtype_error(symptom["scene"], symptom["detail"], probe)
+        else:
+            yield (_ids if symptom["kind"] == "ids" else _non_finite)(symptom, probe)
+    if stuck := stuck_on_a_dtype(trace, probe):
+        fault = _dtype_error(stuck, f"{trace['ending']['error']}: {_gist(trace)}", probe)
+        yield fault._replace(message=f"{fault.message}. The run could not go on")
+    if all(symptom["kind"] in ("dtype", "ids") for symptom in probe["symptoms"]):
+        yield from _in_training(trace, probe, root)
+
+
+def stuck_on_a_dtype(trace: Trace, probe: Probe) -> Scene | None:
+    """Where the script crashed, if its error speaks of half precision."""
+    ending = trace["ending"]
+    about_half = ending["how"] == "crashed" and re.search(_HALF_WORD, ending["message"])
+    return probe["failure"] if about_half else None
+
+
+def _gist(trace: Trace) -> str:
+    message = trace["ending"]["message"]
+    return message if len(message) <= 200 else message[:200] + "..."
+
+
+def _subject(scene: Scene, probe: Probe) -> str:
+    layers = [probe["layers"][number] for number in scene["layers"]]
+    if not layers:
+        return f"`{scene['op']}`"
+    if scene["op"] == layers[0]["kind"] or (scene["op"] == "Cast" and not scene["in_code"]):
+        return f"the layer `{layers[0]['name']}`"
+    return f"`{scene['op']}` in the layer `{layers[0]['name']}`"
+
+
+def _operand(operand: Operand) -> str:
+    return operand["dtype"] + (f" holding {operand['values']}" if operand["values"] else "")
+
+
+def _related(
+    scene: Scene, probe: Probe, values: bool = True
+) -> tuple[tuple[Place | None, str], ...]:
+    related = []
+    for each in scene["operands"]:
+        related.append(
+            (each["made"], f"this made the {_operand(each) if values else each['dtype']}")
+        )
+        if values:
+            related.append((each["half_from"], "it was last in half precision here"))
+        elif each["dtype"] not in HALF:
+            related.append((each["dtype_from"], f"the {each['dtype']} begins here"))
+    related.append((scene["receiver"], f"`{scene['op']}` is called on this"))
+    if scene["layers"] and scene["in_code"]:
+        layer = probe["layers"][scene["layers"][0]]
+        related.append((layer["made"], f"the layer `{layer['name']}` is made here"))
+    return tuple(related)
+
+
+def _dtype_error(scene: Scene, error: str, probe: Probe) -> Fault:
+    dtypes = dict.fromkeys(operand["dtype"] for operand in scene["operands"])
+    half = next((dtype for dtype in dtypes if dtype in HALF), None)
+    others = sorted(
+        (dtype for dtype in dtypes if dtype not in HALF), key=lambda d: "float" not in d
+    )
+    subject = _subject(scene, probe)
+    if half and re.search(_REFUSED, error):
+        code, message = NO_KERNEL, f"{subject} does not take {half} here"
+        advice = "cast its input to float32, and its result back"
+    elif half and others and scene["op"] not in _DECLARED:
+        code = STRAY_FLOAT32 if others[0] == "float32" else MISMATCH
+        message = f"{others[0]} meets {half} in {subject}"
+        advice = "cast one to the dtype of the other; keep losses and norms in float32"
+    else:
+        given = " and ".join(dtypes)
+        code, message = UNEXPECTED, f"{subject} refuses {given or 'half precision'}"
+        advice = "cast to the dtype that it was made for, or give the layer that dtype"
+    related = _related(scene, probe, values=False)
+    return Fault(code, f"{message} ({error})", advice, scene["place"], related, scene)
+
+
+def _non_finite(symptom: Symptom, probe: Probe, stage: str = "") -> Fault:
+    scene, later, dtype = symptom["scene"], symptom["later"], symptom["dtype"]
+    subject = stage + _subject(scene, probe)
+    what, advice = {
+        "overflow": (f"{subject} overflows {dtype}", _TO_FLOAT32),
+        "invalid": (f"{subject} has no finite result in {dtype}", _TO_FLOAT32),
+        "cast": (
+            f"a value beyond 65504 becomes infinite as it enters {subject} in float16",
+            "scale the value down, or keep it in float32 until it is small",
+        ),
+        "given": (f"{subject} is given a value that is not finite", "check the data and weights"),
+    }[symptom["kind"]]
+    if dtype not in HALF and symptom["kind"] != "given":
+        advice = "bound what goes in, as with a clip or an epsilon, and see where that was made"
+    shown = [each for each in scene["operands"] if "float" in each["dtype"]]
+    if symptom["kind"] == "cast" and scene["op"] != "Cast":
+        shown = shown + [each for each in scene["arguments"] if each["dtype"] not in HALF]
+    inputs = "; ".join(_operand(each) for each in shown[:3] if each["values"])
+    step = f" at step {scene['clock'] + 1}" if scene["clock"] else ""
+    message = f"{what}{step}" + f", and {symptom['detail']}" * bool(symptom["detail"])
+    related = _related(scene, probe)
+    if later:
+        result = "divides by it" if "divid" in symptom["detail"] else "turns it into NaN"
+        related += ((later["place"], f"`{later['op']}` {result}"),)
+    message += f". It is given {inputs}" * bool(inputs)
+    mendable = scene if symptom["kind"] != "given" else None
+    return Fault(NON_FINITE, message, advice, scene["place"], related, mendable)
+
+
+def _ids(symptom: Symptom, probe: Probe) -> Fault:
+    scene, later = symptom["scene"], symptom["later"]
+    related = _related(scene, probe)
+    if later:
+        related += ((later["place"], "they are used as integers here"),)
+    if "float" in scene["operands"][0]["dtype"]:
+        inputs = (x for x in probe["layers"] if x["kind"] == "InputLayer" and x["used"])
+        related += tuple(
+            (x["made"], "an input is float32 unless it is given a dtype") for x in inputs
+        )
+    return Fault(
+        IDS,
+        f"ids are rounded by {symptom['dtype']} in {_subject(scene, probe)}: {symptom['detail']}",
+        "keep ids in an integer dtype, from the `Input` on",
+        scene["place"],
+        related,
+        scene,
+    )
+
+
+def _in_training(trace: Trace, probe: Probe, root: Path) -> Iterator[Fault]:
+    """What went wrong after a forward pass that was finite."""
+    causes = {symptom["scene"]["clock"]: symptom for symptom in probe["backward"]}
+
+    def blamed(clock: int, code: str, message: str, advice: str, optimizer: Optimizer) -> Fault:
+        places = (
+            (line(optimizer["applied_at"], root), "the gradients are applied here"),
+            (line(optimizer["where"], root), "the optimizer is made here"),
+        )
+        if clock not in causes:
+            return Fault(code, message, advice, places[0][0], places)
+        fault = _non_finite(causes[clock], probe, "the gradient of ")
+        message = f"{message}: {fault.message}"
+        return fault._replace(code=code, message=message, related=fault.related + places)
+
+    if not trace["steps"] and causes and "scales" not in trace["flags"]:
+        yield _non_finite(probe["backward"][0], probe, "the gradient of ")
+    for index, optimizer in enumerate(trace["optimizers"]):
+        steps = [step for step in trace["steps"] if step["optimizer"] == index]
+        sunk = next((s for s in steps if s["skipped"] and s["scale"] <= _LOWEST_SCALE), None)
+        if spoilt := next((step for step in steps if not step["finite"]), None):
+            message = f"step {spoilt['number']} makes the weights non-finite"
+            advice = "keep the variables in float32 with a `mixed_` policy, and scale dynamically"
+            yield blamed(spoilt["clock"], NON_FINITE, message, advice, optimizer)
+        elif sunk:
+            skipped = sum(step["skipped"] for step in steps[: steps.index(sunk) + 1])
+            message = (
+                f"the loss scale falls from {steps[0]['scale']:g} to {sunk['next_scale']:g}, "
+                f"and {skipped} of {sunk['number']} steps are skipped"
+            )
+            advice = "some gradient is not finite at any scale; look for a root or a log at 0"
+            yield blamed(sunk["clock"], COLLAPSE, message, advice, optimizer)

@@ -1,0 +1,108 @@
+"""Tries remedies by running them, and keeps one only if its fault is gone and none is new."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterator
+
+from precision_lint.runtime.diagnosis import faults
+from precision_lint.runtime.diagnosis.examination import Examination, Examiner
+from precision_lint.runtime.diagnosis.placing import Placed
+from precision_lint.runtime.diagnosis.remedies import Remedy, remedies
+from precision_lint.runtime.results import VerifyError
+from precision_lint.source.document import SourceError
+
+RUNS_FOR_A_FAULT = 12
+_NEEDS_SHADOW = (faults.JUMP, faults.FLUSH)
+
+
+class Mender:
+    def __init__(self, examiner: Examiner) -> None:
+        self._examiner = examiner
+        self._runs = 0
+        self.kept: list[str] = []
+        """Each fault that was mended, and how."""
+
+    def mend(self, examination: Examination) -> Examination:
+        """The last examination, of a program whose changes are the remedies that held."""
+        hopeless: list[tuple[Placed, Examination]] = []
+        while True:
+            waiting = (f for f in examination.findings if f.wanted)
+            fresh = (f for f in waiting if not any(_same(*h, f, examination) for h in hopeless))
+            if (finding := next(fresh, None)) is None:
+                return examination
+            self._runs = 0
+            better, steps = next(self._cures(finding, examination, examination), (None, []))
+            if better is None:
+                hopeless.append((finding, examination))
+                continue
+            found = finding.diagnostic
+            self.kept.append(
+                f"{found.path}:{found.start.row}: {found.code}: {', and '.join(steps)}"
+            )
+            examination = better
+
+    def _cures(
+        self, finding: Placed, current: Examination, start: Examination
+    ) -> Iterator[tuple[Examination, list[str]]]:
+        """One remedy is best. If each only moves the fault on, the region grows to take that in."""
+        moved = []
+        for remedy in remedies(finding, current, growing=current is not start):
+            after = self._tried(remedy, finding, current)
+            if after is None or _breaks(after, start) or _remains(finding, current, after):
+                continue
+            if new := [other for other in after.findings if _is_new(other, after, start)]:
+                moved.append((remedy, after, new[0]))
+            else:
+                yield after, [remedy.summary]
+        for remedy, after, following in moved:
+            for cured, steps in self._cures(following, after, start):
+                if not _remains(finding, current, cured):
+                    yield cured, list(dict.fromkeys([remedy.summary, *steps]))
+
+    def _tried(self, remedy: Remedy, finding: Placed, current: Examination) -> Examination | None:
+        self._runs += 1
+        if self._runs > RUNS_FOR_A_FAULT:
+            return None
+        try:
+            edited = {path: after.data for path, after in remedy.applied(current.sources).items()}
+            changes = tuple((dict(current.program.changes) | edited).items())
+            role = f"a repair of line {finding.diagnostic.start.row}"
+            return self._examiner.examine(current.program._replace(changes=changes), role)
+        except (VerifyError, SourceError):
+            return None
+
+
+def _remains(finding: Placed, before: Examination, after: Examination) -> bool:
+    return any(_same(finding, before, other, after) for other in after.findings)
+
+
+def _breaks(after: Examination, start: Examination) -> bool:
+    """Whether the script fails in a new way, or sooner."""
+    alike = after.trace["ending"]["error"] == start.trace["ending"]["error"]
+    return bool(after.error) and not (alike and _reach(after) >= _reach(start))
+
+
+def _reach(examination: Examination) -> tuple[int, int]:
+    return len(examination.trace["steps"]), len(examination.trace["calls"])
+
+
+def _is_new(finding: Placed, after: Examination, start: Examination) -> bool:
+    """What only a shadow shows may have been there all along, if none was run before."""
+    if finding.fault.code in _NEEDS_SHADOW and start.shadow is None:
+        return False
+    return not any(_same(old, start, finding, after) for old in start.findings)
+
+
+def _same(old: Placed, before: Examination, new: Placed, after: Examination) -> bool:
+    """Whether two runs show one fault: the same operation fails alike, on a line that matches."""
+    was, now = old.diagnostic, new.diagnostic
+    ops = [scene and scene["op"] for scene in (old.fault.scene, new.fault.scene)]
+    if (old.fault.code, was.path, ops[0]) != (new.fault.code, now.path, ops[1]):
+        return False
+    a, b = (each.sources.module(was.path).text.split("\n") for each in (before, after))
+    for kind, first, last, start, end in difflib.SequenceMatcher(None, a, b, False).get_opcodes():
+        if first < was.start.row <= last:
+            moved = was.start.row + start - first
+            return now.start.row == moved if kind == "equal" else start < now.start.row <= end
+    return False

@@ -1,0 +1,143 @@
+"""Puts faults in their files, under the code that the linter gives the same fault."""
+
+from __future__ import annotations
+
+import ast
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from precision_lint.config import discovery
+from precision_lint.config.selection import Selection
+from precision_lint.config.settings import Settings
+from precision_lint.config.suppression import Suppressions
+from precision_lint.engine import linting, registry
+from precision_lint.engine.analysis import Analysis
+from precision_lint.frameworks.keras.words import VOCABULARY
+from precision_lint.interpreter.facts import Facts
+from precision_lint.runtime.diagnosis import faults
+from precision_lint.runtime.diagnosis.faults import Fault
+from precision_lint.runtime.programs import Program
+from precision_lint.runtime.recorder.symptoms import Place
+from precision_lint.source.diagnostics import Diagnostic, Location, Related
+from precision_lint.source.document import Document
+from precision_lint.workspace.modules import Module, Site, Span
+
+# For each code of a run, the linter's rules that can name the same fault from its source.
+_SAME_FAULT = {
+    faults.NON_FINITE: ("PRC202", "PRC203", "PRC206", "PRC208", "PRC213", "PRC214", "PRC215"),
+    faults.FLUSH: ("PRC301", "PRC302"),
+    faults.JUMP: ("PRC207",),
+    faults.IDS: (faults.IDS,),
+    **dict.fromkeys(faults.DTYPE_ERRORS, faults.DTYPE_ERRORS),
+}
+
+
+class Placed(NamedTuple):
+    fault: Fault
+    diagnostic: Diagnostic
+    twin: Diagnostic | None
+    """The linter's finding of the same fault."""
+    wanted: bool
+    """It is neither switched off nor suppressed."""
+
+
+class Sources:
+    """The files of a program as it was run."""
+
+    def __init__(self, program: Program, settings: Settings) -> None:
+        self._program, self._settings = program, settings
+        self._selection = Selection(settings, registry.CATALOGUE)
+        self._analysis = Analysis(
+            settings._replace(select=("PRC2", "PRC3"), ignore=(), cache=False)
+        )
+        self._modules: dict[Path, Module] = {}
+        self._linted: list[Diagnostic] = []
+
+    @cached_property
+    def facts(self) -> Facts:
+        """Enough to spell a name with a file's imports."""
+        return Facts(self._analysis.workspace, VOCABULARY, ())
+
+    @property
+    def documents(self) -> dict[Path, Document]:
+        return {path: module.document for path, module in self._modules.items()}
+
+    def module(self, path: Path) -> Module:
+        if path not in self._modules:
+            document = Document(path, self._program.read(path))
+            self._modules[path] = Module(document, self._settings.target or "keras3")
+        return self._modules[path]
+
+    def site(self, place: Place | None) -> Site | None:
+        """The expression at a place, unless that is only a line."""
+        if place is None:
+            return None
+        module = self.module(Path(place["path"]))
+        kinds = ("Call", "BinOp", "Compare", "AugAssign")
+        row, column, end_row, end_column = place["span"]
+        nodes = (module.nodes.get((row, column, end_row, end_column, kind)) for kind in kinds)
+        return next((module.sites[node] for node in nodes if node), None)
+
+    def placed(self, found: list[Fault]) -> list[Placed]:
+        paths = {Path(f.place["path"]) for f in found if f.place and f.code in _SAME_FAULT}
+        if paths:
+            contents = {path: data for path, data in self._program.changes if data is not None}
+            linted = linting.lint(self._analysis, [self._program.script, *paths], contents=contents)
+            self._linted = linted.diagnostics
+        return [self._placed(fault) for fault in found]
+
+    def _placed(self, fault: Fault) -> Placed:
+        place = fault.place or {"path": str(self._program.script), "span": [1, -1, 1, -1]}
+        path, start, end = self._located(place)
+        twin = self._twin(fault, place)
+        enabled = twin is not None and self._selection.enabled(twin.code, path)
+        rule = registry.rules()[twin.code if twin and enabled else fault.code]
+        others = {self._located(at): why for at, why in reversed(fault.related) if at}
+        others.pop((path, start, end), None)
+        related = tuple(Related(*at, why) for at, why in reversed(others.items()))
+        advice = twin.help if twin else fault.help
+        diagnostic = Diagnostic(
+            rule.code, rule.name, fault.message, path, start, end, advice, None, related[:8]
+        )
+        suppressions = Suppressions(self.module(path).document)
+        spellings = (registry.rules()[code] for code in {rule.code, fault.code})
+        wanted = not discovery.is_excluded(path, self._settings) and (
+            self._selection.enabled(rule.code, path)
+            and not any(
+                suppressions.suppresses(r.code, r.name, *self._span(place)) for r in spellings
+            )
+        )
+        return Placed(fault, diagnostic, twin, wanted)
+
+    def _twin(self, fault: Fault, place: Place) -> Diagnostic | None:
+        site, (first, _, last, _) = self.site(place), place["span"]
+        if site and not hasattr(statement := site.statement, "body"):
+            first, last = statement.lineno, statement.end_lineno or last
+        twins = [
+            found
+            for found in self._linted
+            if found.code in _SAME_FAULT.get(fault.code, ())
+            # The linter may report a fault at its source, and name this place beside it.
+            if fault.code == faults.FLUSH
+            or any(
+                str(path) == place["path"] and first <= start.row <= last
+                for path, start in ((found.path, found.start), *(r[:2] for r in found.related))
+            )
+        ]
+        return min(twins, key=lambda twin: twin.code != fault.code, default=None)
+
+    def _span(self, place: Place) -> Span:
+        if site := self.site(place):
+            return site.span
+        module, row = self.module(Path(place["path"])), place["span"][0]
+        text = module.document.line(Location(row, 1))
+        columns = len(text) - len(text.lstrip()), len(text.rstrip().encode())
+        return module.span(
+            ast.Pass(lineno=row, end_lineno=row, col_offset=columns[0], end_col_offset=columns[1])
+        )
+
+    def _located(self, place: Place) -> tuple[Path, Location, Location]:
+        document = self.module(Path(place["path"])).document
+        start, end = map(document.locate, self._span(place))
+        return document.path, start, end

@@ -1,0 +1,87 @@
+"""What `diagnose` sees in a run, as it is stored in the trace."""
+
+from __future__ import annotations
+
+from typing import Literal, TypedDict
+
+LOWEST, HIGHEST = -32, 20
+"""A histogram counts zeros, and then the magnitudes in each power of two between these."""
+
+
+class Place(TypedDict):
+    """An expression, with `ast`'s positions. With columns of -1, it is a whole line."""
+
+    path: str
+    span: list[int]
+
+
+class Operand(TypedDict):
+    slot: int | str | None  # its position or keyword, if it is written in the expression
+    dtype: str
+    values: str  # in words, where they are known
+    made: Place | None
+    dtype_from: Place | None  # the first of the operations behind it to give this dtype
+    half_from: Place | None  # the last of them to give half precision
+
+
+class Scene(TypedDict):
+    """An operation, and where it ran."""
+
+    op: str
+    place: Place | None
+    in_code: bool  # the place is the expression itself, and not where its layer was made
+    layers: list[int]  # those being called, innermost first
+    operands: list[Operand]
+    arguments: list[Operand]  # of the expression, which may run several operations
+    receiver: Place | None  # where the object whose method it calls was made
+    clock: int
+
+
+Kind = Literal[
+    "dtype",  # it raised, and ran with other dtypes
+    "overflow",
+    "invalid",  # a division by zero, the root of a negative number, and the like
+    "cast",  # a finite value became infinite on its way into half precision
+    "given",  # a value was not finite to begin with
+    "ids",
+]
+
+
+class Symptom(TypedDict):
+    kind: Kind
+    scene: Scene
+    dtype: str
+    detail: str  # the framework's error, or what the value went on to spoil
+    later: Scene | None  # where an infinity became NaN, or an id was used
+
+
+class LayerLog(TypedDict):
+    name: str
+    kind: str
+    made: Place | None
+    direct: bool  # `made` is the call of its own class
+    compute_dtype: str
+    origin: Literal["policy", "chosen", "loaded", "early"]  # of its dtype; early: before the policy
+    used: bool  # called or compiled under a mixed policy
+    kernel: list[int]  # the shape of its largest weight
+    order: int  # among the layers, by when each first returned
+    activations: list[int]
+    gradients: list[int]
+
+
+class Drift(TypedDict):
+    """One output of a layer, in the float32 shadow against the run itself."""
+
+    layer: int
+    call: int  # the outermost call that it belongs to
+    error: float
+
+
+class Probe(TypedDict):
+    symptoms: list[Symptom]
+    backward: list[Symptom]  # for each step with a non-finite gradient, where that began
+    failure: Scene | None  # the innermost operation that raised, if none has run since
+    layers: list[LayerLog]
+    drifts: list[Drift]
+    policy: Place | None  # where a half policy was last set
+    gpus: dict[str, float]  # by name, the compute capability

@@ -1,0 +1,28 @@
+from collections.abc import Iterator
+
+from precision_lint.engine.registry import rule
+from precision_lint.frameworks.findings import Finding
+from precision_lint.interpreter.facts import Facts
+
+
+@rule("PRC504", "error-jumps")
+def check(facts: Facts) -> Iterator[Finding[None]]:
+    """One layer's output is far from what float32 gives, though those before it were close.
+
+    The usual cause is the difference of two large numbers that are nearly equal. It is reported
+    if the relative error is over 10%, and 16 times that of any earlier layer.
+
+    Bad:
+        keras.mixed_precision.set_global_policy("mixed_float16")
+        centre = keras.layers.Lambda(lambda x: x - tf.reduce_mean(x))
+        keras.Sequential([centre])(5000 + tf.random.normal((4, 8)))
+
+    Good:
+        keras.mixed_precision.set_global_policy("mixed_float16")
+        centre = keras.layers.Lambda(lambda x: x - tf.reduce_mean(x), dtype="float32")
+        keras.Sequential([centre, keras.layers.Dense(2)])(5000 + tf.random.normal((4, 8)))
+
+    Fix: `diagnose --fix` gives the layer a float32 dtype, and keeps that only if another run shows
+    the fault gone.
+    """
+    return iter(())  # `diagnose` reports it.

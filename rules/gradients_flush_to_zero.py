@@ -1,0 +1,29 @@
+from collections.abc import Iterator
+
+from precision_lint.engine.registry import rule
+from precision_lint.frameworks.findings import Finding
+from precision_lint.interpreter.facts import Facts
+
+
+@rule("PRC503", "gradients-flush-to-zero")
+def check(facts: Facts) -> Iterator[Finding[None]]:
+    """Gradients are too small for float16, so a layer learns much less than in float32.
+
+    It is reported if a kernel's gradient at the first step is over 30% away from that of the same
+    step in float32, and 99% of the gradients in its layer are below 6e-5.
+
+    Bad:
+        keras.mixed_precision.set_global_policy("mixed_float16")
+        model = keras.Sequential([keras.layers.Dense(4), keras.layers.Dense(1, dtype="float32")])
+        model.compile("adam", "mse", loss_weights=[1e-14])
+        model.fit(tf.ones((8, 4)), tf.ones((8, 1)))
+
+    Good:
+        keras.mixed_precision.set_global_policy("mixed_float16")
+        model = keras.Sequential([keras.layers.Dense(4), keras.layers.Dense(1, dtype="float32")])
+        model.compile("adam", "mse", loss_weights=[1e-3])
+        model.fit(tf.ones((8, 4)), tf.ones((8, 1)))
+
+    Fix: Where the linter can add the missing loss scaling, `diagnose --fix` tries that.
+    """
+    return iter(())  # `diagnose` reports it.

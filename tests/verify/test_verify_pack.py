@@ -1,0 +1,40 @@
+"""The pack runs where there is only a framework, NumPy and SciPy, and no package index."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+from verify.verify_support import FIXTURES, run_command
+
+from precision_lint.runtime import environments
+
+pytestmark = pytest.mark.tensorflow
+
+BARE = environments.JAX._replace(
+    name="bare-jax", requirements=("jax<0.13", "scipy<1.19"), variable="PRECISION_LINT_BARE_PYTHON"
+)
+
+
+def test_the_pack_checks_the_fixtures_offline_and_names_what_is_missing(tmp_path):
+    python, pack = environments.interpreter(BARE), tmp_path / "pack.pyz"
+    version = subprocess.check_output([python, "-V"], text=True).split()[1].rpartition(".")[0]
+    recorded = run_command(FIXTURES / "right/fit", "--record", tmp_path / "traces")
+    assert recorded.returncode == 0, recorded.stderr
+    options = ["--traces", tmp_path / "traces", "--python-version", version]
+    subprocess.run([sys.executable, FIXTURES.parent / "pack/build.py", pack, *options], check=True)
+
+    def run(*arguments):
+        offline = {**os.environ, "PIP_NO_INDEX": "1", "UV_OFFLINE": "1"}
+        return subprocess.run(
+            [python, pack, *arguments], cwd=tmp_path, env=offline, capture_output=True, text=True
+        )
+
+    done = run("--device", "cpu")
+    assert done.returncode == 0, done.stdout + done.stderr
+    results = json.loads((tmp_path / "jax-cpu.json").read_text())
+    assert [result["verdict"] for result in results] == ["equivalent"] * 8
+    assert "a wrong scale: different" in done.stdout
+    lacking = run("--backend", "torch")
+    assert (lacking.returncode, lacking.stderr.split()[-2:]) == (2, ["lacks", "torch"])
