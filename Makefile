@@ -7,6 +7,7 @@
 #   make signatures   record what the installed frameworks do with each dtype
 #   make bench   measure the tool beside its peers [BENCH_FLAGS="--help"]
 #   make generated   migrate 500 generated programs, and run them [GENERATED_FLAGS="--help"]
+#   make bench-runtime   measure what diagnose finds, and what it and verify cost
 #   make bench-dtypes   measure the dtype analysis on real libraries [BENCH_FLAGS="--help"]
 
 PYTHON ?= python3
@@ -15,7 +16,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 PYTEST := $(BIN)/pytest -n 2 --dist loadgroup
 
-.PHONY: demo install install-dev lint check quick docs signatures generated bench bench-dtypes
+.PHONY: demo install install-dev lint check quick docs signatures generated bench bench-dtypes bench-runtime
 
 # --diff exits with 1 when there is something to change, which is what the demo expects.
 demo: install
@@ -65,5 +66,9 @@ bench-dtypes: install-dev
 	$(BIN)/python benchmarks/dtypes/run.py ops $(BENCH_FLAGS)
 	$(BIN)/python benchmarks/dtypes/run.py agreement $(BENCH_FLAGS)
 	$(BIN)/python benchmarks/dtypes/run.py casts $(BENCH_FLAGS)
+
+bench-runtime: install-dev
+	$(BIN)/python benchmarks/runtime.py planted $(BENCH_FLAGS)
+	$(BIN)/python benchmarks/runtime.py cost $(BENCH_FLAGS)
 
 include verify.mk

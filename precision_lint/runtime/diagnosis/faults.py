@@ -75,9 +75,12 @@ def _subject(scene: Scene, probe: Probe) -> str:
     layers = [probe["layers"][number] for number in scene["layers"]]
     if not layers:
         return f"`{scene['op']}`"
+    name = f"the layer `{layers[0]['name']}`"
+    if len(layers) > 1 and layers[1]["kind"] not in ("Functional", "Sequential"):
+        name += f" of `{layers[1]['name']}`"  # Each attention layer has its own `query`.
     if scene["op"] == layers[0]["kind"] or (scene["op"] == "Cast" and not scene["in_code"]):
-        return f"the layer `{layers[0]['name']}`"
-    return f"`{scene['op']}` in the layer `{layers[0]['name']}`"
+        return name
+    return f"`{scene['op']}` in {name}"
 
 
 def _operand(operand: Operand) -> str:

@@ -19,18 +19,8 @@ from .values import FLOAT16_MAX, MINUS_INFINITY, Marks
 _DIVISOR = {"RealDiv": 1, "Div": 1, "DivNoNan": 1, "truediv": 1, "Rsqrt": 0, "Reciprocal": 0}
 _SINGULAR = (*_DIVISOR, "Log", "Pow", "SqrtGrad", "RsqrtGrad", "log", "rsqrt")
 _MOVES = (
-    *("Cast", "ConcatV2", "ExpandDims", "Floor", "GatherV2", "Identity", "Pack", "Reshape"),
-    *(
-        "Rint",
-        "Round",
-        "Slice",
-        "Split",
-        "SplitV",
-        "Squeeze",
-        "StridedSlice",
-        "Transpose",
-        "Unpack",
-    ),
+    *("Cast", "ConcatV2", "ExpandDims", "Floor", "GatherV2", "Identity", "Pack", "Reshape", "Rint"),
+    *("Round", "Slice", "Split", "SplitV", "Squeeze", "StridedSlice", "Transpose", "Unpack"),
 )
 
 

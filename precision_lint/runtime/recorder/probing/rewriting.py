@@ -89,6 +89,8 @@ class Importer:
             method, symbol = OPERATORS[type(node.op)]
             call = f"= {LEFT}({number}, {data[start:end].decode()}).__i{method}__(("
             at = data.index(f"{symbol}=".encode(), end)
+            if b"#" in data[end:at]:  # What was found may be part of a comment.
+                continue
             edits += [(at, number, len(symbol) + 1, call), (span(node)[1], -number - 1, 0, "))")]
         pieces, done = [], 0
         for offset, _, length, text in sorted(edits):
