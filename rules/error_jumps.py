@@ -15,12 +15,12 @@ def check(facts: Facts) -> Iterator[Finding[None]]:
     Bad:
         keras.mixed_precision.set_global_policy("mixed_float16")
         centre = keras.layers.Lambda(lambda x: x - tf.reduce_mean(x))
-        keras.Sequential([centre])(5000 + tf.random.normal((4, 8)))
+        keras.Sequential([centre])(tf.random.normal((4, 8), 1000, 0.5))
 
     Good:
         keras.mixed_precision.set_global_policy("mixed_float16")
         centre = keras.layers.Lambda(lambda x: x - tf.reduce_mean(x), dtype="float32")
-        keras.Sequential([centre, keras.layers.Dense(2)])(5000 + tf.random.normal((4, 8)))
+        keras.Sequential([centre, keras.layers.Dense(2)])(tf.random.normal((4, 8), 1000, 0.5))
 
     Fix: `diagnose --fix` gives the layer a float32 dtype, and keeps that only if another run shows
     the fault gone.

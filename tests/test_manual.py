@@ -7,12 +7,15 @@ their output, where `...` stands for any text.
 from __future__ import annotations
 
 import doctest
+import os
 import re
+import sys
 from pathlib import Path
 
 import pytest
 import yaml
 from scratch import LEGACY, REPOSITORY, execute, lint, project
+from verify.verify_support import current_python
 
 from precision_lint.config.table import Config
 
@@ -38,6 +41,16 @@ def blocks(name: str) -> list[tuple[str, str, str]]:
 
 @pytest.mark.parametrize("name", PAGES)
 def test_the_commands_print_what_the_page_shows(tmp_path: Path, name: str) -> None:
+    run_page(tmp_path, name)
+
+
+@pytest.mark.tensorflow
+def test_diagnose_prints_what_its_page_shows(tmp_path: Path) -> None:
+    folders = current_python().parent, Path(sys.executable).parent, os.environ["PATH"]
+    run_page(tmp_path, "diagnose.md", PATH=os.pathsep.join(map(str, folders)))
+
+
+def run_page(tmp_path: Path, name: str, **variables: str) -> None:
     project(tmp_path, {})
     commands = 0
     for language, title, body in blocks(name):
@@ -46,7 +59,7 @@ def test_the_commands_print_what_the_page_shows(tmp_path: Path, name: str) -> No
             (tmp_path / title).write_text(body, encoding="utf-8")
         for session in re.split(r"(?m)^\$ ", body)[1:] if language == "console" else ():
             command, expected = session.split("\n", 1)
-            actual = execute(["bash", "-c", f"exec 2>&1; {command}"], tmp_path).stdout
+            actual = execute(["bash", "-c", f"exec 2>&1; {command}"], tmp_path, **variables).stdout
             matches = doctest.OutputChecker().check_output(expected, actual, doctest.ELLIPSIS)
             assert matches, f"$ {command}\n{actual}"
             commands += 1

@@ -65,10 +65,20 @@ def carry_out(
             target: Target = "keras3" if worker.runtime()["keras"].startswith("3") else "keras2"
             return Examiner(runner, worker, options, settings._replace(target=target), known)
 
+        def installed() -> Examiner:
+            """An environment without TensorFlow is for another back end."""
+            try:
+                return examiner_for(flavour)
+            except VerifyError:
+                for other in ("jax", "torch") if flavour in ("own", "keras3") else ():
+                    with contextlib.suppress(VerifyError):
+                        return examiner_for(other)
+                raise
+
         before = {path: program.read(path) for path in program.files()} if fix else {}
         mended: list[str] = []
         try:
-            examination = (examiner := examiner_for(flavour)).examine(program)
+            examination = (examiner := installed()).examine(program)
         except OtherBackend as chosen:
             examination = (examiner := examiner_for(str(chosen))).examine(program)
         if fix and examination.findings:

@@ -111,7 +111,8 @@ def _fit(session: Session, original: Any, /, *args: Any, **kwargs: Any) -> Any:
     _add_callbacks(session, call, first, last)
     given["shuffle"] = False
     try:
-        return original(*call.args, **call.kwargs)
+        with inside("whole_epochs", given.get("steps_per_epoch") is None):
+            return original(*call.args, **call.kwargs)
     finally:
         schedule.note(session.lines.where())
 
@@ -135,6 +136,9 @@ def _steps(session: Session, original: Any, handler: Any) -> Iterator[int]:
     """Keras 2 has no `stop_evaluating`, and 2.3 heeds `stop_training` only between epochs."""
     model, limit = handler._model, session.job["steps"] if context.evaluating else None
     already_stopped = getattr(model, "stop_training", False)
+    if context.whole_epochs and handler._adapter.get_size() is not None:
+        # Else, with arrays, the next epoch would begin where this one is cut.
+        handler._adapter.should_recreate_iterator = lambda: True
     for count, step in enumerate(original(handler)):
         if count == limit:
             session.cut(f"each evaluation ran at most {count} batches")

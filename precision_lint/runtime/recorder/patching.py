@@ -25,6 +25,7 @@ class _Context(threading.local):
     in_layer = False
     step = ""  # train_step, test_step or predict_step, while in one
     evaluating = False
+    whole_epochs = False  # in a `fit` that goes through all its data in each epoch
 
 
 context = _Context()

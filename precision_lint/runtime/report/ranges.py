@@ -36,8 +36,8 @@ def render(
         "what is not finite at its right. In the yellow band float16 loses digits, and in the red "
         "ones it has only 0 or inf. Gradients include the loss scale.</p>"
         '<div class="scroll"><table class="ranges"><thead><tr><th>Layer<th>Dtype'
-        f"<th>Activations{_axis()}<th>Gradients{_axis()}<th>Off float32 by"
-        f"<tbody>{rows}</table></div>"
+        f"<th>Activations{_axis()}<th>Gradients{_axis()}"
+        f"<th>{'Off float32 by' * bool(errors)}<tbody>{rows}</table></div>"
     )
     items = [*_findings(report), *(f"<b>note:</b> {escape(note)}" for note in notes)]
     body = f"<h2>{escape(title)}</h2>" + "<p>No findings.</p>" * (not report.diagnostics)
