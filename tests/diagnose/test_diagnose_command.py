@@ -55,6 +55,19 @@ def test_a_suppressed_finding_is_neither_shown_nor_fixed(tmp_path):
 
 
 @pytest.mark.tensorflow
+def test_a_fault_of_loss_scaling_that_no_step_shows_is_a_note(tmp_path):
+    loop = """
+model = keras.Sequential([keras.layers.Dense(4), keras.layers.Dense(1, dtype="float32")])
+optimizer = keras.optimizers.SGD()
+with tf.GradientTape() as tape:
+    loss = tf.reduce_mean(model(tf.ones((2, 3))))
+optimizer.apply_gradients(zip(tape.gradient(loss, model.weights), model.weights))
+"""
+    done = diagnose(project(tmp_path, {"train.py": MIXED + loop}))
+    assert done.returncode == 0 and "the linter also finds PRC301 at train.py:" in done.stderr
+
+
+@pytest.mark.tensorflow
 def test_a_script_gets_its_arguments_and_its_own_error_is_exit_2(tmp_path):
     project(tmp_path, {"train.py": f"{MIXED}import sys\n__import__(sys.argv[1])\n"})
     done = diagnose(tmp_path, "--", "no_such_package")

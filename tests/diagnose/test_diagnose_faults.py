@@ -65,6 +65,16 @@ def test_the_first_overflow_is_named_with_its_layer_and_its_input(tmp_path, flav
     assert "holding 400" in message
 
 
+def test_a_nan_that_pooling_hides_is_still_the_cause(tmp_path):
+    source = """
+        root = keras.layers.Lambda(lambda x: tf.sqrt(-x))
+        total = keras.layers.Conv2D(1, 2, kernel_initializer="ones")
+        keras.Sequential([root, keras.layers.MaxPooling2D(), total])(tf.ones((1, 4, 4, 1)))
+    """
+    [(_, line)] = findings(examine(tmp_path, source))
+    assert line.startswith("root =")
+
+
 @both
 def test_an_input_that_overflows_on_being_cast(tmp_path, flavour):
     seen = examine(tmp_path, "keras.layers.Dense(1)(tf.fill((1, 2), 1e6))", flavour)
@@ -133,6 +143,34 @@ def test_a_repair_holds_in_a_fresh_run(tmp_path, source, flavour):
     [(_, text)] = mended.program.changes
     assert 'Dense(4, kernel_initializer="ones", dtype' not in text.decode()
     assert findings(examine(tmp_path, text.decode(), flavour, head="")) == []
+
+
+def test_an_overflow_in_a_loss_is_mended_at_the_models_last_layer(tmp_path):
+    source = """
+        def overlap(truth, guess):
+            truth = tf.cast(truth, guess.dtype)
+            return 1 - 2 * tf.reduce_sum(truth * guess) / tf.reduce_sum(truth + guess)
+
+        model = keras.Sequential([keras.layers.Dense(1, "sigmoid")])
+        model.compile("adam", overlap)
+        model.fit(np.zeros((1, 100_000, 1)), np.ones((1, 100_000, 1)))
+    """
+    mended = Mender(examiner(tmp_path, "keras2")).mend(examine(tmp_path, source, "keras2"))
+    [(path, text)] = mended.program.changes
+    assert text.decode() == path.read_text().replace('"sigmoid"', '"sigmoid", dtype="float32"')
+    assert findings(mended) == []
+
+
+def test_an_agent_is_followed_until_it_trains(tmp_path):
+    source = """
+        model = keras.Sequential([keras.layers.Dense(1)])
+        model.compile("adam", "mse")
+        for _ in range(100):
+            model(np.ones((1, 2)))
+        model(np.ones((4, 2)))
+        model.train_on_batch(np.full((4, 2), 1e6), np.ones(4))
+    """
+    assert [code for code, _ in findings(examine(tmp_path, source))] == ["PRC501"]
 
 
 def test_a_repair_that_does_not_help_is_not_kept(tmp_path):

@@ -69,7 +69,7 @@ class Examiner(NamedTuple):
             found += shadow.jumps(probe, twin["probe"])
             found += shadow.flushed(trace, probe, twin, program.root)
         found += speed.float32_layers(probe)
-        sources = Sources(program, self.settings)
+        sources = Sources(program, self.settings, trace["sources"])
         findings = sources.placed([_with_policy(fault, probe) for fault in found])
         if self.baseline:
             all_found = [finding.diagnostic for finding in findings]
@@ -116,6 +116,8 @@ def _limits(trace: Trace) -> Iterator[str]:
     ending = trace["ending"]
     yield from trace["cuts"]
     if ending["how"] == "stopped":
-        yield f"the script was stopped {ending['message']}"
+        yield f"the script was stopped {ending['message']}; raise --steps to see more"
+    if skipped := sum(step["skipped"] for step in trace["steps"]):
+        yield f"the loss scale skipped {skipped} of {len(trace['steps'])} steps"
     if ending["how"] == "crashed" and endings.provoked(trace):
         yield f"once its training was cut short, the script raised {endings.crash(ending)}"

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from precision_lint.runtime.compare.grounds import HALF
 from precision_lint.runtime.recorder.schema import Optimizer, Trace
-from precision_lint.runtime.recorder.symptoms import Operand, Place, Probe, Scene, Symptom
+from precision_lint.runtime.recorder.symptoms import LayerLog, Operand, Place, Probe, Scene, Symptom
 
 NON_FINITE, COLLAPSE, FLUSH, JUMP, FLOAT32 = (f"PRC50{n}" for n in range(1, 6))
 STRAY_FLOAT32, MISMATCH, UNEXPECTED, NO_KERNEL, IDS = (
@@ -26,6 +26,8 @@ _REFUSED = r"(?i)kernel|find device|allowed values|not supported|unsupported|not
 _HALF_WORD = r"(?i)\b(?:b?float16|(?:dt_)?half|b?f16)\b|xf16"
 _DECLARED = ("assign", "assign_add", "assign_sub", "write", "scatter")
 _TO_FLOAT32 = 'compute this in float32, or give its layer `dtype="float32"`'
+_OUTPUT_TO_FLOAT32 = 'compute this in float32, or give the model\'s last layer `dtype="float32"`'
+_SUMS = ("Sum", "Mean", "Cumsum")
 _LOWEST_SCALE = 1.0
 
 
@@ -73,14 +75,21 @@ def _gist(trace: Trace) -> str:
 
 def _subject(scene: Scene, probe: Probe) -> str:
     layers = [probe["layers"][number] for number in scene["layers"]]
+    op = scene["op"].removesuffix("Grad")
     if not layers:
-        return f"`{scene['op']}`"
+        return "a cast" if op == "Cast" else f"`{op}`"
     name = f"the layer `{layers[0]['name']}`"
     if len(layers) > 1 and layers[1]["kind"] not in ("Functional", "Sequential"):
         name += f" of `{layers[1]['name']}`"  # Each attention layer has its own `query`.
     if scene["op"] == layers[0]["kind"] or (scene["op"] == "Cast" and not scene["in_code"]):
         return name
-    return f"`{scene['op']}` in {name}"
+    return f"`{op}` in {name}"
+
+
+def half_outputs(scene: Scene, probe: Probe) -> list[LayerLog]:
+    """Outside any layer, as in a loss, half precision most likely comes from these."""
+    outputs = (x for x in probe["layers"] if x["is_output"] and x["compute_dtype"] in HALF)
+    return [] if scene["layers"] else list(outputs)
 
 
 def _operand(operand: Operand) -> str:
@@ -99,7 +108,11 @@ def _related(
             related.append((each["half_from"], "it was last in half precision here"))
         elif each["dtype"] not in HALF:
             related.append((each["dtype_from"], f"the {each['dtype']} begins here"))
-    related.append((scene["receiver"], f"`{scene['op']}` is called on this"))
+    related.append((scene["receiver"], "it is called on this"))
+    for layer in half_outputs(scene, probe):
+        related.append(
+            (layer["made"], f"this layer gives a model's {layer['compute_dtype']} output")
+        )
     if scene["layers"] and scene["in_code"]:
         layer = probe["layers"][scene["layers"][0]]
         related.append((layer["made"], f"the layer `{layer['name']}` is made here"))
@@ -131,9 +144,10 @@ def _dtype_error(scene: Scene, error: str, probe: Probe) -> Fault:
 def _non_finite(symptom: Symptom, probe: Probe, stage: str = "") -> Fault:
     scene, later, dtype = symptom["scene"], symptom["later"], symptom["dtype"]
     subject = stage + _subject(scene, probe)
+    widen = _OUTPUT_TO_FLOAT32 if half_outputs(scene, probe) else _TO_FLOAT32
     what, advice = {
-        "overflow": (f"{subject} overflows {dtype}", _TO_FLOAT32),
-        "invalid": (f"{subject} has no finite result in {dtype}", _TO_FLOAT32),
+        "overflow": (f"{subject} overflows {dtype}", widen),
+        "invalid": (f"{subject} has no finite result in {dtype}", widen),
         "cast": (
             f"a value beyond 65504 becomes infinite as it enters {subject} in float16",
             "scale the value down, or keep it in float32 until it is small",
@@ -145,7 +159,9 @@ def _non_finite(symptom: Symptom, probe: Probe, stage: str = "") -> Fault:
     shown = [each for each in scene["operands"] if "float" in each["dtype"]]
     if symptom["kind"] == "cast" and scene["op"] != "Cast":
         shown = shown + [each for each in scene["arguments"] if each["dtype"] not in HALF]
-    inputs = "; ".join(_operand(each) for each in shown[:3] if each["values"])
+    inputs = ", and ".join(_operand(each) for each in shown[:3] if each["values"])
+    if inputs and scene["op"] in _SUMS:
+        inputs = f"{shown[0]['size']:,} elements of {inputs}"
     step = f" at step {scene['clock'] + 1}" if scene["clock"] else ""
     message = f"{what}{step}" + f", and {symptom['detail']}" * bool(symptom["detail"])
     related = _related(scene, probe)

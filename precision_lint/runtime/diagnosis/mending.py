@@ -51,7 +51,8 @@ class Mender:
             after = self._tried(remedy, finding, current)
             if after is None or _breaks(after, start) or _remains(finding, current, after):
                 continue
-            if new := [other for other in after.findings if _is_new(other, after, start)]:
+            new = [other for other in after.findings if _is_new(other, after, start)]
+            if new := new or _left_beside(finding, current, after):
                 moved.append((remedy, after, new[0]))
             else:
                 yield after, [remedy.summary]
@@ -77,6 +78,16 @@ def _remains(finding: Placed, before: Examination, after: Examination) -> bool:
     return any(_same(finding, before, other, after) for other in after.findings)
 
 
+def _left_beside(finding: Placed, before: Examination, after: Examination) -> list[Placed]:
+    """Other overflows in the statement. To mend just one can turn a NaN into a silent 0."""
+    return [
+        other
+        for other in after.findings
+        if other.fault.code == finding.fault.code == faults.NON_FINITE
+        and _same_line(finding, before, other, after)
+    ]
+
+
 def _breaks(after: Examination, start: Examination) -> bool:
     """Whether the script fails in a new way, or sooner."""
     alike = after.trace["ending"]["error"] == start.trace["ending"]["error"]
@@ -96,9 +107,14 @@ def _is_new(finding: Placed, after: Examination, start: Examination) -> bool:
 
 def _same(old: Placed, before: Examination, new: Placed, after: Examination) -> bool:
     """Whether two runs show one fault: the same operation fails alike, on a line that matches."""
-    was, now = old.diagnostic, new.diagnostic
     ops = [scene and scene["op"] for scene in (old.fault.scene, new.fault.scene)]
-    if (old.fault.code, was.path, ops[0]) != (new.fault.code, now.path, ops[1]):
+    alike = (old.fault.code, ops[0]) == (new.fault.code, ops[1])
+    return alike and _same_line(old, before, new, after)
+
+
+def _same_line(old: Placed, before: Examination, new: Placed, after: Examination) -> bool:
+    was, now = old.diagnostic, new.diagnostic
+    if was.path != now.path:
         return False
     a, b = (each.sources.module(was.path).text.split("\n") for each in (before, after))
     for kind, first, last, start, end in difflib.SequenceMatcher(None, a, b, False).get_opcodes():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -45,14 +46,14 @@ class Placed(NamedTuple):
 class Sources:
     """The files of a program as it was run."""
 
-    def __init__(self, program: Program, settings: Settings) -> None:
+    def __init__(self, program: Program, settings: Settings, imported: Iterable[str]) -> None:
         self._program, self._settings = program, settings
         self._selection = Selection(settings, registry.CATALOGUE)
         self._analysis = Analysis(
             settings._replace(select=("PRC2", "PRC3"), ignore=(), cache=False)
         )
         self._modules: dict[Path, Module] = {}
-        self._linted: list[Diagnostic] = []
+        self._paths = [program.script, *(program.root / name for name in imported)]
 
     @cached_property
     def facts(self) -> Facts:
@@ -80,12 +81,22 @@ class Sources:
         return next((module.sites[node] for node in nodes if node), None)
 
     def placed(self, found: list[Fault]) -> list[Placed]:
-        paths = {Path(f.place["path"]) for f in found if f.place and f.code in _SAME_FAULT}
-        if paths:
-            contents = {path: data for path, data in self._program.changes if data is not None}
-            linted = linting.lint(self._analysis, [self._program.script, *paths], contents=contents)
-            self._linted = linted.diagnostics
         return [self._placed(fault) for fault in found]
+
+    @cached_property
+    def _linted(self) -> list[Diagnostic]:
+        contents = {path: data for path, data in self._program.changes if data is not None}
+        return linting.lint(self._analysis, self._paths, contents=contents).diagnostics
+
+    def unshown(self, placed: list[Placed]) -> list[Diagnostic]:
+        """The linter's faults of loss scaling that the run did not show, as a few steps may not."""
+        return [
+            found
+            for found in self._linted
+            if found.code.startswith("PRC3")
+            and self._selection.enabled(found.code, found.path)
+            and all(found != each.twin for each in placed)
+        ]
 
     def _placed(self, fault: Fault) -> Placed:
         place = fault.place or {"path": str(self._program.script), "span": [1, -1, 1, -1]}

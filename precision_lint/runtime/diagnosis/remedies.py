@@ -17,11 +17,13 @@ from precision_lint.runtime.compare.grounds import HALF
 from precision_lint.runtime.diagnosis import faults
 from precision_lint.runtime.diagnosis.examination import Examination
 from precision_lint.runtime.diagnosis.placing import Placed, Sources
-from precision_lint.runtime.recorder.symptoms import Operand, Scene
+from precision_lint.runtime.recorder.symptoms import LayerLog, Operand, Scene
 from precision_lint.source.diagnostics import Replacement, Suggestion
 from precision_lint.source.document import Document, Edit
 from precision_lint.source.lines import line_starts
 from precision_lint.workspace.modules import Site
+
+_Plan = tuple[str, Callable[[Draft], None]]
 
 
 class Remedy(NamedTuple):
@@ -56,7 +58,7 @@ def remedies(finding: Placed, examination: Examination, growing: bool = False) -
         and finding.twin.fix
         and not (growing and finding.fault.code in faults.DTYPE_ERRORS)
     ):
-        yield Remedy("apply the linter's fix", finding.twin.fix.edits)
+        yield Remedy(finding.twin.help, finding.twin.fix.edits)
     sources = examination.sources
     for summary, write in _plans(finding, examination, growing):
         draft = Draft(sources.facts, frozenset(), {})
@@ -71,13 +73,15 @@ def remedies(finding: Placed, examination: Examination, growing: bool = False) -
                 yield Remedy(summary, edits)
 
 
-def _plans(
-    finding: Placed, examination: Examination, growing: bool
-) -> Iterator[tuple[str, Callable[[Draft], None]]]:
+def _plans(finding: Placed, examination: Examination, growing: bool) -> Iterator[_Plan]:
     scene, sources = finding.fault.scene, examination.sources
     if scene is None:
         return
     layers = [examination.probe["layers"][number] for number in scene["layers"]]
+    outputs = list(_pins(faults.half_outputs(scene, examination.probe), sources))
+    is_dtype_error = finding.fault.code in faults.DTYPE_ERRORS
+    if not is_dtype_error:  # One keyword puts a whole loss in float32.
+        yield from outputs
     if scene["in_code"] and (site := sources.site(scene["place"])):
         mismatch = finding.fault.code in (faults.STRAY_FLOAT32, faults.MISMATCH)
         down = "cast to the dtype of the activations", partial(_cast_down, site, scene)
@@ -90,6 +94,12 @@ def _plans(
     # What goes in may already have been spoilt, as a probability that was rounded to zero is.
     before = [operand["half_from"] for operand in scene["operands"] if operand["half_from"]]
     layers += [x for x in examination.probe["layers"] if x["made"] in before and x not in layers]
+    yield from _pins(layers, sources)
+    if is_dtype_error:
+        yield from outputs
+
+
+def _pins(layers: list[LayerLog], sources: Sources) -> Iterator[_Plan]:
     for layer in layers:
         if (
             layer["direct"]

@@ -87,6 +87,11 @@ def carry_out(
             mender = Mender(examiner)
             examination, mended = mender.mend(examination), mender.kept
             _write(examination, before, settings.root)
+    for unshown in examination.sources.unshown(examination.findings):
+        place = f"{unshown.path}:{unshown.start.row}"
+        examination.notes.append(
+            f"the linter also finds {unshown.code} at {place}: {unshown.message}"
+        )
     shown = [finding for finding in examination.findings if finding.wanted]
     diagnostics = [f.diagnostic if fix else _with_remedy(f, examination) for f in shown]
     diagnostics.sort(key=lambda found: (found.path, found.start[:2], found.code))

@@ -185,7 +185,9 @@ class Session:
             self.announce(f"model call {len(self.trace['calls'])}")
         # The replay goes on for longer, so that a few extra calls do not cut it short.
         limit = CALLS_PER_STEP * self.job["steps"] * (2 if self.replaying else 1)
-        if replica == 0 and self._count(f"calls/{clock}") >= limit:
+        acts = bool(self.job["probe"]) and rows == 1  # as an agent may, long before it trains
+        limit *= CALLS_PER_STEP if acts else 1
+        if replica == 0 and self._count(f"calls/{clock}/{acts}") >= limit:
             self.finish(ending("stopped", f"after {limit} model calls without a training step"))
 
     def finish(self, how: Ending) -> NoReturn:

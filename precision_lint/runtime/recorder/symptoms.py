@@ -19,6 +19,7 @@ class Operand(TypedDict):
     slot: int | str | None  # its position or keyword, if it is written in the expression
     dtype: str
     values: str  # in words, where they are known
+    size: int
     made: Place | None
     dtype_from: Place | None  # the first of the operations behind it to give this dtype
     half_from: Place | None  # the last of them to give half precision
@@ -63,6 +64,7 @@ class LayerLog(TypedDict):
     compute_dtype: str
     origin: Literal["policy", "chosen", "loaded", "early"]  # of its dtype; early: before the policy
     used: bool  # called or compiled under a mixed policy
+    is_output: bool  # it made what a model returned
     kernel: list[int]  # the shape of its largest weight
     order: int  # among the layers, by when each first returned
     activations: list[int]

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Sequence
 
 import numpy as np
 
+from ..archive import Array
 from ..bridge import HALF
 from ..symptoms import Kind, Symptom
 from . import values
@@ -52,6 +53,8 @@ class Flow:
                 self._origins.set(output, self._origin(op, inputs, output, state))
             elif op in _DIVISOR and len(inputs) > _DIVISOR[op]:
                 self._divided(op, inputs)
+            elif op.startswith("MaxPool"):
+                self._pooled(inputs[0], output, array)
             if op in _MOVES and not stage.backward:
                 self._move(op, inputs, output)
 
@@ -121,6 +124,11 @@ class Flow:
             if scene["op"].lower() != "exp":  # In `1 / (1 + exp(x))`, zero is the right answer.
                 origin.symptom["later"] = self._stage.scene(op, inputs)
                 self._report(origin, "dividing by it gives 0")
+
+    def _pooled(self, given: Any, output: Any, array: Array) -> None:
+        """A window of NaNs gives the dtype's lowest number, which is as spoilt as they were."""
+        if (origin := self._origins.get(given)) and values.largest(array) >= FLOAT16_MAX:
+            self._origins.set(output, origin)
 
     def _move(self, op: str, inputs: Sequence[Any], output: Any) -> None:
         stage, dtype = self._stage, dtype_of(output)

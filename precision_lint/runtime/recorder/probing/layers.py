@@ -32,6 +32,7 @@ class LayerProbe:
         self._logs = stage.probe["layers"]
         self._numbers: dict[int, int] = {}
         self._calls, self._order = 0, itertools.count(1)
+        self._makers: values.Marks[LayerLog] = values.Marks()
         self._counts: collections.Counter[int] = collections.Counter()
 
     def install(self) -> None:
@@ -56,6 +57,7 @@ class LayerProbe:
             "compute_dtype": "",
             "origin": "policy" if self._is_mixed() else "early",
             "used": False,
+            "is_output": False,
             "kernel": [],
             "order": 0,
             "activations": [],
@@ -114,6 +116,8 @@ class LayerProbe:
             if not outer.layers:
                 self._flow.matters(result, f"the output of `{layer.name}`")
                 self._calls += 1
+                for maker in filter(None, map(self._makers.get, leaves(result))):
+                    maker["is_output"] = True
         return result
 
     def _returned(self, number: int, result: Any) -> None:
@@ -123,6 +127,8 @@ class LayerProbe:
             if array is None or "float" not in dtype_of(tensor):
                 continue
             log = self._logs[number]
+            if log["direct"] and not self._makers.get(tensor):
+                self._makers.set(tensor, log)
             log["order"] = log["order"] or next(self._order)
             values.add_to_histogram(log["activations"], array)
             if self._calls < SHADOWED_CALLS and not session.clocks[0]:

@@ -104,6 +104,7 @@ class Stage(threading.local):
             "slot": slot,
             "dtype": dtype_of(value),
             "values": "" if array is None else values.described(array),
+            "size": 0 if array is None else array.size,
             "made": maker and maker.place,
             "dtype_from": maker and maker.dtype_from,
             "half_from": maker and maker.half_from,
