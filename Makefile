@@ -43,7 +43,7 @@ lint: install-dev
 	$(BIN)/mypy --strict precision_lint rules codemods
 	$(BIN)/lint-imports --no-cache
 
-# The tests build their TensorFlow and JAX environments on first use, in the user's cache.
+# The tests build their TensorFlow, JAX and PyTorch environments on first use, in the user's cache.
 check: lint
 	$(PYTEST) $(PYTEST_FLAGS)
 
