@@ -205,3 +205,22 @@ def test_a_tolerance_that_a_gradient_of_zero_would_pass_is_of_no_use():
 def test_a_hook_that_has_no_place_is_an_error():
     with pytest.raises(patching.Unable, match="no `apply or update` to hook"):
         patching.wrap_any([object], ["apply", "update"], print)
+
+
+@pytest.mark.tensorflow
+@pytest.mark.parametrize("original", ["2", "3"])
+def test_repeated_rows_of_an_embedding_are_a_warning_only_across_versions(tmp_path, original):
+    source = textwrap.dedent("""
+        import numpy as np
+        from tensorflow import keras
+        {}
+        words, last = keras.layers.Embedding(3, 4), keras.layers.Dense(1, dtype="float32")
+        model = keras.Sequential([keras.Input((5,)), words, keras.layers.Flatten(), last])
+        model.compile("adam", "mse")
+        model.fit(np.random.randint(3, size=(64, 5)), np.zeros(64), batch_size=8, verbose=0)
+    """)
+    before = source.format(OLD if original == "2" else f"{NEW}; keras.ops.ones(1)")
+    result = verify(tmp_path, before, source.format(NEW))
+    assert_equivalent([result])
+    assert result.original["keras"][0] == original
+    assert ("repeated-rows" in [note.name for note in result.notes]) == (original == "2")

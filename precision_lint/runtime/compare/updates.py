@@ -27,7 +27,22 @@ def _framework_change(pair: StepPair, key: str) -> tuple[str, str] | None:
     return None
 
 
+def _note_repeated_rows(pair: StepPair) -> None:
+    """The updates cannot show this, since both runs sum the gradients of a row first."""
+    old, new = pair.optimizers
+    if old["generation"] == "keras3" or new["generation"] != "keras3" or new["kind"] == "SGD":
+        return
+    for key in pair.new["sparse"]:
+        if weight := pair.evidence.original["weights"].get(key):
+            message = (
+                f"where a batch uses a row of {weight['name']} several times, Keras 3's "
+                f"{new['kind']} does not sum its gradients first, which changes that row's update"
+            )
+            pair.evidence.result.note("warning", "repeated-rows", message)
+
+
 def compare_updates(pair: StepPair) -> None:
+    _note_repeated_rows(pair)
     evidence, step = pair.evidence, pair.old["number"]
     for key, measure in pair.new["updates"].items():
         if measure is None:

@@ -231,7 +231,8 @@ class OptimizerHooks:
             for index, (g, variable) in enumerate(zip(local, variables))
         ]
         steered = self._steer(inner, dense, variables, sparse)
-        if self._session.replaying:
+        # A replay can only be given each row's sum, so an original on Keras 3 must take that too.
+        if self._session.replaying or self._bridge.keras3:
             for index in sparse:
                 rows = tf.unique(local[index].indices).y
                 values = tf.gather(steered[index], rows)
