@@ -1,7 +1,5 @@
 """The command line of `precision-lint diagnose`."""
 
-import os
-import signal
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -10,11 +8,9 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from precision_lint.cli import options, summary, terminal
-from precision_lint.config.table import ConfigError, Flags
+from precision_lint.cli import options, running, summary, terminal
+from precision_lint.config.table import Flags
 from precision_lint.report.base import Report, counted
-from precision_lint.runtime.results import VerifyError
-from precision_lint.source.writing import WriteError
 
 app = options.application()
 
@@ -25,13 +21,9 @@ _EPILOG = "Exit status: 0 if no finding remains, 1 if any does, 2 if the script 
 def diagnose(
     script: Annotated[Path, typer.Argument(metavar="SCRIPT", help="A script, as it is.")],
     args: options.ScriptArguments = None,
-    python: Annotated[
-        str, Option("--python", metavar="PYTHON", help="The interpreter or venv that runs it.")
-    ] = "python3",
+    python: options.Python = "python3",
     target: options.Target = None,
-    backend: Annotated[
-        options.Backend, Option(envvar="KERAS_BACKEND", help="Keras 3's back end.")
-    ] = options.Backend.TENSORFLOW,
+    backend: options.OwnBackend = options.Backend.TENSORFLOW,
     fix: Annotated[
         bool, Option("--fix", help="Apply the repairs that a second run confirms.")
     ] = False,
@@ -39,7 +31,7 @@ def diagnose(
     ignore: options.Ignore = None,
     config: options.Config = None,
     steps: Annotated[int, Option(min=1, metavar="N", help="Training steps to watch.")] = 3,
-    seed: Annotated[int, Option(min=0, max=2**31 - 1, metavar="N", help="Seeds the run.")] = 0,
+    seed: options.Seed = 0,
     timeout: options.Timeout = 600,
     output_format: options.OutputFormat = options.Format.TEXT,
     html: Annotated[
@@ -48,22 +40,18 @@ def diagnose(
     exit_zero: options.ExitZero = False,
 ) -> None:
     """Run a few steps of a script, and say where its dtypes or numbers go wrong."""
-    try:
-        if os.name != "posix":
-            raise VerifyError("diagnose needs Linux or macOS; on Windows, use WSL")
-        from precision_lint.runtime import environments
+    with running.errors_reported():
         from precision_lint.runtime.diagnosis import request
         from precision_lint.runtime.report import ranges
         from precision_lint.runtime.runner import Options
 
-        signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as after Ctrl-C
         flags = Flags(
             target=target.value if target else None,
             select=options.rules(select, "--select") if select else None,
             ignore=options.rules(ignore, "--ignore"),
             config=config and config.resolve(),
         )
-        interpreter = environments.checked(python, "--python")
+        interpreter = running.interpreter(python, "diagnose")
         chosen = Options(steps, seed, timeout, backend=backend.value, python=interpreter)
         done = request.carry_out(script, tuple(args or ()), flags, chosen, fix, html)
         seen = done.examination
@@ -76,15 +64,6 @@ def diagnose(
                 str(script), report, seen.notes, seen.probe, seen.shadow, done.blamed
             )
             html.write_text(page, encoding="utf-8", errors="replace")
-    except (VerifyError, ConfigError, WriteError) as error:
-        first, *more = summary.shortened(str(error)).split("\n")
-        terminal.error(first)
-        for line in more:
-            terminal.notice(line)
-        raise typer.Exit(2) from None
-    except OSError as error:
-        terminal.error(f"{error.filename}: {error.strerror}")
-        raise typer.Exit(2) from None
 
     for line in seen.log.splitlines() if errors else ():
         terminal.notice(f"  {line}")

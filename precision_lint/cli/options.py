@@ -61,6 +61,11 @@ ExitZero = Annotated[bool, Option("--exit-zero", help="Exit with 0 even if findi
 ScriptArguments = Annotated[
     list[str] | None, typer.Argument(metavar="[-- ARGS]", help="The script's own arguments.")
 ]
+Python = Annotated[
+    str, Option("--python", metavar="PYTHON", help="The interpreter or venv that runs it.")
+]
+OwnBackend = Annotated[Backend, Option(envvar="KERAS_BACKEND", help="Keras 3's back end.")]
+Seed = Annotated[int, Option(min=0, max=2**31 - 1, metavar="N", help="Seeds the run.")]
 Timeout = Annotated[float, Option(min=1, metavar="SECONDS", help="The time limit of each run.")]
 
 

@@ -97,3 +97,16 @@ class Row:
 
 def parenthesized(node: cst.BaseExpression) -> cst.BaseExpression:
     return node.with_changes(lpar=[cst.LeftParen()], rpar=[cst.RightParen()])
+
+
+def appended(display: cst.List, value: cst.BaseExpression) -> cst.List:
+    """A list with one more element, laid out as one more argument would be."""
+    args = [cst.Arg(each.value, comma=each.comma) for each in display.elements]
+    args[-1] = args[-1].with_changes(whitespace_after_arg=display.rbracket.whitespace_before)
+    opening = display.lbracket.whitespace_after
+    row = Row(cst.Call(cst.Name("_"), args, whitespace_before_args=opening))
+    row.insert(len(args), [cst.Arg(value)])
+    pairs = zip(display.elements, row.built().args, strict=False)
+    elements = [element.with_changes(comma=arg.comma) for element, arg in pairs]
+    elements.append(cst.Element(value, cst.Comma() if row.trailing_comma else _DEFAULT))
+    return display.with_changes(elements=elements, rbracket=cst.RightSquareBracket(row.gaps[-1]))

@@ -76,6 +76,13 @@ class AddKeyword(Step):
 
 
 @dataclass(frozen=True)
+class Append(Step):
+    """An element goes at the end of a list that has some."""
+
+    code: Code
+
+
+@dataclass(frozen=True)
 class Insert(Step):
     """Statements beside another, or `inside` it at the end of its block."""
 

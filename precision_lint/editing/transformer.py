@@ -10,11 +10,12 @@ import libcst as cst
 from libcst.metadata import CodeRange
 
 from precision_lint.editing import importing, templates
-from precision_lint.editing.brackets import NOTHING, Row, breaks
+from precision_lint.editing.brackets import NOTHING, Row, appended, breaks
 from precision_lint.editing.regions import Region
 from precision_lint.editing.steps import (
     Absorb,
     AddKeyword,
+    Append,
     Insert,
     Reimport,
     RenameAttribute,
@@ -98,6 +99,9 @@ class Transformer(cst.CSTTransformer):
             node = node.with_changes(attr=cst.Name(rename.name))
         if isinstance(node, cst.Call):
             node = self._call(old, node)
+        for added in self._of(old, Append):
+            element = templates.expression(added.code, self._moved)
+            node = appended(cst.ensure_type(node, cst.List), element)
         replacements = self._of(old, Replace)
         if not replacements:
             return node

@@ -9,8 +9,8 @@ from precision_lint.engine.analysis import Analysis
 from precision_lint.engine.checking import Checker
 from precision_lint.engine.diagnosing import diagnostics
 from precision_lint.engine.exploring import Explored
-from precision_lint.engine.outcome import Batch, Outcome
-from precision_lint.engine.planning import Planner, choose
+from precision_lint.engine.outcome import Batch, Mended, Outcome
+from precision_lint.engine.planning import Item, Planner, choose
 from precision_lint.interpreter.survey import Group
 from precision_lint.source.document import Change, Document, SourceError
 from precision_lint.workspace.modules import Module
@@ -33,15 +33,16 @@ def lint(analysis: Analysis, selected: frozenset[Path], fix: bool, outcome: Outc
             facts, items = checker.judge(analysis, group, explored, ours)
             planner = Planner(facts, items, selected, checker.crashed)
             answers = planner.answers(unsafe=unsafe) if fix and round_ < MAX_ROUNDS else []
-            drafts = [
-                answer
+            drafts = {
+                answer: item
                 for item, answer in zip(items, answers, strict=False)
                 if item.shown and isinstance(answer, Draft) and (unsafe or not answer.risks)
-            ]
-            changed, chosen = _apply(checker, drafts)
+            }
+            changed, chosen = _apply(checker, list(drafts))
             edited += changed
             for members in chosen if changed else ():
                 applied.append(({m.path for d in members for m in d.steps}, len(members)))
+                outcome.mended += [_mended(drafts[draft], draft) for draft in members]
             if not changed:
                 waiting -= ours
                 outcome.diagnostics += diagnostics(items, planner, unsafe) + checker.own(ours)
@@ -53,6 +54,12 @@ def lint(analysis: Analysis, selected: frozenset[Path], fix: bool, outcome: Outc
             break
     outcome.batches = _batches(workspace, originals, applied, checker.errors)
     outcome.errors += checker.errors.values()
+
+
+def _mended(item: Item, draft: Draft) -> Mended:
+    finding, document = item.finding, item.finding.site.module.document
+    summary, row = draft.summary or finding.help, document.locate(finding.site.span.start).row
+    return Mended(item.rule.code, finding.message, summary, tuple(draft.risks), document, row)
 
 
 def _note_gaps(

@@ -18,12 +18,24 @@ class Batch(NamedTuple):
     targets: frozenset[Target] = frozenset()
 
 
+class Mended(NamedTuple):
+    """A finding whose fix was applied, in the text as it was at the time."""
+
+    code: str
+    message: str
+    summary: str
+    risks: tuple[str, ...]
+    document: Document
+    row: int
+
+
 @dataclass
 class Outcome:
     """The findings that remain, what to write, and why the job is incomplete, if it is."""
 
     diagnostics: list[Diagnostic] = field(default_factory=list)
     batches: list[Batch] = field(default_factory=list)
+    mended: list[Mended] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     documents: dict[Path, Document] = field(default_factory=dict)
     """The final text of every file that a diagnostic or its fix points into."""

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import os
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from precision_lint.config import discovery
 from precision_lint.runtime.results import VerifyError
+from precision_lint.source.document import Document
 
 
 class Program(NamedTuple):
@@ -28,6 +29,15 @@ class Program(NamedTuple):
             return (changes[path] or b"") if path in changes else path.read_bytes()
         except OSError:
             return b""
+
+    @property
+    def contents(self) -> dict[Path, bytes]:
+        """What stands in for the disk."""
+        return {path: data for path, data in self.changes if data is not None}
+
+    def edited(self, documents: Mapping[Path, Document]) -> Program:
+        changes = dict(self.changes) | {path: each.data for path, each in documents.items()}
+        return self._replace(changes=tuple(changes.items()))
 
     def files(self, *also: str) -> Iterator[Path]:
         """The project's Python files, and those with one of these names."""

@@ -8,12 +8,12 @@ import tempfile
 import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from precision_lint.runtime import scratch, traces
 from precision_lint.runtime.programs import Program
 from precision_lint.runtime.progress import Progress
-from precision_lint.runtime.recorder.schema import Job, Trace
+from precision_lint.runtime.recorder.schema import Job, Probing, Trace
 from precision_lint.runtime.results import VerifyError
 from precision_lint.runtime.statements import Statement
 from precision_lint.runtime.worker import Worker
@@ -31,6 +31,7 @@ class Options(NamedTuple):
     packages: tuple[str, ...] = ()  # added to the environments that the verifier builds
     fix_flags: tuple[str, ...] = ()
     list_findings: bool = False  # also lint code that a person has migrated
+    flavour: str = ""  # of the worker, where both sides are to run on one Keras
 
 
 class Run(NamedTuple):
@@ -68,7 +69,7 @@ class Runner:
         inject_at: Mapping[str, int] | None = None,
         jitter: float = 0.0,
         watched: Sequence[Statement] = (),
-        probe: Literal["", "run", "shadow"] = "",
+        probe: Probing = "",
         role: str = "",
     ) -> Run:
         turn = self._tpu if options.device == "tpu" else contextlib.nullcontext()

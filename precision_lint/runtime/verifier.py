@@ -33,7 +33,7 @@ class Verifier:
     """Keeps its interpreters and recorded originals until it is closed, so more cases are cheap."""
 
     def __init__(self, progress: Progress | None = None) -> None:
-        self._runner = Runner(progress)
+        self.runner = Runner(progress)
         self._control_lock = threading.Lock()
         self._recorded: dict[tuple[Program, Options], Run] = {}
 
@@ -44,7 +44,7 @@ class Verifier:
         self.close()
 
     def close(self) -> None:
-        self._runner.close()
+        self.runner.close()
 
     def verify_all(self, cases: Sequence[Case], options: Options) -> Iterator[Result]:
         """Verify in order. Several cases are under way at once, each in another interpreter."""
@@ -54,7 +54,7 @@ class Verifier:
                     yield from results
             except BaseException:
                 pool.shutdown(wait=False, cancel_futures=True)
-                self._runner.stop()
+                self.runner.stop()
                 raise
 
     def verify(self, case: Case, options: Options) -> list[Result]:
@@ -94,13 +94,13 @@ class Verifier:
 
     def _record_in(self, place: Path | Recipe, program: Program, options: Options) -> Run:
         def run(worker: Worker, inject_at: dict[str, int] | None = None) -> Run:
-            return self._runner.run(worker, program, options, None, inject_at, role="the original")
+            return self.runner.run(worker, program, options, None, inject_at, role="the original")
 
-        flavour = "own" if place is environments.CURRENT else "legacy"
+        flavour = options.flavour or ("own" if place is environments.CURRENT else "legacy")
         done = self._supplied(place, flavour, program, options, run)
         assert done.worker is not None
         if "bare-keras" in done.trace["flags"] and unusable(done.trace):  # so it is Keras 3 code
-            done = run(self._runner.worker(done.worker.python, "keras3"))
+            done = run(self.runner.worker(done.worker.python, "keras3"))
         if done.worker and not unusable(done.trace) and (steps := _missed_injections(done.trace)):
             return run(done.worker, steps)
         return done
@@ -125,7 +125,7 @@ class Verifier:
     def _worker(self, place: Path | Recipe, flavour: str, options: Options) -> Worker:
         if isinstance(place, Recipe):
             place = environments.interpreter(place, options.packages)
-        return self._runner.worker(place, flavour, options.device)
+        return self.runner.worker(place, flavour, options.device)
 
     def replay(self, case: Case, target: Target, original: Run, options: Options) -> Result:
         """Run the case's migration for one target against a recorded original."""
@@ -143,7 +143,7 @@ class Verifier:
                 *_modern(target, options),
                 program,
                 options,
-                lambda worker: self._runner.run(
+                lambda worker: self.runner.run(
                     worker, program, options, original.path, watched=changed, role="the new code"
                 ),
             )
@@ -162,8 +162,8 @@ class Verifier:
         return result
 
     def _migrate(self, old: Program, target: Target, options: Options, result: Result) -> Program:
-        self._runner.progress.stage(f"Migrating a copy for {target}")
-        program, result.findings = migration.migrate(old, target, options, self._runner.stopped)
+        self.runner.progress.stage(f"Migrating a copy for {target}")
+        program, result.findings = migration.migrate(old, target, options, self.runner.stopped)
         message = f"`--fix` changed {counted(len(program.changes), 'file')} in a temporary copy"
         result.note("note", "migrated", message)
         return program
@@ -173,7 +173,7 @@ class Verifier:
     ) -> None:
         used = [program.script, *(program.root / name for name in trace["sources"])]
         try:
-            stopped = self._runner.stopped
+            stopped = self.runner.stopped
             result.findings = migration.remaining(program, used, target, options.timeout, stopped)
         except VerifyError as error:
             message = f"what is left to migrate is not known: {str(error).splitlines()[-1]}"
@@ -193,7 +193,7 @@ class Verifier:
             if control is None and original.worker is not None:
                 role = "the original again, to see what rounding alone does,"
                 try:
-                    control = self._runner.run(
+                    control = self.runner.run(
                         original.worker, program, options, original.path, jitter=jitter, role=role
                     ).trace
                 except VerifyError:
@@ -214,7 +214,8 @@ def _recipes(program: Program) -> tuple[Recipe, ...]:
 def _modern(target: Target, options: Options) -> tuple[Path | Recipe, str]:
     """Where the migrated code runs, and as which flavour."""
     recipe = environments.for_device(environments.BACKENDS[options.backend], options.device)
-    return options.python or recipe, target if options.backend == "tensorflow" else options.backend
+    flavour = target if options.backend == "tensorflow" else options.backend
+    return options.python or recipe, options.flavour or flavour
 
 
 def _is_built(place: Path | Recipe) -> bool:

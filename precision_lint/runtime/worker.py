@@ -30,7 +30,7 @@ class Worker:
     """
 
     def __init__(self, python: Path, flavour: str, device: str) -> None:
-        self.python, self._flavour = python, flavour
+        self.python, self.flavour = python, flavour
         self._lock = threading.Lock()
         self._greeting: dict[str, Any] | None = None
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
@@ -54,11 +54,11 @@ class Worker:
             if self._greeting is None:
                 self._greeting = self._reply()
         if "error" in self._greeting:
-            framework = _FRAMEWORKS.get(self._flavour, "TensorFlow")
+            framework = _FRAMEWORKS.get(self.flavour, "TensorFlow")
             raise VerifyError(f"{self.python} cannot import {framework}: {self._greeting['error']}")
         runtime: Runtime = self._greeting["runtime"]
-        if not runtime["keras"].startswith(_KERAS_MAJOR.get(self._flavour, "")):
-            needs = "tf-keras" if self._flavour == "keras2" else "Keras 3"
+        if not runtime["keras"].startswith(_KERAS_MAJOR.get(self.flavour, "")):
+            needs = "tf-keras" if self.flavour == "keras2" else "Keras 3"
             raise VerifyError(f"{self.python} has Keras {runtime['keras']}; install {needs} there")
         return runtime
 

@@ -24,6 +24,8 @@ def _framework_change(pair: StepPair, key: str) -> tuple[str, str] | None:
     stateful = kind in ("RMSprop", "Adadelta", "Adamax", "Ftrl") or (kind == "SGD" and momentum)
     if stateful and key in pair.old["sparse"]:
         return "sparse-update", f"{kind} now also updates rows that a sparse gradient leaves out"
+    if pair.evidence.enabling and key in pair.old["sparse"] and key not in pair.new["sparse"]:
+        return "sparse-update", "Keras makes a sparse gradient dense under a mixed policy"
     return None
 
 

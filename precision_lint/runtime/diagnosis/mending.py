@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 from collections.abc import Iterator
 
+from precision_lint.engine.outcome import Mended
 from precision_lint.runtime.diagnosis import faults
 from precision_lint.runtime.diagnosis.examination import Examination, Examiner
 from precision_lint.runtime.diagnosis.placing import Placed
@@ -20,7 +21,7 @@ class Mender:
     def __init__(self, examiner: Examiner) -> None:
         self._examiner = examiner
         self._runs = 0
-        self.kept: list[str] = []
+        self.kept: list[Mended] = []
         """Each fault that was mended, and how."""
 
     def mend(self, examination: Examination) -> Examination:
@@ -37,9 +38,8 @@ class Mender:
                 hopeless.append((finding, examination))
                 continue
             found = finding.diagnostic
-            self.kept.append(
-                f"{found.path}:{found.start.row}: {found.code}: {', and '.join(steps)}"
-            )
+            how, document = ", and ".join(steps), examination.sources.module(found.path).document
+            self.kept.append(Mended(found.code, found.message, how, (), document, found.start.row))
             examination = better
 
     def _cures(
@@ -66,10 +66,9 @@ class Mender:
         if self._runs > RUNS_FOR_A_FAULT:
             return None
         try:
-            edited = {path: after.data for path, after in remedy.applied(current.sources).items()}
-            changes = tuple((dict(current.program.changes) | edited).items())
+            edited = current.program.edited(remedy.applied(current.sources))
             role = f"a repair of line {finding.diagnostic.start.row}"
-            return self._examiner.examine(current.program._replace(changes=changes), role)
+            return self._examiner.examine(edited, role)
         except (VerifyError, SourceError):
             return None
 

@@ -49,11 +49,13 @@ class Sources:
     def __init__(self, program: Program, settings: Settings, imported: Iterable[str]) -> None:
         self._program, self._settings = program, settings
         self._selection = Selection(settings, registry.CATALOGUE)
-        self._analysis = Analysis(
-            settings._replace(select=("PRC2", "PRC3"), ignore=(), cache=False)
-        )
         self._modules: dict[Path, Module] = {}
         self._paths = [program.script, *(program.root / name for name in imported)]
+        # Only the files that ran are read, however large the project around them is.
+        members = tuple(self._paths)
+        self._analysis = Analysis(
+            settings._replace(select=("PRC2", "PRC3"), ignore=(), cache=False, members=members)
+        )
 
     @cached_property
     def facts(self) -> Facts:
@@ -85,7 +87,7 @@ class Sources:
 
     @cached_property
     def _linted(self) -> list[Diagnostic]:
-        contents = {path: data for path, data in self._program.changes if data is not None}
+        contents = self._program.contents
         return linting.lint(self._analysis, self._paths, contents=contents).diagnostics
 
     def unshown(self, placed: list[Placed]) -> list[Diagnostic]:

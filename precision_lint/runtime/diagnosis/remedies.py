@@ -106,7 +106,7 @@ def _pins(layers: list[LayerLog], sources: Sources) -> Iterator[_Plan]:
             and layer["compute_dtype"] in HALF
             and (site := sources.site(layer["made"]))
         ):
-            yield f"give the layer `{layer['name']}` a float32 dtype", partial(_pin, site)
+            yield f"give the layer `{layer['name']}` a float32 dtype", partial(pin, site)
 
 
 def _written(draft: Draft, site: Site, scene: Scene) -> Iterator[tuple[Site, Operand]]:
@@ -139,7 +139,7 @@ def _cast_down(site: Site, scene: Scene, draft: Draft) -> None:
             casting.cast(draft, operand, f"{leads[0].text}.dtype")
 
 
-def _pin(site: Site, draft: Draft) -> None:
+def pin(site: Site, draft: Draft) -> None:
     arguments, float32 = Arguments(draft, site), style.quoted(site.module, '"float32"')
     if given := arguments.find(None, "dtype"):
         draft.replace(given.value, float32)

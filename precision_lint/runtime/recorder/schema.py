@@ -11,6 +11,13 @@ VERSION = 2
 MANIFEST = "trace.json"
 CONTROL = "control.json"  # optional: the manifest of the original, replayed with jittered weights
 
+Probing = Literal[
+    "",
+    "run",  # the script as it is, one operation at a time
+    "shadow",  # its first step in float32
+    "checkpoint",  # its first step, and then each model's weights are saved or loaded
+]
+
 
 class Job(TypedDict):
     """One run of one script. With a `reference` the run replays that trace."""
@@ -25,7 +32,7 @@ class Job(TypedDict):
     seed: int
     jitter: float  # the relative error that a control run gives each weight
     watched: dict[str, list[list[int]]]  # by file, the first and last line of some statements
-    probe: Literal["", "run", "shadow"]  # for `diagnose`: the script as it is, or in float32
+    probe: Probing
     device: str
     tpu: str | None
     timeout: float

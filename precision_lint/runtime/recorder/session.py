@@ -66,6 +66,7 @@ class Session:
         self.progress: collections.Counter[int] = collections.Counter()
         self.patience = MAX_OVERFLOWS
         self.keras_loops = 0  # calls of fit, evaluate and the like that are under way
+        self.at_end: list[Callable[[], None]] = []
         self._replies = replies
         self._counts: collections.Counter[str] = collections.Counter()
         self._noise = np.random.RandomState(0)
@@ -193,6 +194,8 @@ class Session:
     def finish(self, how: Ending) -> NoReturn:
         """Write the trace and end the process, from whichever thread this is."""
         with self.lock:
+            while self.at_end:
+                self.at_end.pop()()
             self.trace["ending"] = how
             imported = set(sys.modules) - self._preloaded
             self.trace["modules"] = sorted({name.partition(".")[0] for name in imported})

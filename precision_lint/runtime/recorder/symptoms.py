@@ -60,6 +60,7 @@ class LayerLog(TypedDict):
     name: str
     kind: str
     made: Place | None
+    builtin: bool  # its class is one of Keras's
     direct: bool  # `made` is the call of its own class
     compute_dtype: str
     origin: Literal["policy", "chosen", "loaded", "early"]  # of its dtype; early: before the policy
@@ -69,6 +70,7 @@ class LayerLog(TypedDict):
     order: int  # among the layers, by when each first returned
     activations: list[int]
     gradients: list[int]
+    multiply_adds: dict[str, int]  # of its own forward passes, by dtype
 
 
 class Drift(TypedDict):
@@ -79,6 +81,14 @@ class Drift(TypedDict):
     error: float
 
 
+class Checkpoint(TypedDict):
+    """One model's weights, saved or loaded."""
+
+    model: str
+    error: str
+    skips_optimizer: bool
+
+
 class Probe(TypedDict):
     symptoms: list[Symptom]
     backward: list[Symptom]  # for each step with a non-finite gradient, where that began
@@ -87,3 +97,5 @@ class Probe(TypedDict):
     drifts: list[Drift]
     policy: Place | None  # where a half policy was last set
     gpus: dict[str, float]  # by name, the compute capability
+    activation_bytes: int  # what the layers of the largest call return
+    checkpoints: dict[str, Checkpoint]

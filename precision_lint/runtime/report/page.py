@@ -28,7 +28,7 @@ def render(results: Sequence[Result]) -> str:
         ]
         overview = f"<p>{text.tally(results)}</p>" + _table(("Case", "Target", "Verdict", ""), rows)
     sections = "\n".join(
-        f'<section id="case-{n}">{"".join(_section(result))}</section>'
+        f'<section id="case-{n}">{"".join(section(result))}</section>'
         for n, result in enumerate(results)
     )
     return document("precision-lint verify", f"{overview}\n{sections}")
@@ -55,7 +55,7 @@ def _table(head: Sequence[str], rows: Iterable[Iterable[str]]) -> str:
     return f'<div class="scroll"><table><tr>{header}{body}</table></div>' if body else ""
 
 
-def _section(result: Result) -> Iterator[str]:
+def section(result: Result) -> Iterator[str]:
     yield f"<h2>{escape(result.case)} ({result.target}): {_verdict(result)}</h2>"
     about = [f"Original: {text.runtime(result.original)}"] if result.original else []
     if result.migrated:

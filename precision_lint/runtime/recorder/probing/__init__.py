@@ -8,11 +8,13 @@ from typing import Any
 
 from ..session import Session, ending
 from . import rewriting, tensorflow
+from .checkpoints import Checkpoints
 from .flow import Flow
 from .guards import Guards
 from .layers import LayerProbe
 from .stage import Stage, empty_probe
 from .values import Marks
+from .workload import Workload
 
 
 def install(session: Session) -> rewriting.Importer:
@@ -20,8 +22,12 @@ def install(session: Session) -> rewriting.Importer:
     probe = session.trace["probe"] = empty_probe()
     stage = Stage(session, probe, Marks())
     flow = Flow(stage)
-    layers = LayerProbe(stage, flow)
+    workload = Workload(stage)
+    workload.install()
+    layers = LayerProbe(stage, flow, workload)
     layers.install()
+    if session.job["probe"] == "checkpoint":
+        Checkpoints(stage).install()
     if session.bridge.tf:
         tensorflow.install(stage, flow, layers)
     importer = rewriting.Importer(session.job["mirror"], session.job["root"])

@@ -15,6 +15,7 @@ from ..symptoms import LayerLog
 from . import values
 from .flow import Flow
 from .stage import Frame, Spot, Stage, dtype_of, leaves
+from .workload import Workload
 
 SHADOWED_CALLS = 3
 _GLOBAL_POLICY = ("mixed_precision.global_policy", "mixed_precision.experimental.global_policy")
@@ -26,8 +27,8 @@ _POLICY = ("DTypePolicy", "mixed_precision.Policy", "mixed_precision.experimenta
 
 
 class LayerProbe:
-    def __init__(self, stage: Stage, flow: Flow) -> None:
-        self._stage, self._flow = stage, flow
+    def __init__(self, stage: Stage, flow: Flow, workload: Workload) -> None:
+        self._stage, self._flow, self.workload = stage, flow, workload
         self._session, self._keras = stage.session, stage.bridge.keras
         self._logs = stage.probe["layers"]
         self._numbers: dict[int, int] = {}
@@ -53,6 +54,7 @@ class LayerProbe:
             "name": "",
             "kind": type(layer).__name__,
             "made": frame.spot.place,
+            "builtin": is_framework(type(layer).__module__),
             "direct": frame.callee is type(layer),
             "compute_dtype": "",
             "origin": "policy" if self._is_mixed() else "early",
@@ -62,6 +64,7 @@ class LayerProbe:
             "order": 0,
             "activations": [],
             "gradients": [],
+            "multiply_adds": {},
         }
         if kwargs.get("dtype") is not None:
             log["origin"] = "loaded" if _is_loading() else "chosen"
@@ -116,6 +119,7 @@ class LayerProbe:
             if not outer.layers:
                 self._flow.matters(result, f"the output of `{layer.name}`")
                 self._calls += 1
+                self.workload.end_call()
                 for maker in filter(None, map(self._makers.get, leaves(result))):
                     maker["is_output"] = True
         return result
@@ -127,6 +131,7 @@ class LayerProbe:
             if array is None or "float" not in dtype_of(tensor):
                 continue
             log = self._logs[number]
+            self.workload.returned(tensor, array.size * (2 if dtype_of(tensor) in HALF else 4))
             if log["direct"] and not self._makers.get(tensor):
                 self._makers.set(tensor, log)
             log["order"] = log["order"] or next(self._order)

@@ -124,6 +124,8 @@ def empty_probe() -> Probe:
         "drifts": [],
         "policy": None,
         "gpus": {},
+        "activation_bytes": 0,
+        "checkpoints": {},
     }
 
 

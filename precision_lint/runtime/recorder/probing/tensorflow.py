@@ -10,6 +10,7 @@ from ..patching import called_by_script, context, find, loaded, wrap, wrap_any
 from .flow import Flow
 from .layers import LayerProbe
 from .stage import Frame, Spot, Stage
+from .workload import PRODUCTS
 
 REMEMBERED_OPS = 200_000
 _EAGERLY = ("run_functions_eagerly", "experimental_run_functions_eagerly")
@@ -67,7 +68,11 @@ class _Operations:
             if len(self._forward) > REMEMBERED_OPS:
                 self._forward.popitem(last=False)
             tensors = [each for each in inputs if hasattr(each, "dtype")]
-            self._flow.ran(op if isinstance(op, str) else op.decode(), tensors, outputs)
+            op = op if isinstance(op, str) else op.decode()
+            self._flow.ran(op, tensors, outputs)
+            if op.startswith(PRODUCTS):
+                named = dict(zip(attrs[::2], attrs[1::2]))
+                self._layers.workload.ran(op, tensors, outputs[0], named)
 
     def _differentiate(self, op: str, attrs: Any, count: int, *rest: Any) -> Any:
         _, spot = self._forward.get(id(attrs), (None, self._stage.frame.spot))

@@ -1,0 +1,69 @@
+"""The command line of `precision-lint enable`."""
+
+import sys
+from enum import Enum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from precision_lint.cli import options, running, summary, terminal
+from precision_lint.config.table import Flags
+from precision_lint.report import diff
+from precision_lint.report.base import Report
+from precision_lint.runtime.results import VerifyError
+
+app = options.application()
+
+_EPILOG = (
+    "The patch goes to standard output. Exit status: 0 if it ran and agreed with float32, "
+    "1 if something is left to do, 2 if the original could not be run."
+)
+
+
+class Policy(str, Enum):
+    FLOAT16 = "mixed_float16"
+    BFLOAT16 = "mixed_bfloat16"
+
+
+@app.command(epilog=_EPILOG, context_settings=options.HELP)
+def enable(
+    script: Annotated[Path, typer.Argument(metavar="SCRIPT", help="A float32 script.")],
+    args: options.ScriptArguments = None,
+    policy: Annotated[Policy, Option(help="The policy to set.")] = Policy.FLOAT16,
+    python: options.Python = "python3",
+    target: options.Target = None,
+    backend: options.OwnBackend = options.Backend.TENSORFLOW,
+    fix: Annotated[bool, Option("--fix", help="Write the patch, if it ran and agreed.")] = False,
+    no_run: Annotated[
+        bool, Option("--no-run", help="Print what the source alone shows to be needed.")
+    ] = False,
+    config: options.Config = None,
+    seed: options.Seed = 0,
+    timeout: options.Timeout = 600,
+    html: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write the account as a page.")
+    ] = None,
+) -> None:
+    """Take a float32 script to mixed precision, and compare how the two train."""
+    with running.errors_reported():
+        if fix and no_run:
+            raise VerifyError("--fix writes only what a run has proved; drop --no-run")
+        from precision_lint.runtime.enabling import request, wording
+        from precision_lint.runtime.runner import Options
+
+        flags = Flags(target=target.value if target else None, config=config and config.resolve())
+        interpreter = None if no_run else running.interpreter(python, "enable")
+        chosen = Options(3, seed, timeout, backend=backend.value, python=interpreter)
+        done = request.carry_out(script, tuple(args or ()), flags, policy.value, chosen, fix, html)
+        colour = terminal.has_colour(sys.stdout)
+        report = Report(done.left, done.documents, Path.cwd(), (), colour)
+        for_person = colour or sys.stdout.isatty()
+        terminal.emit((diff.render if for_person else diff.patch)(report, done.changes))
+        for line in wording.lines(done, report):
+            terminal.notice(summary.shortened(line))
+        if html:
+            page = wording.html(str(script), done, report)
+            html.write_text(page, encoding="utf-8", errors="replace")
+    raise typer.Exit(1 if done.obstacles() else 0)

@@ -1,0 +1,123 @@
+"""What `enable` did, what the runs showed, and what stands in the way."""
+
+from __future__ import annotations
+
+import collections
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from precision_lint.report.base import counted
+from precision_lint.runtime.compare.grounds import HALF
+from precision_lint.runtime.diagnosis.examination import Examination
+from precision_lint.runtime.enabling.patch import Patch
+from precision_lint.runtime.recorder.symptoms import Checkpoint, Probe
+from precision_lint.runtime.report import text
+from precision_lint.runtime.results import Result
+from precision_lint.source.diagnostics import Diagnostic
+from precision_lint.source.document import Change, Document
+
+ENOUGH = 0.5
+"""Of the multiply-adds. With fewer in half precision, most of the model is still float32."""
+
+
+@dataclass
+class Proof:
+    original: Probe
+    last: Examination
+    result: Result | None = None
+    """None if faults remain, since a comparison would only repeat them."""
+    checkpoints: list[Checkpoint] = field(default_factory=list)
+
+    @property
+    def share(self) -> float | None:
+        """Of the multiply-adds, those in half precision. None for a model that has no product."""
+        counts = [x for layer in self.last.probe["layers"] for x in layer["multiply_adds"].items()]
+        total = sum(count for _, count in counts)
+        return sum(count for dtype, count in counts if dtype in HALF) / total if total else None
+
+    def obstacles(self) -> Iterator[str]:
+        result, share = self.result, self.share
+        if self.last.error:
+            yield f"under the policy {self.last.error}"
+        elif share is not None and share < ENOUGH:
+            yield f"most of the model still computes in float32, chiefly {self._heaviest()}"
+        for found in result.differences if result else ():
+            where = ", ".join(filter(None, (text.place(found), found.where)))
+            values = f"{found.original} in float32, and now {found.migrated}"
+            yield f"it differs from float32{where and ' at ' + where}: {found.message} ({values})"
+        if result and result.verdict == "inconclusive":
+            yield f"it could not be compared with float32: {result.reason}"
+        for each in self.checkpoints:
+            if each["error"]:
+                yield f"a checkpoint of `{each['model']}` no longer loads: {each['error']}"
+
+    def _heaviest(self) -> str:
+        counts: collections.Counter[str] = collections.Counter()
+        for layer in self.last.probe["layers"]:
+            made, root = layer["made"], self.last.program.root
+            place = f" ({Path(made['path']).relative_to(root)}:{made['span'][0]})" if made else ""
+            wide = sum(n for dtype, n in layer["multiply_adds"].items() if dtype not in HALF)
+            counts[f"`{layer['name']}`{place}"] += wide
+        return ", ".join(name for name, _ in (+counts).most_common(3))
+
+    def figures(self) -> Iterator[tuple[str, str]]:
+        result, share = self.result, self.share
+        if share is not None:
+            yield "multiply-adds", f"{math.floor(share * 1000) / 10:g}% in half precision"
+        if before := self.original["activation_bytes"]:
+            after = self.last.probe["activation_bytes"]
+            yield "activations", f"{_size(before)} before, {_size(after)} after"
+        if result and result.verdict == "equivalent":
+            errors = result.largest_errors()
+            shown = (errors[name] for name in ("outputs", "loss", "gradients") if name in errors)
+            off = ", ".join(f"{e.quantity} {e.value:.1e} of {e.tolerance:.2g}" for e in shown)
+            yield "agreement", f"as float32 over {text.extent(result)}"
+            yield "largest errors", f"{off} allowed"
+            yield "coverage", text.grounds(result).get("changes", "")
+        if self.checkpoints and not any(each["error"] for each in self.checkpoints):
+            models = counted(len(self.checkpoints), "model")
+            yield "checkpoints", f"the original's weights load into {models}"
+        yield "speed", "not measured"
+
+    def notes(self) -> Iterator[str]:
+        for note in self.result.notes if self.result else ():
+            if note.level == "warning":
+                yield note.message
+        if any(each["skips_optimizer"] for each in self.checkpoints):
+            yield (
+                "Keras skips the optimizer's state in a checkpoint from before, since the "
+                "optimizer now has a loss scale"
+            )
+
+
+@dataclass
+class Account:
+    policy: str
+    patch: Patch
+    left: list[Diagnostic] = field(default_factory=list)
+    documents: dict[Path, Document] = field(default_factory=dict)
+    other_users: list[Path] = field(default_factory=list)
+    """The files that import a changed one, and are no part of this program."""
+    proof: Proof | None = None
+    already: tuple[str, str] | None = None
+    """The half policy that the program has, and where it is set, if that is known."""
+    changes: list[Change] = field(default_factory=list)
+    written: bool = False
+
+    def obstacles(self) -> list[str]:
+        """Why the patch is not one to merge."""
+        found = [*self.proof.obstacles()] if self.proof else []
+        if self.left:
+            found.append(f"{counted(len(self.left), 'finding')} could not be mended")
+        if self.already and self.already[0] != self.policy:
+            name, where = self.already
+            found.append(
+                f"it already computes under `{name}`; change that{where and ' at ' + where}"
+            )
+        return found
+
+
+def _size(count: int) -> str:
+    return f"{count / 1e6:.1f} MB" if count >= 1e6 else f"{count / 1e3:.1f} kB"
