@@ -38,11 +38,13 @@ def keep_epsilon(finding: Finding[Unrepresentable], draft: Draft) -> None:
     use = finding.subject
     if any(step.ends for step in queries.trail(draft.facts, use.start)):
         casting.lift(draft, use.start)
-    elif use.name == "l2_normalize" and style.is_simple(
-        (x := Arguments(draft, use.operation).require(0, "x").value).node
-    ):
+    elif use.name == "l2_normalize":
+        x = Arguments(draft, use.operation).require(0, "x").value
+        spelt = f"{x.text}.dtype" if style.is_simple(x.node) else use.spelt
+        if not spelt:
+            raise NoFix("assign what it normalises to a variable, and run again")
         casting.cast_up(draft, x)
-        casting.cast(draft, use.operation, f"{x.text}.dtype")
+        casting.cast(draft, use.operation, spelt)
     else:
         raise NoFix("what it guards is not in this function; do that in float32, or use 1e-4")
     draft.unsafe(_IN_FLOAT32)

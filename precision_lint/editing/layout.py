@@ -120,6 +120,11 @@ class Layout:
         self, lines: list[str], row: int, at: Positions
     ) -> tuple[cst.CSTNode, cst.CSTNode] | None:
         """Open up the widest thing on this line, so that no staircase forms."""
+        for arg in at:
+            if isinstance(arg, cst.Arg) and _fills_line(arg, row, lines, at):
+                gap = new_line(_indent(lines[row - 1]))
+                operator = cst.ensure_type(arg.value, cst.BinaryOperation).operator
+                return operator, operator.with_changes(whitespace_before=gap)
         strings = [at[n] for n in at if isinstance(n, cst.FormattedString)]
         widths = {
             node: width
@@ -202,6 +207,15 @@ def _crowding(node: cst.CSTNode, row: int, at: Positions) -> int:
     if isinstance(node, _OPENABLE) and at[node].start.line == row == at[node].end.line:
         return max(at[node].end.column - at[node].start.column - 2, 0)
     return 0
+
+
+def _fills_line(arg: cst.Arg, row: int, lines: list[str], at: Positions) -> bool:
+    """Whether an argument is arithmetic on calls, with this line to itself."""
+    value, line = arg.value, lines[row - 1]
+    if not isinstance(value, cst.BinaryOperation) or at[value].start.line != row:
+        return False
+    alone = render(value) == line.strip().removesuffix(",")
+    return alone and all("(" in render(side) for side in (value.left, value.right))
 
 
 def _holds(outer: CodeRange, inner: CodeRange) -> bool:

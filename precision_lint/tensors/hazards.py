@@ -20,10 +20,14 @@ def is_not_float16(condition: Condition) -> bool:
 
 
 def conversions(
-    vm: Machine, name: str, operands: Operands, half: Sequence[tuple[Tensor, Condition]], site: Site
+    scene: Scene,
+    name: str,
+    operands: Operands,
+    half: Sequence[tuple[Tensor, Condition]],
+    site: Site,
 ) -> Trail | None:
     """Note the numbers beyond float16 that an operation converts to it."""
-    trail = None
+    vm, trail = scene.vm, None
     for place, value in operands if half else ():
         for item, condition in value.options:
             tensor = as_tensor(item, place or site)
@@ -38,7 +42,7 @@ def conversions(
             start = next((each.site for each in earlier if each.site.scope is site.scope), site)
             for result, other in half if not is_not_float16(vm.state.path | condition) else ():
                 if result.policy and possible(vm.state.path, condition, other):
-                    about = number, site, name, result.policy, start
+                    about = number, site, name, result.policy, start, scene.spelt("float16", site)
                     vm.observe(observations.Unrepresentable(where, *about))
                     if abs(number) < 1 and start is site:
                         trail = Trail(site, "norm", "float16")

@@ -115,6 +115,7 @@ class Unrepresentable(Observation):
     policy: InForce
     start: Site
     """Where the arithmetic begins of which it is a part."""
+    spelt: str
 
     @property
     def shown(self) -> str:

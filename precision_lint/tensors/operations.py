@@ -103,7 +103,7 @@ def combining(scene: Scene, op: Operation, operands: Operands, site: Site) -> Va
     trail = Trail(site, "clash", clashing) if clashing else None
     if half := [case for _, value in operands for case in halves(vm, value, "float16")]:
         if name not in ("pow", "compare", "equal"):
-            trail = hazards.conversions(vm, name, operands, half, site) or trail
+            trail = hazards.conversions(scene, name, operands, half, site) or trail
         hazards.arithmetic(scene, "sqrt" if _roots(name, operands) else name, operands, site)
 
     def apply(*items: object) -> Value:
@@ -232,7 +232,7 @@ def converting(scene: Scene, operand: Operands, wanted: Value, site: Site, funct
         return one(made)
 
     result = combine([value, wanted], convert).given(vm.state.path)
-    hazards.conversions(vm, "cast", operand, list(halves(vm, result, "float16")), site)
+    hazards.conversions(scene, "cast", operand, list(halves(vm, result, "float16")), site)
     trails.followed(scene, "cast", operand, result, site)
     return trails.begun(scene, hazards.positions(vm, value, result, site), "cast", [], result)
 

@@ -152,7 +152,7 @@ def _filled(
     if name == "arange" and (span := counted(args, site)):
         trail = hazards.positions(vm, one(Tensor(range=span)), result, site)
     elif name in meanings.CONVERSIONS and len(operands) == 1:
-        hazards.conversions(vm, "create", operands, list(halves(vm, result, "float16")), site)
+        hazards.conversions(keras, "create", operands, list(halves(vm, result, "float16")), site)
         span = as_tensor(operands[0][1].only(object), site).range
         span = ranges.LOWEST if span and span.is_lowest else span if span and span.extreme else None
 

@@ -204,7 +204,7 @@ def _note_reduction(
 ) -> None:
     vm, half = keras.vm, list(halves(keras.vm, operand, "float16"))
     if name == "l2_normalize" and not signature.given(args, "epsilon"):
-        hazards.conversions(vm, name, [(None, const(meanings.L2_EPSILON))], half, site)
+        hazards.conversions(keras, name, [(None, const(meanings.L2_EPSILON))], half, site)
     axis = signature.given(args, "axis") or signature.given(args, "axes") or NONE
     several = (listed := axis.only(Seq)) is not None and len(listed.exactly() or ()) > 1
     for tensor, _ in half if not args.more and (several or axis.literal() is None) else ():

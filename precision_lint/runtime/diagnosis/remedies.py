@@ -132,11 +132,14 @@ def _cast_up(site: Site, scene: Scene, draft: Draft) -> None:
 
 def _cast_down(site: Site, scene: Scene, draft: Draft) -> None:
     written = list(_written(draft, site, scene))
-    leads = [at for at, known in written if known["dtype"] in HALF and style.is_simple(at.node)]
+    halves = [at for at, known in written if known["dtype"] in HALF]
+    leads = [f"{at.text}.dtype" for at in halves if style.is_simple(at.node)]
+    if halves and scene["layers"] and getattr(site.scope, "name", "") == "call":
+        leads.append("self.compute_dtype")
     floats = [(at, known) for at, known in written if known["dtype"] in ("float32", "float64")]
     for operand, known in (floats or written) if leads else ():
         if known["dtype"] not in HALF:
-            casting.cast(draft, operand, f"{leads[0].text}.dtype")
+            casting.cast(draft, operand, leads[0])
 
 
 def pin(site: Site, draft: Draft) -> None:

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import ast
 import contextlib
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
 
 from precision_lint.editing import applying, casting, spelling, style
 from precision_lint.editing.arguments import Arguments
@@ -14,29 +17,26 @@ from precision_lint.frameworks.findings import NoFix
 from precision_lint.runtime.compare.grounds import HALF
 from precision_lint.runtime.diagnosis import remedies
 from precision_lint.runtime.diagnosis.examination import Examination
+from precision_lint.runtime.diagnosis.placing import Sources
 from precision_lint.runtime.enabling.patch import Patch
+from precision_lint.runtime.recorder.symptoms import LayerLog
 from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Module, Site
 
 HEAVY = 0.03
 """A last layer with a larger share of the multiply-adds stays in half precision, if it can."""
+_SQUASHING = ("softmax", "log_softmax", "sigmoid")
+_Way = tuple[str, Site, Callable[[Site, Draft], None]]
 
 
 def in_float32(patch: Patch, examination: Examination) -> Patch:
-    """A layer of the project's own may ignore its dtype, and is left to the other fixes."""
     layers, sources = examination.probe["layers"], examination.sources
-    total = sum(sum(layer["multiply_adds"].values()) for layer in layers)
     steps: dict[Module, list[Step]] = {}
-    reasons = []
-    ends = (x for x in layers if x["is_output"] and x["compute_dtype"] in HALF and x["builtin"])
-    for site, layer in {sources.site(x["made"]): x for x in ends}.items():
-        alike = [x for x in layers if x["direct"] and x["made"] == layer["made"]]
-        if site is None or any(x["activations"] and not x["is_output"] for x in alike):
-            continue
-        heavy = sum(sum(x["multiply_adds"].values()) for x in alike) > HEAVY * total
-        ways = [("compute the model's last layer in float32", remedies.pin)]
-        ways[:0] = [("cast the model's output to float32", _cast_after)] * heavy
-        for summary, write in ways:
+    reasons: dict[Site, Mended] = {}
+    for layer in (x for x in layers if x["is_output"] and x["compute_dtype"] in HALF):
+        for summary, site, write in _ways(layer, layers, sources):
+            if site in reasons:
+                break
             draft = Draft(sources.facts, frozenset(), {})
             with contextlib.suppress(NoFix):
                 write(site, draft)
@@ -44,10 +44,52 @@ def in_float32(patch: Patch, examination: Examination) -> Patch:
                     steps.setdefault(module, []).extend(more)
                 why = f"`{layer['name']}` would hand {layer['compute_dtype']} to the code around it"
                 place = site.module.document, site.position[0]
-                reasons.append(Mended("", why, summary, tuple(draft.risks), *place))
+                reasons[site] = Mended("", why, summary, tuple(draft.risks), *place)
                 break
     edited = {m.path: m.document.edited(applying.edits(m, each)) for m, each in steps.items()}
-    return patch.grown(edited, reasons)
+    return patch.grown(edited, reasons.values())
+
+
+def _ways(layer: LayerLog, layers: list[LayerLog], sources: Sources) -> Iterator[_Way]:
+    """Best first. No way touches code that also makes or runs a layer within a model."""
+    inner = [x for x in layers if x["activations"] and not x["is_output"]]
+    method, cast = layer["method"], "cast the model's output to float32"
+    if method and layer["own_results"] and all(x["method"] != method for x in inner):
+        module = sources.module(Path(method["path"]))
+        for node in ast.walk(module.tree):
+            if isinstance(node, ast.FunctionDef) and _first_row(node) == method["span"][0]:
+                yield cast, module.sites[node], partial(_cast_returns, layer["own_results"])
+    site = sources.site(layer["made"])
+    if site is None or any(x["direct"] and x["made"] == layer["made"] for x in inner):
+        return
+    if layer["builtin"]:  # One of the project's own may ignore its dtype.
+        alike = [x for x in layers if x["direct"] and x["made"] == layer["made"]]
+        if _multiply_adds(alike) > HEAVY * _multiply_adds(layers):
+            yield cast, site, _cast_after
+        yield "compute the model's last layer in float32", site, remedies.pin
+
+
+def _multiply_adds(layers: list[LayerLog]) -> int:
+    return sum(sum(layer["multiply_adds"].values()) for layer in layers)
+
+
+def _first_row(function: ast.FunctionDef) -> int:
+    return min([function.lineno, *(node.lineno for node in function.decorator_list)])
+
+
+def _cast_returns(positions: list[int], method: Site, draft: Draft) -> None:
+    returns = [method.at(n) for n in ast.walk(method.node) if isinstance(n, ast.Return) and n.value]
+    values = [vars(site.node)["value"] for site in returns if site.scope is method.node]
+    for value in values:
+        parts = value.values if isinstance(value, ast.Dict) else getattr(value, "elts", [])
+        if any(isinstance(part, ast.Starred) for part in parts) or max(positions) >= len(parts):
+            raise NoFix("what it returns is not written out")
+        if parts and positions == [-1]:
+            raise NoFix("it returns different things")
+        for part in (parts[at] if parts else value for at in positions):
+            logits = syntax.called_name(part) in _SQUASHING and syntax.argument(part, 0)
+            is_function = logits and syntax.dotted(vars(part)["func"])[:1] != ("self",)
+            casting.cast_up(draft, method.at(logits if logits and is_function else part))
 
 
 def _cast_after(site: Site, draft: Draft) -> None:

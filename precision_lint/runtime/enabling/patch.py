@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from precision_lint.engine.outcome import Mended
 from precision_lint.runtime.programs import Program
 from precision_lint.source.document import Document
+
+_UNDER_POLICY = re.compile(r",? under `\w+` \(set at .*?:\d+\)")
 
 
 class Patch(NamedTuple):
@@ -25,19 +29,25 @@ class Patch(NamedTuple):
         for reason in self.reasons:
             path = reason.document.path
             final = Document(path, self.program.read(path))
-            placed.append(reason._replace(document=final, row=_row_in(final, reason)))
+            row = partial(_row_in, final, reason.document)
+            message = _renumbered(_UNDER_POLICY.sub("", reason.message), path.name, row)
+            placed.append(reason._replace(message=message, document=final, row=row(reason.row)))
         return sorted(dict.fromkeys(placed), key=lambda each: (each.document.path, each.row))
 
 
-def _row_in(final: Document, reason: Mended) -> int:
+def _renumbered(message: str, name: str, row: Callable[[int], int]) -> str:
+    return re.sub(rf"(?<= {re.escape(name)}:)\d+", lambda old: str(row(int(old[0]))), message)
+
+
+def _row_in(final: Document, earlier: Document, row: int) -> int:
     """A line that was itself changed is the likest of those that took its place."""
-    old, new = reason.document.text.split("\n"), final.text.split("\n")
+    old, new = earlier.text.split("\n"), final.text.split("\n")
     for kind, first, last, start, end in difflib.SequenceMatcher(
         None, old, new, False
     ).get_opcodes():
-        if first < reason.row <= last:
+        if first < row <= last:
             if kind == "equal":
-                return reason.row + start - first
-            likest = difflib.get_close_matches(old[reason.row - 1], new[start:end], 1, 0)
+                return row + start - first
+            likest = difflib.get_close_matches(old[row - 1], new[start:end], 1, 0)
             return new.index(likest[0], start) + 1 if likest else start + 1
     return len(new)

@@ -48,7 +48,8 @@ class Linter:
         self._settings = settings._replace(
             target=settings.target or workspace.module(program.script).target,
             select=None,  # A project that checks only some rules still needs every fix.
-            ignore=(*settings.ignore, "PRC002"),
+            # PRC122 would keep a Keras 2 step's updates as they were, without scaling its loss.
+            ignore=(*settings.ignore, "PRC002", "PRC122"),
             assume_policy=None,
             unsafe_fixes=True,
             cache=False,

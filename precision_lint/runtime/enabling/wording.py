@@ -7,6 +7,7 @@ from html import escape
 
 from precision_lint.report import concise, diff
 from precision_lint.report.base import Report, counted
+from precision_lint.runtime.diagnosis import faults
 from precision_lint.runtime.enabling.account import Account
 from precision_lint.runtime.report import page
 
@@ -42,8 +43,11 @@ def _sections(account: Account, report: Report) -> dict[str, list[str]]:
         notes.append(
             f"a changed file is also imported by {', '.join(others[:5])}{more}: not checked"
         )
+    out_of_range = (faults.NON_FINITE, faults.COLLAPSE)
+    if account.policy == "mixed_float16" and any(x.code in out_of_range for x in account.left):
+        notes.append("bfloat16 has the range of float32: try --policy mixed_bfloat16")
     sections = {
-        "Changes": changes,
+        "Changes": list(dict.fromkeys(changes)),
         "Measured": [f"{label}: {words}" for label, words in proof.figures()] if proof else [],
         "Notes": notes,
         "Left for you": [*account.obstacles(), *findings],

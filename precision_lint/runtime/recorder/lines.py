@@ -34,10 +34,14 @@ class Lines:
         frame: FrameType | None = sys._getframe(1)
         while frame is not None:
             path, line = self._origin(frame)
-            if path.startswith(self._mirror):
-                return path[len(self._mirror) :], line
+            if real := self.real_path(path):
+                return real, line
             frame = frame.f_back
         return None
+
+    def real_path(self, path: str) -> str:
+        """The file that one in the scratch image stands for. Nothing for any other."""
+        return path[len(self._mirror) :] if path.startswith(self._mirror) else ""
 
     def where(self) -> str:
         found = self.current()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import inspect
 import itertools
 import sys
 from typing import Any
@@ -14,7 +15,7 @@ from ..session import ending
 from ..symptoms import LayerLog
 from . import values
 from .flow import Flow
-from .stage import Frame, Spot, Stage, dtype_of, leaves
+from .stage import Frame, Spot, Stage, dtype_of, leaves, whole_line
 from .workload import Workload
 
 SHADOWED_CALLS = 3
@@ -60,6 +61,8 @@ class LayerProbe:
             "origin": "policy" if self._is_mixed() else "early",
             "used": False,
             "is_output": False,
+            "method": None,
+            "own_results": [],
             "kernel": [],
             "order": 0,
             "activations": [],
@@ -116,6 +119,8 @@ class LayerProbe:
             self._note_all(layer)
         if not context.quiet and not context.recording:
             self._returned(number, result)
+            if not log["builtin"]:
+                self._note_own_results(layer, log, result)
             if not outer.layers:
                 self._flow.matters(result, f"the output of `{layer.name}`")
                 self._calls += 1
@@ -123,6 +128,16 @@ class LayerProbe:
                 for maker in filter(None, map(self._makers.get, leaves(result))):
                     maker["is_output"] = True
         return result
+
+    def _note_own_results(self, layer: Any, log: LayerLog, result: Any) -> None:
+        code = getattr(inspect.unwrap(type(layer).call), "__code__", None)
+        if code and (path := self._session.lines.real_path(code.co_filename)):
+            log["method"] = whole_line(path, code.co_firstlineno)
+        parts = list(result.values()) if isinstance(result, dict) else result
+        items = enumerate(parts) if isinstance(parts, (list, tuple)) else [(-1, result)]
+        log["own_results"] = [
+            at for at, item in items if self._makers.get(item) is log and dtype_of(item) in HALF
+        ]
 
     def _returned(self, number: int, result: Any) -> None:
         session = self._session

@@ -112,7 +112,11 @@ class Stage(threading.local):
 
     def _line(self) -> Place | None:
         found = self.session.lines.current()
-        return {"path": found[0], "span": [found[1], -1, found[1], -1]} if found else None
+        return whole_line(*found) if found else None
+
+
+def whole_line(path: str, line: int) -> Place:
+    return {"path": path, "span": [line, -1, line, -1]}
 
 
 def empty_probe() -> Probe:
