@@ -8,6 +8,7 @@
 #   make bench   measure the tool beside its peers [BENCH_FLAGS="--help"]
 #   make generated   migrate 500 generated programs, and run them [GENERATED_FLAGS="--help"]
 #   make bench-runtime   measure what diagnose finds, and what it and verify cost
+#   make bench-enable   take float32 programs and library models to mixed precision
 #   make bench-dtypes   measure the dtype analysis on real libraries [BENCH_FLAGS="--help"]
 
 PYTHON ?= python3
@@ -16,7 +17,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 PYTEST := $(BIN)/pytest -n 2 --dist loadgroup
 
-.PHONY: demo install install-dev lint check quick docs signatures generated bench bench-dtypes bench-runtime
+.PHONY: demo install install-dev lint check quick docs signatures generated bench bench-dtypes bench-runtime bench-enable
 
 # --diff exits with 1 when there is something to change, which is what the demo expects.
 demo: install
@@ -70,5 +71,8 @@ bench-dtypes: install-dev
 bench-runtime: install-dev
 	$(BIN)/python benchmarks/runtime.py planted $(BENCH_FLAGS)
 	$(BIN)/python benchmarks/runtime.py cost $(BENCH_FLAGS)
+
+bench-enable: install-dev
+	$(BIN)/python benchmarks/dtypes/run.py enable $(BENCH_FLAGS)
 
 include verify.mk

@@ -45,9 +45,12 @@ def test_the_commands_print_what_the_page_shows(tmp_path: Path, name: str) -> No
 
 
 @pytest.mark.tensorflow
-def test_diagnose_prints_what_its_page_shows(tmp_path: Path) -> None:
+@pytest.mark.parametrize("name", ["diagnose.md", "enable.md"])
+def test_the_commands_that_run_a_script_print_what_the_page_shows(
+    tmp_path: Path, name: str
+) -> None:
     folders = current_python().parent, Path(sys.executable).parent, os.environ["PATH"]
-    run_page(tmp_path, "diagnose.md", PATH=os.pathsep.join(map(str, folders)))
+    run_page(tmp_path, name, PATH=os.pathsep.join(map(str, folders)))
 
 
 def run_page(tmp_path: Path, name: str, **variables: str) -> None:

@@ -18,6 +18,7 @@ _DEPENDENCIES = (
     "attrs",
     "dm-tree<0.2",
     "gin-config==0.5.0",
+    "immutabledict<5",
     "pyyaml<7",
     "regex",
     "scipy<1.19",

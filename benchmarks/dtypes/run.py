@@ -3,6 +3,7 @@
 ops        how many one-line layers that raise are reported, and how many that run
 agreement  how many of the tensors assigned have a known dtype, and how many a wrong one
 casts      how many removed casts are reported, and how many of those the fixes repair
+enable     how many whole models `enable` takes to mixed precision
 
 It measures the precision-lint that this Python imports. The first run fetches the libraries and
 runs every case and mutant. Later runs find those results in the user's cache.
@@ -21,11 +22,13 @@ sys.path += [str(TESTS), str(TESTS / "programs")]
 def main() -> None:
     import agreement
     import casts
+    import enabling
     import one_liners
     from libraries import LIBRARIES
     from reporting import Options
 
     benchmarks = {"ops": one_liners.measure, "agreement": agreement.measure, "casts": casts.measure}
+    benchmarks["enable"] = enabling.measure
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

@@ -67,7 +67,7 @@ def proved(verifier: Verifier, subject: Subject, policy: str, options: Options) 
     examiner, original = preparing.first_examination(
         verifier.runner, subject, options, "the original"
     )
-    if reason := unusable(original.trace):
+    if reason := original.error or unusable(original.trace):
         raise VerifyError(f"{program.script}: {reason}\n{original.log}".strip())
     if grounds.ran_half(original.trace):
         found = [name for name in grounds.policies(original.trace) if "16" in name] or ["float16"]
