@@ -60,7 +60,9 @@ _HUB, _CV = "keras_hub.src.models", "keras_cv.src.models.backbones"
 _NEEDED = "official/nlp/modeling/|keras_cv/src/(layers|bounding_box_3d|point_cloud)/"
 _SIZES = "vocabulary_size=50, num_layers=2, hidden_dim=32, intermediate_dim=64"
 MODELS = (
-    Model("keras-hub", f"{_HUB}.gpt2.gpt2_backbone", f"GPT2Backbone({_SIZES}, num_heads=2)", _PADDED),
+    Model(
+        "keras-hub", f"{_HUB}.gpt2.gpt2_backbone", f"GPT2Backbone({_SIZES}, num_heads=2)", _PADDED
+    ),
     Model(
         "keras-hub",
         f"{_HUB}.llama.llama_backbone",

@@ -83,7 +83,7 @@ def proved(verifier: Verifier, subject: Subject, policy: str, options: Options) 
     account.proof = proof = Proof(original.probe, last)
     if not shown and not last.error:
         proof.result = _compared(verifier, examiner, program, last)
-        proof.checkpoints = _checkpoints(examiner, program, patch.program)
+        proof.checkpoints = checkpoints(examiner, program, patch.program)
     return account
 
 
@@ -119,7 +119,7 @@ def _compared(verifier: Verifier, examiner: Examiner, old: Program, new: Examina
     return verifier.verify(Case(old.script.name, old, {target: new.program}), options)[0]
 
 
-def _checkpoints(examiner: Examiner, old: Program, new: Program) -> list[Checkpoint]:
+def checkpoints(examiner: Examiner, old: Program, new: Program) -> list[Checkpoint]:
     """For each model that the original can save, how its file loads into the new program."""
     run, worker, options = examiner.runner.run, examiner.worker, examiner.options
     saving = run(worker, old, options, probe="checkpoint", role="the original, to save it,")

@@ -1,0 +1,129 @@
+"""`enable` on real frameworks: what comes through, what it measures, and what it refuses."""
+
+import shutil
+import textwrap
+from pathlib import Path
+
+import pytest
+from diagnose.diagnose_support import IMPORTS, examiner
+from scratch import lint, project
+from verify.verify_support import current_python, shared_verifier
+
+from precision_lint.config.table import Flags
+from precision_lint.runtime import environments, programs
+from precision_lint.runtime.diagnosis import preparing
+from precision_lint.runtime.enabling import request
+from precision_lint.runtime.runner import Options
+
+pytestmark = pytest.mark.tensorflow
+
+FIXTURES = Path(__file__).parent / "fixtures"
+FIT = """
+import numpy as np
+import keras
+first = keras.layers.Dense(64, activation="relu", name="first"{})
+model = keras.Sequential([keras.Input((40,)), first, keras.layers.Dense(1)])
+model.compile("sgd", "mse")
+model.fit(np.random.rand(64, 40), np.random.rand(64), batch_size=8, verbose=0)
+"""
+
+
+def proved(script, target="keras3", policy="mixed_float16", backend="tensorflow"):
+    python = environments.interpreter(environments.BACKENDS[backend])
+    subject = preparing.subject(script, (), Flags(target=target), None)
+    options = Options(steps=3, backend=backend, python=python)
+    return request.proved(shared_verifier(), subject, policy, options)
+
+
+def enable(root, *arguments):
+    return lint(root, "enable", "train.py", "--python", str(current_python()), *arguments)
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "policy"),
+    [
+        ("gpt.py", "keras3", "mixed_float16"),
+        ("two_tower.py", "keras3", "mixed_float16"),
+        ("detector/main.py", "keras2", "mixed_float16"),
+        ("dqn.py", "keras2", "mixed_bfloat16"),
+    ],
+)
+def test_a_program_comes_through(tmp_path, name, target, policy):
+    root = project(shutil.copytree(FIXTURES, tmp_path / "project"), {})
+    account = proved(root / name, target, policy)
+    assert account.obstacles() == []
+    assert account.proof.result.verdict == "equivalent"
+    assert account.proof.share > 0.9 and account.proof.checkpoints
+
+
+@pytest.mark.parametrize("backend", ["tensorflow", "jax", "torch"])
+def test_the_work_is_counted_on_each_back_end(tmp_path, backend):
+    project(tmp_path, {"train.py": FIT.format("")})
+    account = proved(tmp_path / "train.py", backend=backend)
+    assert account.obstacles() == []
+    proof = account.proof
+    assert proof.share == pytest.approx(40 * 64 / (40 * 64 + 64))
+    assert proof.original["activation_bytes"] == 8 * (64 + 1) * 4
+    assert proof.last.probe["activation_bytes"] == 8 * (64 * 2 + 4)
+
+
+def test_each_output_of_a_subclassed_model_is_float32(tmp_path):
+    source = """
+        class Net(keras.Model):
+            def __init__(self):
+                super().__init__()
+                self.body = keras.layers.Dense(8)
+
+            def call(self, x):
+                x = self.body(x)
+                return tf.nn.softmax(x), tf.argmax(x), x * 2
+
+        Net()(tf.ones((2, 4)))
+    """
+    project(tmp_path, {"train.py": IMPORTS + textwrap.dedent(source)})
+    account = proved(tmp_path / "train.py")
+    assert account.obstacles() == []
+    expected = "tf.nn.softmax(tf.cast(x, tf.float32)), tf.argmax(x), tf.cast(x * 2, tf.float32)"
+    assert expected in account.patch.program.read(tmp_path / "train.py").decode()
+
+
+def test_a_model_that_stays_in_float32_is_no_success_and_is_not_written(tmp_path):
+    source = FIT.format(', dtype="float32"').replace("first, ", "first, keras.layers.Dense(4), ")
+    project(tmp_path, {"train.py": source})
+    done = enable(tmp_path, "--fix")
+    assert done.returncode == 1
+    assert "still computes in float32, chiefly `first` (train.py:4)" in done.stderr
+    assert (tmp_path / "train.py").read_text() == source
+
+
+def test_a_program_that_trains_differently_under_the_policy_is_refused(tmp_path):
+    rate = 'keras.optimizers.SGD(0.1 if first.compute_dtype == "float32" else 0.2)'
+    project(tmp_path, {"train.py": FIT.format("").replace('"sgd"', rate)})
+    (obstacle,) = proved(tmp_path / "train.py").obstacles()
+    assert "differs from float32" in obstacle and "0.1 in float32, and now 0.2" in obstacle
+
+
+def test_an_original_that_does_not_run_is_exit_2(tmp_path):
+    project(tmp_path, {"train.py": "import no_such_package\n" + FIT.format("")})
+    done = enable(tmp_path)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "no_such_package" in done.stderr and "--python" in done.stderr
+
+
+def test_a_checkpoint_that_no_longer_loads_is_noticed(tmp_path):
+    source = """
+        class Net(keras.Model):
+            def __init__(self):
+                super().__init__()
+                self.{0} = keras.layers.Dense(2)
+
+            def call(self, x):
+                return self.{0}(x)
+
+        Net()(tf.ones((1, 3)))
+    """
+    scripts = {f"{x}.py": IMPORTS + textwrap.dedent(source.format(x)) for x in ("old", "new")}
+    project(tmp_path, scripts)
+    old, new = (programs.in_project(tmp_path / name, ()) for name in scripts)
+    (same,), (renamed,) = (request.checkpoints(examiner(tmp_path), old, x) for x in (old, new))
+    assert not same["error"] and "could not be loaded" in renamed["error"]
