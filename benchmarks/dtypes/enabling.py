@@ -1,4 +1,4 @@
-"""Runs `enable` on float32 programs, and on the libraries' models, small and with random weights."""
+"""Runs `enable` on float32 programs, and on small models of the libraries with random weights."""
 
 from __future__ import annotations
 

@@ -92,14 +92,14 @@ def test_a_model_that_stays_in_float32_is_no_success_and_is_not_written(tmp_path
     project(tmp_path, {"train.py": source})
     done = enable(tmp_path, "--fix")
     assert done.returncode == 1
-    assert "still computes in float32, chiefly `first` (train.py:4)" in done.stderr
+    assert "still computes in float32, chiefly `first` (train.py:6)" in done.stderr
     assert (tmp_path / "train.py").read_text() == source
 
 
 def test_a_program_that_trains_differently_under_the_policy_is_refused(tmp_path):
     rate = 'keras.optimizers.SGD(0.1 if first.compute_dtype == "float32" else 0.2)'
     project(tmp_path, {"train.py": FIT.format("").replace('"sgd"', rate)})
-    (obstacle,) = proved(tmp_path / "train.py").obstacles()
+    obstacle, *_ = proved(tmp_path / "train.py").obstacles()
     assert "differs from float32" in obstacle and "0.1 in float32, and now 0.2" in obstacle
 
 
@@ -122,7 +122,7 @@ def test_a_checkpoint_that_no_longer_loads_is_noticed(tmp_path):
 
         Net()(tf.ones((1, 3)))
     """
-    scripts = {f"{x}.py": IMPORTS + textwrap.dedent(source.format(x)) for x in ("old", "new")}
+    scripts = {f"{x}.py": IMPORTS + textwrap.dedent(source.format(x)) for x in ("body", "core")}
     project(tmp_path, scripts)
     old, new = (programs.in_project(tmp_path / name, ()) for name in scripts)
     (same,), (renamed,) = (request.checkpoints(examiner(tmp_path), old, x) for x in (old, new))

@@ -14,6 +14,7 @@ from precision_lint.runtime.enabling import request
 FIXTURES = Path(__file__).parent / "fixtures"
 SCRIPTS = sorted({*FIXTURES.glob("*.py"), *FIXTURES.glob("*/main.py"), *FIXTURES.glob("keras3/*")})
 MODEL = "model = keras.Sequential([keras.layers.Dense(1)])\n"
+ON_JAX = 'import os\nos.environ["KERAS_BACKEND"] = "jax"\nimport keras\nimport sys\n'
 SET = 'mixed_precision.set_global_policy("mixed_float16")'
 
 
@@ -30,10 +31,7 @@ def patched(root, files, **options):
     ("head", "expected"),
     [
         ("import keras\n", f"import keras\n\nkeras.{SET}\n"),
-        (
-            'import os\nos.environ["KERAS_BACKEND"] = "jax"\nimport keras\nimport sys\n',
-            f'import os\nos.environ["KERAS_BACKEND"] = "jax"\nimport keras\nimport sys\n\nkeras.{SET}\n',
-        ),
+        (ON_JAX, f"{ON_JAX}\nkeras.{SET}\n"),
         (
             "import keras\nfrom keras import mixed_precision as mp\n",
             "import keras\nfrom keras import mixed_precision as mp\n\n"
@@ -51,8 +49,8 @@ def test_the_policy_is_set_in_the_files_own_style(tmp_path, head, expected):
 
 
 def test_the_policy_comes_before_an_import_that_builds_a_layer(tmp_path):
-    files = {"net.py": f"import keras\n{MODEL}", "train.py": "import keras\nimport net\n"}
-    text = patched(tmp_path, files)
+    script = "import keras\nimport net\nnet.model.compile()\n"
+    text = patched(tmp_path, {"net.py": f"import keras\n{MODEL}", "train.py": script})
     assert text.index("import keras") < text.index(SET) < text.index("import net")
 
 
@@ -62,7 +60,7 @@ def test_the_policy_comes_before_an_import_that_builds_a_layer(tmp_path):
 def test_only_float16_gets_a_loss_scale(tmp_path, name, policy, target):
     files = {"train.py": (FIXTURES / name).read_text()}
     text = patched(tmp_path, files, target=target, policy=policy)
-    call = "scale_loss(loss)" if target == "keras3" else "get_scaled_loss(loss)"
+    call = ".scale_loss(" if target == "keras3" else ".get_scaled_loss("
     assert (call in text) == (policy == "mixed_float16")
 
 

@@ -41,6 +41,8 @@ class LayerProbe:
         keras = self._keras
         wrap(keras.layers.Layer, "__init__", self._create)
         wrap(keras.layers.Layer, "__call__", self._call)
+        if self._stage.bridge.keras3:
+            wrap(keras.layers.Layer, "stateless_call", self._stateless_call)
         wrap(keras.Model, "compile", self._compile)
         wrap(keras.losses.Loss, "__call__", self._loss)
         if self._session.job["probe"] == "shadow":
@@ -128,6 +130,16 @@ class LayerProbe:
                 for maker in filter(None, map(self._makers.get, leaves(result))):
                     maker["is_output"] = True
         return result
+
+    def _stateless_call(self, original: Any, layer: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """JAX's `fit` calls a model so. The variables go in and come out beside its tensors."""
+        state: list[Any] = []
+
+        def outputs(_: Any, /, *inputs: Any, **options: Any) -> Any:
+            result, *state[:] = original(layer, *args[:2], *inputs, **options)
+            return result
+
+        return self._call(outputs, layer, *args[2:], **kwargs), *state
 
     def _note_own_results(self, layer: Any, log: LayerLog, result: Any) -> None:
         code = getattr(inspect.unwrap(type(layer).call), "__code__", None)

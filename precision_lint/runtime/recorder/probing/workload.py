@@ -33,7 +33,8 @@ class Workload:
         """TensorFlow's adapter calls `ran` itself."""
         backend = self._stage.bridge.backend
         for module, functions in _FUNCTIONS.items() if backend != "tensorflow" else ():
-            owner = sys.modules[f"keras.src.backend.{backend}.{module}"]
+            package = f"keras.src.backend.{backend}"  # Newer releases put them under `ops`.
+            owner = sys.modules.get(f"{package}.ops.{module}") or sys.modules[f"{package}.{module}"]
             for name, op in functions.items():
                 wrap_any([owner], [name], partial(self._call, op))
 
