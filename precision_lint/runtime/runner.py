@@ -32,6 +32,7 @@ class Options(NamedTuple):
     fix_flags: tuple[str, ...] = ()
     list_findings: bool = False  # also lint code that a person has migrated
     flavour: str = ""  # of the worker, where both sides are to run on one Keras
+    every_layer: bool = False  # compare layers without weights, where the script has no model
 
 
 class Run(NamedTuple):
@@ -93,6 +94,7 @@ class Runner:
             "jitter": jitter,
             "watched": spans,
             "probe": probe,
+            "every_layer": options.every_layer,
             "device": options.device,
             "tpu": options.tpu,
             "timeout": options.timeout,

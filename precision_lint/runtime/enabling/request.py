@@ -67,6 +67,9 @@ def proved(verifier: Verifier, subject: Subject, policy: str, options: Options) 
     examiner, original = preparing.first_examination(
         verifier.runner, subject, options, "the original"
     )
+    if not original.trace["calls"] and any(x["activations"] for x in original.probe["layers"]):
+        examiner = examiner._replace(options=examiner.options._replace(every_layer=True))
+        original = examiner.examine(program, "the original")
     if reason := original.error or unusable(original.trace):
         raise VerifyError(f"{program.script}: {reason}\n{original.log}".strip())
     if grounds.ran_half(original.trace):

@@ -107,7 +107,7 @@ class LayerHooks:
         self._nested.calls = []
         with inside("in_layer"):
             outputs = original(layer, *args, **kwargs)
-        if is_model or layer.weights:
+        if is_model or layer.weights or self._session.job["every_layer"]:
             self._report(layer, record, self._tensors(outputs))
         self._nested.calls = []
         return outputs

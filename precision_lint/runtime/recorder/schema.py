@@ -33,6 +33,7 @@ class Job(TypedDict):
     jitter: float  # the relative error that a control run gives each weight
     watched: dict[str, list[list[int]]]  # by file, the first and last line of some statements
     probe: Probing
+    every_layer: bool  # one that is called alone counts as a model, even without weights
     device: str
     tpu: str | None
     timeout: float
