@@ -2,7 +2,7 @@
 
 import ast
 
-from precision_lint.editing import casting, spelling, style
+from precision_lint.editing import casting, helpers, spelling, style
 from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
 from precision_lint.engine.registry import mends
@@ -16,6 +16,30 @@ from precision_lint.workspace.modules import Site
 _ON_PURPOSE = "it rounds what was cast up on purpose"
 _WAS_BOOLEAN = "newer TensorFlows do not raise here, and give a boolean"
 _COMPUTE_THEIR_VALUES = ("range", "arange", "linspace", "convert_to_tensor")
+_FLOAT32_COPY = helpers.Helper(
+    "float32_copy",
+    '''
+    def float32_copy(model):
+        """Return a model with the same weights that computes in float32."""
+
+        def copy(layer):
+            if isinstance(layer, $keras.Model):
+                return $keras.models.clone_model(layer, clone_function=copy)
+            config = layer.get_config()
+            if "dtype" in config:
+                config["dtype"] = "float32"
+            return type(layer).from_config(config)
+
+        policy = $keras.mixed_precision.global_policy()
+        $keras.mixed_precision.set_global_policy("float32")
+        try:
+            twin = copy(model)
+        finally:
+            $keras.mixed_precision.set_global_policy(policy)
+        twin.set_weights(model.get_weights())
+        return twin
+    ''',
+)
 
 
 @mends("PRC204", "PRC209")
@@ -147,7 +171,12 @@ def cast_to_declared(finding: Finding[Unexpected], draft: Draft) -> None:
 def compute_in_float32(finding: Finding[Refused], draft: Draft) -> None:
     use = finding.subject
     if use.function.startswith("tf.lite."):
-        raise NoFix("it needs a second model")
+        if use.gives != "copy":
+            raise NoFix("it needs a second model, and Keras cannot clone a subclass")
+        model = Arguments(draft, use.site).require(0, "model").value
+        draft.wrap(model, f"{helpers.use(draft, use.site, _FLOAT32_COPY)}(", ")")
+        draft.unsafe("the model must be functional or sequential, and its layers have configs")
+        return
     if not use.operands:
         raise NoFix("what it is given is not written here; make that float32")
     if not use.function.startswith(("tf.", "keras.")):

@@ -29,7 +29,8 @@ def check(facts: Facts) -> Iterator[Finding[Refused]]:
                 return tf.cast(tf.linalg.det(tf.cast(x, tf.float32)), x.dtype)
 
     Fix: Safe, since it could only raise: the arguments are cast to float32, and the result is cast
-    back. Unsafe for other libraries, some versions of which take half precision. None for TFLite.
+    back. Unsafe for other libraries, some versions of which take half precision, and for
+    TFLite, which is given a float32 copy of the model.
     """
     for use in {use.site: use for use in facts.observed(Refused) if not use.cpu_only}.values():
         advice = "cast its arguments to float32, and the result back"

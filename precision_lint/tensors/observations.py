@@ -46,7 +46,7 @@ class Refused(Observation):
     """A `function` does not take or make this half dtype, on a CPU or anywhere.
 
     `operands` are its float arguments, or empty if some are not written. It `gives` a result in
-    their dtype, which is `spelt` so.
+    their dtype, which is `spelt` so. For a model, that is `copy` if Keras can clone it.
     """
 
     function: str

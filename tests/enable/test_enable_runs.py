@@ -87,6 +87,32 @@ def test_each_output_of_a_subclassed_model_is_float32(tmp_path):
     assert expected in account.patch.program.read(tmp_path / "train.py").decode()
 
 
+def test_a_layer_without_weights_is_compared_where_there_is_no_model(tmp_path):
+    source = """
+        class Shift(keras.layers.Layer):
+            def call(self, x):
+                return x + tf.ones(4)
+
+        Shift()(np.random.rand(2, 4))
+    """
+    project(tmp_path, {"train.py": IMPORTS + textwrap.dedent(source)})
+    account = proved(tmp_path / "train.py")
+    assert account.obstacles() == []
+    assert 0 < account.proof.result.largest_errors()["outputs"].value < 1e-3
+
+
+@pytest.mark.parametrize("target", ["keras2", "keras3"])
+def test_a_model_is_still_converted_for_tflite(tmp_path, target):
+    source = FIT.format("").replace(
+        "import keras", "import tensorflow as tf\nfrom tensorflow import keras"
+    )
+    source += "assert tf.lite.TFLiteConverter.from_keras_model(model).convert()\n"
+    project(tmp_path, {"train.py": source})
+    account = proved(tmp_path / "train.py", target)
+    assert account.obstacles() == []
+    assert b"(float32_copy(model))" in account.patch.program.read(tmp_path / "train.py")
+
+
 def test_a_model_that_stays_in_float32_is_no_success_and_is_not_written(tmp_path):
     source = FIT.format(', dtype="float32"').replace("first, ", "first, keras.layers.Dense(4), ")
     project(tmp_path, {"train.py": source})

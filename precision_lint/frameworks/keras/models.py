@@ -102,7 +102,7 @@ def convert(keras: Context, api: Api, args: Args, site: Site) -> None:
             for policy, condition in model.policy.cases(Policy):
                 if policy.is_half and possible(keras.vm.state.path, condition):
                     about = api.name, policy.compute_dtype or "", policy.origin
-                    keras.vm.observe(Refused(site, *about))
+                    keras.vm.observe(Refused(site, *about, gives="" if model.cls else "copy"))
 
 
 def _looks_like_compile(receiver: object, args: Args) -> bool:

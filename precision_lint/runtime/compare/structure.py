@@ -58,6 +58,8 @@ def compare_weights(evidence: Evidence) -> None:
         if old and new:
             values = old["dtype"], new["dtype"]
             cause, message = "variable-dtype", "the weight has another dtype"
+        elif new and evidence.enabling:  # as of a float32 copy to export; training it would show
+            continue
         elif weight["trainable"] and not evidence.crashed:
             shape = f"shape ({key.split('_')[-2].replace('x', ', ')})"
             values = (shape, "absent") if old else ("absent", shape)
