@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -54,10 +55,13 @@ def flushed(trace: Trace, probe: Probe, shadow: Trace, root: Path) -> Iterator[F
     for step in shadow["steps"][:1]:
         layers = {layer["name"]: layer for layer in probe["layers"] if _underflows(layer)}
         lost: dict[str, float] = {}
+        # A gradient that is truly zero, as of the queries for a single key, is rounding noise.
+        norms = [measure["norm"] for measure in step["gradients"].values() if measure]
+        noise = EPSILON["float32"] * math.hypot(*norms)
         for key, measure in step["gradients"].items():
             name = shadow["weights"][key]["name"].partition("/")[0]
             is_kernel = "x" in key.split("_")[-2]  # A bias before a norm has no true gradient.
-            if name in layers and is_kernel and measure and measure["norm"]:
+            if name in layers and is_kernel and measure and measure["norm"] > noise:
                 share = measure["distance"] / measure["norm"]
                 if share > LOST_SHARE:
                     lost[name] = min(share, 1.0)
