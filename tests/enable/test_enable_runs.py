@@ -153,3 +153,27 @@ def test_a_checkpoint_that_no_longer_loads_is_noticed(tmp_path):
     old, new = (programs.in_project(tmp_path / name, ()) for name in scripts)
     (same,), (renamed,) = (request.checkpoints(examiner(tmp_path), old, x) for x in (old, new))
     assert not same["error"] and "could not be loaded" in renamed["error"]
+
+
+def test_attention_to_one_key_in_a_layer_that_is_built_by_tracing(tmp_path):
+    """Its weights are made under autocast, and the gradient of its query is rounding noise."""
+    source = """
+        class Attend(keras.layers.Layer):
+            def __init__(self):
+                super().__init__()
+                self.query, self.value = keras.layers.Dense(1), keras.layers.Dense(64)
+
+            def build(self, shape):
+                pass
+
+            def call(self, x):
+                weight = keras.ops.exp(self.query(x))
+                return weight / keras.ops.sum(weight, -1, keepdims=True) * self.value(x)
+
+        given = keras.Input((40,))
+        model = keras.Model(given, keras.layers.Dense(1)(Attend()(given)))
+        model.compile("sgd", "mse")
+        model.fit(np.random.rand(64, 40), np.random.rand(64), batch_size=8, verbose=0)
+    """
+    project(tmp_path, {"train.py": IMPORTS + textwrap.dedent(source)})
+    assert proved(tmp_path / "train.py").obstacles() == []

@@ -48,7 +48,8 @@ class Weights:
         stored = self.session.bridge.copies(variable)[0]
         self.session.trace["weights"][key] = {
             "name": prefix + variable.name.rpartition("/")[2].partition(":")[0],
-            "dtype": dtype_name((variable if stored is None else stored).dtype),
+            # Within another layer's call, Keras 3's `dtype` is the one that it casts to.
+            "dtype": dtype_name(variable._dtype if stored is None else stored.dtype),
             "trainable": bool(variable.trainable),
             "clock": self.session.clocks[0],
         }
