@@ -83,7 +83,7 @@ class Proof:
 
     def notes(self) -> Iterator[str]:
         for note in self.result.notes if self.result else ():
-            if note.level == "warning":
+            if note.level == "warning" or note.name == "stopped":
                 yield note.message
         if any(each["skips_optimizer"] for each in self.checkpoints):
             yield (
