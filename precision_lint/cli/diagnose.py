@@ -41,6 +41,8 @@ def diagnose(
 ) -> None:
     """Run a few steps of a script, and say where its dtypes or numbers go wrong."""
     with running.errors_reported():
+        running.prepare("diagnose")
+        from precision_lint.runtime import environments
         from precision_lint.runtime.diagnosis import request
         from precision_lint.runtime.report import ranges
         from precision_lint.runtime.runner import Options
@@ -51,7 +53,7 @@ def diagnose(
             ignore=options.rules(ignore, "--ignore"),
             config=config and config.resolve(),
         )
-        interpreter = running.interpreter(python, "diagnose")
+        interpreter = environments.checked(python, "--python")
         chosen = Options(steps, seed, timeout, backend=backend.value, python=interpreter)
         done = request.carry_out(script, tuple(args or ()), flags, chosen, fix, html)
         seen = done.examination

@@ -50,11 +50,13 @@ def enable(
     with running.errors_reported():
         if fix and no_run:
             raise VerifyError("--fix writes only what a run has proved; drop --no-run")
+        running.prepare("enable")
+        from precision_lint.runtime import environments
         from precision_lint.runtime.enabling import request, wording
         from precision_lint.runtime.runner import Options
 
         flags = Flags(target=target.value if target else None, config=config and config.resolve())
-        interpreter = None if no_run else running.interpreter(python, "enable")
+        interpreter = None if no_run else environments.checked(python, "--python")
         chosen = Options(3, seed, timeout, backend=backend.value, python=interpreter)
         done = request.carry_out(script, tuple(args or ()), flags, policy.value, chosen, fix, html)
         colour = terminal.has_colour(sys.stdout)

@@ -1,10 +1,9 @@
-"""What the commands that run a script in its own environment share."""
+"""What the commands that run a script share."""
 
 import contextlib
 import os
 import signal
 from collections.abc import Iterator
-from pathlib import Path
 
 import typer
 
@@ -14,13 +13,11 @@ from precision_lint.runtime.results import VerifyError
 from precision_lint.source.writing import WriteError
 
 
-def interpreter(python: str, command: str) -> Path:
+def prepare(command: str) -> None:
+    """It comes before the runner is imported, which works only on POSIX."""
     if os.name != "posix":
         raise VerifyError(f"{command} needs Linux or macOS; on Windows, use WSL")
-    from precision_lint.runtime import environments
-
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as after Ctrl-C
-    return environments.checked(python, "--python")
 
 
 @contextlib.contextmanager

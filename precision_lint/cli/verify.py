@@ -1,7 +1,5 @@
 """The command line of `precision-lint verify`."""
 
-import os
-import signal
 import sys
 from enum import Enum
 from pathlib import Path
@@ -9,7 +7,7 @@ from typing import Annotated, get_args
 
 import typer
 
-from precision_lint.cli import options
+from precision_lint.cli import options, running
 from precision_lint.cli.terminal import emit
 from precision_lint.config.settings import Target
 from precision_lint.runtime.results import VerifyError, exit_status
@@ -88,13 +86,11 @@ def verify(
 ) -> None:
     """Run a script before and after its migration, and compare how it trains."""
     try:
-        if os.name != "posix":
-            raise VerifyError("verify needs Linux or macOS; on Windows, use WSL")
+        running.prepare("verify")
         from precision_lint.runtime import environments, request
         from precision_lint.runtime.report import data, page, text
         from precision_lint.runtime.runner import Options
 
-        signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as after Ctrl-C
         chosen = Options(
             steps=steps,
             seed=seed,

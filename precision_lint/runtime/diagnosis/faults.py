@@ -9,7 +9,15 @@ from typing import NamedTuple
 
 from precision_lint.runtime.compare.grounds import HALF
 from precision_lint.runtime.recorder.schema import Optimizer, Trace
-from precision_lint.runtime.recorder.symptoms import LayerLog, Operand, Place, Probe, Scene, Symptom
+from precision_lint.runtime.recorder.symptoms import (
+    LayerLog,
+    Operand,
+    Place,
+    Probe,
+    Scene,
+    Symptom,
+    whole_line,
+)
 
 NON_FINITE, COLLAPSE, FLUSH, JUMP, FLOAT32 = (f"PRC50{n}" for n in range(1, 6))
 STRAY_FLOAT32, MISMATCH, UNEXPECTED, NO_KERNEL, IDS = (
@@ -45,7 +53,7 @@ def line(where: str, root: Path) -> Place | None:
     """A place from the recorder's `file:line`."""
     name, _, row = where.rpartition(":")
     path = str((root / name).resolve())
-    return {"path": path, "span": [int(row), -1, int(row), -1]} if name else None
+    return whole_line(path, int(row)) if name else None
 
 
 def found(trace: Trace, probe: Probe, root: Path) -> Iterator[Fault]:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Iterator
 
 from precision_lint.engine.outcome import Mended
-from precision_lint.runtime.diagnosis import faults
+from precision_lint.runtime.diagnosis import faults, rows
 from precision_lint.runtime.diagnosis.examination import Examination, Examiner
 from precision_lint.runtime.diagnosis.placing import Placed
 from precision_lint.runtime.diagnosis.remedies import Remedy, remedies
@@ -116,8 +115,4 @@ def _same_line(old: Placed, before: Examination, new: Placed, after: Examination
     if was.path != now.path:
         return False
     a, b = (each.sources.module(was.path).text.split("\n") for each in (before, after))
-    for kind, first, last, start, end in difflib.SequenceMatcher(None, a, b, False).get_opcodes():
-        if first < was.start.row <= last:
-            moved = was.start.row + start - first
-            return now.start.row == moved if kind == "equal" else start < now.start.row <= end
-    return False
+    return now.start.row in (rows.successors(a, b, was.start.row) or ())

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from precision_lint.engine.outcome import Mended
+from precision_lint.runtime.diagnosis import rows
 from precision_lint.runtime.programs import Program
 from precision_lint.source.document import Document
 
@@ -42,12 +43,9 @@ def _renumbered(message: str, name: str, row: Callable[[int], int]) -> str:
 def _row_in(final: Document, earlier: Document, row: int) -> int:
     """A line that was itself changed is the likest of those that took its place."""
     old, new = earlier.text.split("\n"), final.text.split("\n")
-    for kind, first, last, start, end in difflib.SequenceMatcher(
-        None, old, new, False
-    ).get_opcodes():
-        if first < row <= last:
-            if kind == "equal":
-                return row + start - first
-            likest = difflib.get_close_matches(old[row - 1], new[start:end], 1, 0)
-            return new.index(likest[0], start) + 1 if likest else start + 1
-    return len(new)
+    found = rows.successors(old, new, row)
+    if found is None:
+        return len(new)
+    start = found.start - 1
+    likest = difflib.get_close_matches(old[row - 1], new[start : found.stop - 1], 1, 0)
+    return new.index(likest[0], start) + 1 if likest else found.start

@@ -73,7 +73,7 @@ class Lines:
     def _line(self, frame: FrameType, event: str, argument: object) -> Any:
         path, line = self._origin(frame)
         if event == "line" and (span := self._waiting.get((path, line))):
-            self._ran.setdefault(path[len(self._mirror) :], []).append(span[0])
+            self._ran.setdefault(self.real_path(path), []).append(span[0])
             for covered in range(span[0], span[1] + 1):
                 self._waiting.pop((path, covered), None)
         if not self._waiting:

@@ -15,6 +15,10 @@ class Place(TypedDict):
     span: list[int]
 
 
+def whole_line(path: str, line: int) -> Place:
+    return {"path": path, "span": [line, -1, line, -1]}
+
+
 class Operand(TypedDict):
     slot: int | str | None  # its position or keyword, if it is written in the expression
     dtype: str

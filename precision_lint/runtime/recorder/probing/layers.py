@@ -12,10 +12,10 @@ from ..archive import Array, measure, sample
 from ..bridge import HALF
 from ..patching import context, find, is_framework, wrap, wrap_any
 from ..session import ending
-from ..symptoms import LayerLog
+from ..symptoms import LayerLog, whole_line
 from . import values
 from .flow import Flow
-from .stage import Frame, Spot, Stage, dtype_of, leaves, whole_line
+from .stage import Frame, Spot, Stage, dtype_of, leaves
 from .workload import Workload
 
 SHADOWED_CALLS = 3

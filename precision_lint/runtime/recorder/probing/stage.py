@@ -12,7 +12,7 @@ from ..archive import Array
 from ..bridge import HALF, dtype_name
 from ..patching import context
 from ..session import Session
-from ..symptoms import Kind, Operand, Place, Probe, Scene, Symptom
+from ..symptoms import Kind, Operand, Place, Probe, Scene, Symptom, whole_line
 from . import values
 from .values import Marks
 
@@ -113,10 +113,6 @@ class Stage(threading.local):
     def _line(self) -> Place | None:
         found = self.session.lines.current()
         return whole_line(*found) if found else None
-
-
-def whole_line(path: str, line: int) -> Place:
-    return {"path": path, "span": [line, -1, line, -1]}
 
 
 def empty_probe() -> Probe:
