@@ -43,6 +43,7 @@ lint: install-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy --strict precision_lint rules codemods
 	$(BIN)/lint-imports --no-cache
+	$(BIN)/deptry precision_lint rules codemods
 
 # The tests build their TensorFlow, JAX and PyTorch environments on first use, in the user's cache.
 check: lint

@@ -208,10 +208,10 @@ def server(bench: Bench) -> Iterator[Row]:
 
 def unrelated(bench: Bench) -> Iterator[Row]:
     path = bench.cached / "unrelated.py"
-    base = Job("`import click`", [bench.bin / "python", "-c", "import click"], bench.scratch, (0,))
+    base = Job("`import typer`", [bench.bin / "python", "-c", "import typer"], bench.scratch, (0,))
     costs = bench.in_turn(bench.edited("large, one file without Keras", path), base)
     path.unlink()
-    yield at_most("Large, one file without Keras", costs, 2, "`import click`")
+    yield at_most("Large, one file without Keras", costs, 2, "`import typer`")
 
 
 def tenfold(bench: Bench) -> Iterator[Row]:

@@ -1,3 +1,3 @@
-"""A linter and codemod for mixed-precision TensorFlow and Keras code."""
+"""A linter, codemod and runtime verifier for mixed precision in Keras and PyTorch."""
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
+import pty
 import shutil
+import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
 import pytest
-from scratch import LEGACY, MIGRATED, REPOSITORY, execute, project
+from scratch import LEGACY, MIGRATED, REPOSITORY, environment, execute, project
+
+from precision_lint.runtime import environments
 
 pytestmark = pytest.mark.xdist_group("installation")
 
@@ -68,3 +74,83 @@ def test_it_migrates_a_file(tmp_path: Path, scripts: Path) -> None:
     result = execute([str(scripts / "precision-lint"), "--fix"], tmp_path, PYTHONPATH="")
     assert result.returncode == 0, result.stderr
     assert (tmp_path / "train.py").read_text() == MIGRATED
+
+
+def on_a_terminal(scripts, folder, *arguments):
+    """The exit status, and all that the installed command wrote to its pseudo-terminal."""
+    ours, theirs = pty.openpty()
+    with subprocess.Popen(
+        [scripts / "precision-lint", *arguments],
+        cwd=folder,
+        env=environment(PYTHONPATH=str(folder / "site"), TERM="xterm"),
+        stdin=theirs,
+        stdout=theirs,
+        stderr=theirs,
+    ) as process:
+        os.close(theirs)
+        output = b""
+        with contextlib.suppress(OSError):  # Linux reports the end as an error.
+            while chunk := os.read(ours, 4096):
+                output += chunk
+    os.close(ours)
+    return process.returncode, output.decode()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "words"),
+    [
+        ([], 1, "PRC102"),
+        (["--diff"], 1, "set_global_policy"),
+        (["--fix"], 0, "Fixed 1 finding"),
+        (["--add-noqa"], 0, "Suppressed 1 finding"),
+        (["--statistics"], 1, "PRC102"),
+        (["--output-format", "sarif"], 1, "PRC102"),
+        (["--version"], 0, "precision-lint 0."),
+        (["--no-such-flag"], 2, "No such option"),
+        (["dtypes", "train.py"], 0, "set_policy"),
+        (["rule", "PRC102"], 0, "legacy-policy-function"),
+        (["server"], 2, "`server` extra"),
+        *(
+            ([*name.split(), "--help"], 0, f"Usage: precision-lint {name}")
+            for name in ("", "diagnose", "dtypes", "enable", "rule", "server", "verify")
+        ),
+    ],
+    ids=lambda value: " ".join(value) if isinstance(value, list) else "",
+)
+def test_each_command_runs_on_a_terminal(tmp_path, scripts, arguments, status, words):
+    found, output = on_a_terminal(scripts, project(tmp_path, {"train.py": LEGACY}), *arguments)
+    assert found == status, output
+    assert words in output
+
+
+def test_a_long_run_draws_its_progress(tmp_path, scripts):
+    at_once = "from precision_lint.cli import terminal\nterminal.PROGRESS_DELAY = 0\n"
+    project(tmp_path, {"train.py": LEGACY, "site/sitecustomize.py": at_once})
+    status, output = on_a_terminal(scripts, tmp_path, "--no-cache", "train.py")
+    assert status == 1, output
+    assert "Checking" in output
+
+
+@pytest.mark.tensorflow
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [("diagnose", "No findings"), ("verify", "equivalent"), ("enable", "agrees with float32")],
+)
+def test_each_command_that_runs_a_script_does_so_on_a_terminal(tmp_path, scripts, command, words):
+    training = """\
+import torch
+
+model = torch.nn.Linear(8, 1)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+for x in torch.randn(9, 4, 8):
+    optimizer.zero_grad()
+    loss = model(x).square().mean()
+    loss.backward()
+    optimizer.step()
+"""
+    project(tmp_path, {"train.py": training})
+    python = environments.interpreter(environments.TORCH)
+    arguments = command, "train.py", "--python", python, "--html", "page.html"
+    status, output = on_a_terminal(scripts, tmp_path, *arguments)
+    assert status == 0, output
+    assert words in output

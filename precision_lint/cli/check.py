@@ -3,21 +3,21 @@
 import sys
 from importlib import import_module
 from pathlib import Path
+from typing import Annotated
 
-import click
+from typer import Argument, Option
 
 from precision_lint import __version__
 from precision_lint.cli import options, summary, terminal
 from precision_lint.cli.session import Session
 from precision_lint.config import projects
-from precision_lint.config.settings import Target
 from precision_lint.config.table import ConfigError, Flags
 from precision_lint.config.table import version as version_of
 from precision_lint.engine.registry import CATALOGUE
 from precision_lint.report.base import Report
 from precision_lint.source import patterns
 
-_EPILOG = """Other commands: `precision-lint dtypes FILE` shows what is known of each tensor,
+EPILOG = """Other commands: `precision-lint dtypes FILE` shows what is known of each tensor,
 `precision-lint rule [CODE]` explains the rules,
 `precision-lint enable SCRIPT` takes a float32 script to mixed precision,
 `precision-lint server` is a language server for editors,
@@ -27,65 +27,54 @@ _EPILOG = """Other commands: `precision-lint dtypes FILE` shows what is known of
 Exit status: 0 if no finding remains, 1 if any does, 2 if the job could not be done."""
 
 
-@options.command(epilog=_EPILOG)
-@click.argument("paths", nargs=-1)
-@options.flag("--fix", help="Apply safe fixes.")
-@click.option(
-    "--unsafe-fixes/--no-unsafe-fixes",
-    default=None,
-    help="Let --fix and --diff include unsafe fixes.",
-)
-@options.flag("--diff", help="Show the fixes and write nothing.")
-@options.flag("--add-noqa", help="Suppress each finding with a comment.")
-@options.target
-@click.option(
-    "--torch-version", metavar="X.Y", help="The lowest PyTorch that the code must run on."
-)
-@options.select
-@click.option("--extend-select", multiple=True, metavar="RULES", help="Run these rules as well.")
-@options.ignore
-@click.option(
-    "--exclude", multiple=True, metavar="PATTERN", help="Neither report nor fix these files."
-)
-@options.assume_policy
-@options.config
-@options.output_format
-@options.flag("--statistics", help="Print a count for each rule instead.")
-@click.option("--baseline", metavar="FILE", help="Hide the findings that this file records.")
-@options.flag("--write-baseline", help="Record the findings in the baseline.")
-@click.option("--stdin-filename", metavar="FILE", help="The file that standard input stands for.")
-@options.exit_zero
-@click.option("--jobs", "-j", type=options.COUNT, metavar="N", help="Use at most N processes.")
-@options.no_cache
-@options.flag("--version", help="Print the version.")
 def check(
-    paths: tuple[str, ...],
-    fix: bool,
-    unsafe_fixes: bool | None,
-    diff: bool,
-    add_noqa: bool,
-    target: Target | None,
-    torch_version: str | None,
-    select: tuple[str, ...],
-    extend_select: tuple[str, ...],
-    ignore: tuple[str, ...],
-    exclude: tuple[str, ...],
-    assume_policy: str | None,
-    config: Path | None,
-    output_format: str,
-    statistics: bool,
-    baseline: str | None,
-    write_baseline: bool,
-    stdin_filename: str | None,
-    exit_zero: bool,
-    jobs: int | None,
-    no_cache: bool,
-    version: bool,
+    paths: Annotated[
+        list[str] | None,
+        Argument(metavar="[PATHS]...", help="Files and folders, or - for standard input."),
+    ] = None,
+    fix: Annotated[bool, Option("--fix", help="Apply safe fixes.")] = False,
+    unsafe_fixes: Annotated[
+        bool | None, Option(help="Let --fix and --diff include unsafe fixes.", show_default=False)
+    ] = None,
+    diff: Annotated[bool, Option("--diff", help="Show the fixes and write nothing.")] = False,
+    add_noqa: Annotated[
+        bool, Option("--add-noqa", help="Suppress each finding with a comment.")
+    ] = False,
+    target: options.Target = None,
+    torch_version: Annotated[
+        str | None, Option(metavar="X.Y", help="The lowest PyTorch that the code must run on.")
+    ] = None,
+    select: options.Select = None,
+    extend_select: Annotated[
+        list[str] | None, Option(metavar="RULES", help="Run these rules as well.")
+    ] = None,
+    ignore: options.Ignore = None,
+    exclude: Annotated[
+        list[str] | None, Option(metavar="PATTERN", help="Neither report nor fix these files.")
+    ] = None,
+    assume_policy: options.AssumePolicy = None,
+    config: options.Config = None,
+    output_format: options.OutputFormat = "text",
+    statistics: Annotated[
+        bool, Option("--statistics", help="Print a count for each rule instead.")
+    ] = False,
+    baseline: Annotated[
+        str | None, Option(metavar="FILE", help="Hide the findings that this file records.")
+    ] = None,
+    write_baseline: Annotated[
+        bool, Option("--write-baseline", help="Record the findings in the baseline.")
+    ] = False,
+    stdin_filename: Annotated[
+        str | None, Option(metavar="FILE", help="The file that standard input stands for.")
+    ] = None,
+    exit_zero: options.ExitZero = False,
+    jobs: Annotated[
+        int | None, Option("--jobs", "-j", min=1, metavar="N", help="Use at most N processes.")
+    ] = None,
+    no_cache: options.NoCache = False,
+    version: Annotated[bool, Option("--version", help="Print the version.")] = False,
 ) -> None:
-    """Find and fix faults in mixed-precision Keras, TensorFlow and PyTorch code.
-
-    PATHS are files and folders, or - for standard input.
-    """
+    """Find and fix faults in mixed-precision Keras, TensorFlow and PyTorch code."""
     if version:
         terminal.emit(f"precision-lint {__version__}\n")
         return
@@ -105,12 +94,12 @@ def check(
             baseline=Path(baseline) if baseline else None,
             cache=not no_cache,
             jobs=jobs,
-            exclude=tuple(patterns.anchored(pattern, Path.cwd()) for pattern in exclude),
+            exclude=tuple(patterns.anchored(pattern, Path.cwd()) for pattern in exclude or ()),
             assume_policy=assume_policy,
             torch_version=torch_version and version_of(torch_version, "--torch-version"),
             config=config and config.resolve(),
         )
-        session.run(_projects(list(paths), stdin_filename, flags, session))
+        session.run(_projects(paths or [], stdin_filename, flags, session))
     except ConfigError as error:
         terminal.error(summary.shortened(str(error)))
         sys.exit(2)

@@ -3,55 +3,43 @@
 import sys
 from importlib import import_module
 from pathlib import Path
+from typing import Annotated
+
+from typer import Option
 
 from precision_lint.cli import options, running, summary, terminal
-from precision_lint.config.settings import Target
 from precision_lint.config.table import Flags
-from precision_lint.report.base import Report, counted
+from precision_lint.report.base import Report
 
-_EPILOG = "Exit status: 0 if no finding remains, 1 if any does, 2 if the script could not be run."
+EPILOG = "Exit status: 0 if no finding remains, 1 if any does, 2 if the script could not be judged."
 
 
-@options.command(epilog=_EPILOG)
-@options.script
-@options.script_arguments
-@options.python
-@options.target
-@options.own_backend
-@options.flag("--fix", help="Apply the repairs that a second run confirms.")
-@options.select
-@options.ignore
-@options.config
-@options.option(
-    "--steps", type=options.COUNT, default=3, metavar="N", help="Training steps to watch."
-)
-@options.seed
-@options.timeout
-@options.output_format
-@options.file("--html", help="Also write a page of each layer's ranges.")
-@options.exit_zero
 def diagnose(
-    script: Path,
-    args: tuple[str, ...],
-    python: str | None,
-    target: Target | None,
-    backend: str,
-    fix: bool,
-    select: tuple[str, ...],
-    ignore: tuple[str, ...],
-    config: Path | None,
-    steps: int,
-    seed: int,
-    timeout: float,
-    output_format: str,
-    html: Path | None,
-    exit_zero: bool,
+    script: options.Script,
+    args: options.ScriptArguments = None,
+    python: options.Python = None,
+    target: options.Target = None,
+    backend: options.OwnBackend = "tensorflow",
+    fix: Annotated[
+        bool, Option("--fix", help="Apply the repairs that a second run confirms.")
+    ] = False,
+    select: options.Select = None,
+    ignore: options.Ignore = None,
+    config: options.Config = None,
+    steps: Annotated[int, Option(min=1, metavar="N", help="Training steps to watch.")] = 3,
+    seed: options.Seed = 0,
+    timeout: options.Timeout = 600,
+    writable: options.Writable = None,
+    unprotected: options.Unprotected = False,
+    output_format: options.OutputFormat = "text",
+    html: options.Html = None,
+    exit_zero: options.ExitZero = False,
 ) -> None:
     """Run a few steps of a script, and say where its dtypes or numbers go wrong."""
     with running.errors_reported():
         running.prepare("diagnose")
         from precision_lint.runtime import environments
-        from precision_lint.runtime.diagnosis import request
+        from precision_lint.runtime.diagnosis import conclusion, request
         from precision_lint.runtime.report import ranges
         from precision_lint.runtime.runner import Options
 
@@ -63,9 +51,11 @@ def diagnose(
         )
         interpreter = environments.checked(python, "--python") if python else None
         chosen = Options(steps, seed, timeout, backend=backend, python=interpreter)
-        done = request.carry_out(script, args, flags, chosen, fix, html)
+        chosen = chosen._replace(writable=tuple(writable or ()), unprotected=unprotected)
+        done = request.carry_out(script, tuple(args or ()), flags, chosen, fix, html)
         seen = done.examination
-        errors = [f"{script}: {seen.error}"] if seen.error else []
+        problem = seen.error or ("" if done.diagnostics else conclusion.unjudged(seen.trace))
+        errors = [f"{script}: {problem}"] if problem else []
         colour = terminal.has_colour(sys.stdout)
         report = Report(done.diagnostics, seen.sources.documents, Path.cwd(), errors, colour)
         terminal.emit(import_module(f"precision_lint.report.{output_format}").render(report))
@@ -75,22 +65,10 @@ def diagnose(
             )
             html.write_text(page, encoding="utf-8", errors="replace")
 
-    for line in seen.log.splitlines() if errors else ():
+    for line in seen.log.splitlines() if seen.error else ():
         terminal.notice(f"  {line}")
     for message in errors:
         terminal.error(message)
-    lines = [f"note: {note}" for note in seen.notes]
-    lines += [f"Fixed {kept}." for kept in done.mended]
-    ran = f"{counted(len(seen.trace['steps']), 'training step')} and "
-    ran += (
-        f"{counted(len(seen.trace['calls']), 'model call')} on {seen.trace['runtime']['framework']}"
-    )
-    if done.diagnostics:
-        tried = any(found.fix for found in done.diagnostics)
-        offer = " No repair held in a run." * fix or " --fix tries a repair." * tried
-        lines.append(f"Found {counted(len(done.diagnostics), 'finding')} in {ran}.{offer}")
-    elif not errors:
-        lines.append(f"No {'other ' * bool(done.mended)}findings in {ran}.")
-    for line in lines:
+    for line in conclusion.lines(done, fix, failed=bool(errors)):
         terminal.notice(summary.shortened(line))
     sys.exit(2 if errors else 1 if done.diagnostics and not exit_zero else 0)

@@ -2,12 +2,12 @@
 
 import sys
 from pathlib import Path
+from typing import Annotated
 
-import click
+from typer import Argument, Option
 
 from precision_lint.cli import options, summary, terminal
 from precision_lint.config import projects
-from precision_lint.config.settings import Target
 from precision_lint.config.table import ConfigError, Flags
 from precision_lint.engine.analysis import Analysis
 from precision_lint.engine.inspecting import inspect
@@ -16,22 +16,15 @@ from precision_lint.report import dtypes as report
 from precision_lint.source.document import CONFIG_SUFFIXES, SourceError
 
 
-@options.command()
-@click.argument("file", type=options.PATH)
-@options.target
-@options.assume_policy
-@options.config
-@options.option(
-    "--output-format", type=options.TEXT_OR_JSON, default="text", help="How to print them."
-)
-@options.no_cache
 def dtypes(
-    file: Path,
-    target: Target | None,
-    assume_policy: str | None,
-    config: Path | None,
-    output_format: str,
-    no_cache: bool,
+    file: Annotated[
+        Path, Argument(metavar="FILE", readable=False, help="A Python file or a notebook.")
+    ],
+    target: options.Target = None,
+    assume_policy: options.AssumePolicy = None,
+    config: options.Config = None,
+    output_format: Annotated[options.TextOrJson, Option(help="How to print them.")] = "text",
+    no_cache: options.NoCache = False,
 ) -> None:
     """Print a file with each tensor's dtype and where it comes from, or why it is unknown."""
     flags = Flags(target, cache=not no_cache, excludes=False)

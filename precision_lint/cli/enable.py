@@ -2,50 +2,41 @@
 
 import sys
 from pathlib import Path
+from typing import Annotated, Literal
 
-import click
+from typer import Option
 
 from precision_lint.cli import options, running, summary, terminal
-from precision_lint.config.settings import Target
-from precision_lint.config.table import POLICIES, Flags
+from precision_lint.config.table import Flags
 from precision_lint.report import diff
 from precision_lint.report.base import Report
 from precision_lint.runtime.results import VerifyError
 
-_EPILOG = (
+EPILOG = (
     "The patch goes to standard output. Exit status: 0 if it ran and agreed with float32, "
     "1 if something is left to do, 2 if the original could not be run."
 )
 
 
-@options.command(epilog=_EPILOG)
-@options.script
-@options.script_arguments
-@options.option(
-    "--policy", type=click.Choice(POLICIES[:2]), default="mixed_float16", help="The policy to set."
-)
-@options.python
-@options.target
-@options.own_backend
-@options.flag("--fix", help="Write the patch, if it ran and agreed.")
-@options.flag("--no-run", help="Print what the source alone shows to be needed.")
-@options.config
-@options.seed
-@options.timeout
-@options.file("--html", help="Also write the account as a page.")
 def enable(
-    script: Path,
-    args: tuple[str, ...],
-    policy: str,
-    python: str | None,
-    target: Target | None,
-    backend: str,
-    fix: bool,
-    no_run: bool,
-    config: Path | None,
-    seed: int,
-    timeout: float,
-    html: Path | None,
+    script: options.Script,
+    args: options.ScriptArguments = None,
+    policy: Annotated[
+        Literal["mixed_float16", "mixed_bfloat16"], Option(help="The policy to set.")
+    ] = "mixed_float16",
+    python: options.Python = None,
+    target: options.Target = None,
+    backend: options.OwnBackend = "tensorflow",
+    fix: Annotated[bool, Option("--fix", help="Write the patch, if it ran and agreed.")] = False,
+    no_run: Annotated[
+        bool, Option("--no-run", help="Print what the source alone shows to be needed.")
+    ] = False,
+    config: options.Config = None,
+    seed: options.Seed = 0,
+    timeout: options.Timeout = 600,
+    writable: options.Writable = None,
+    unprotected: options.Unprotected = False,
+    html: options.Html = None,
 ) -> None:
     """Take a float32 script to mixed precision, and compare how the two train."""
     with running.errors_reported():
@@ -59,7 +50,8 @@ def enable(
         flags = Flags(target=target, config=config and config.resolve())
         interpreter = None if no_run else environments.checked(python or "python3", "--python")
         chosen = Options(3, seed, timeout, backend=backend, python=interpreter)
-        done = request.carry_out(script, args, flags, policy, chosen, fix, html)
+        chosen = chosen._replace(writable=tuple(writable or ()), unprotected=unprotected)
+        done = request.carry_out(script, tuple(args or ()), flags, policy, chosen, fix, html)
         colour = terminal.has_colour(sys.stdout)
         report = Report(done.left, done.documents, Path.cwd(), (), colour)
         for_person = colour or sys.stdout.isatty()

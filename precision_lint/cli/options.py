@@ -1,70 +1,67 @@
 """The options that several commands take."""
 
-from functools import partial
 from pathlib import Path
-from typing import get_args
+from typing import Annotated, Literal
 
-import click
+from typer import Argument, Option
 
-from precision_lint.config.settings import Target
-from precision_lint.config.table import POLICIES, selectors
+from precision_lint.config import settings
+from precision_lint.config.table import Policy, selectors
 from precision_lint.engine.registry import CATALOGUE
 
-PATH = click.Path(readable=False, path_type=Path)
-KERAS = click.Choice(get_args(Target))
-BACKEND = click.Choice(["tensorflow", "jax", "torch"])
-TEXT_OR_JSON = click.Choice(["text", "json"])
-FORMAT = click.Choice(["text", "concise", "json", "sarif", "github", "gitlab"])
-COUNT = click.IntRange(min=1)
+Backend = Literal["tensorflow", "jax", "torch"]
+TextOrJson = Literal["text", "json"]
 
-command = partial(click.command, context_settings={"help_option_names": ["-h", "--help"]})
-option = partial(click.option, show_default=True)
-flag = partial(click.option, is_flag=True)
-file = partial(click.option, type=PATH, metavar="FILE")
+Target = Annotated[settings.Target | None, Option(help="The Keras that the code is meant for.")]
+AssumePolicy = Annotated[
+    Policy | None, Option(metavar="POLICY", help="Check code that sets no policy under this.")
+]
+Config = Annotated[
+    Path | None,
+    Option(metavar="FILE", readable=False, help="Take the settings from this TOML file."),
+]
+Select = Annotated[
+    list[str] | None,
+    Option(metavar="RULES", help="Run only these: codes, prefixes or names, with commas."),
+]
+Ignore = Annotated[list[str] | None, Option(metavar="RULES", help="Skip these rules.")]
+OutputFormat = Annotated[
+    Literal["text", "concise", "json", "sarif", "github", "gitlab"],
+    Option(help="How to print findings."),
+]
+ExitZero = Annotated[bool, Option("--exit-zero", help="Exit with 0 even if findings remain.")]
+NoCache = Annotated[bool, Option("--no-cache", help="Do not use the cache.")]
 
-target = option("--target", type=KERAS, help="The Keras that the code is meant for.")
-assume_policy = option(
-    "--assume-policy",
-    type=click.Choice(POLICIES),
-    metavar="POLICY",
-    help="Check code that sets no policy under this.",
-)
-config = file("--config", help="Take the settings from this TOML file.")
-select = option(
-    "--select",
-    multiple=True,
-    metavar="RULES",
-    help="Run only these: codes, prefixes or names, with commas.",
-)
-ignore = option("--ignore", multiple=True, metavar="RULES", help="Skip these rules.")
-output_format = option(
-    "--output-format", type=FORMAT, default="text", help="How to print findings."
-)
-exit_zero = flag("--exit-zero", help="Exit with 0 even if findings remain.")
-no_cache = flag("--no-cache", help="Do not use the cache.")
-script = click.argument("script", type=PATH)
-script_arguments = click.argument("args", nargs=-1, metavar="[-- ARGS]")
-python = option(
-    "--python", metavar="PYTHON", help="The interpreter or venv that runs it. Default: python3."
-)
-own_backend = option(
-    "--backend",
-    type=BACKEND,
-    default="tensorflow",
-    envvar="KERAS_BACKEND",
-    help="Keras 3's back end.",
-)
-seed = option(
-    "--seed", type=click.IntRange(0, 2**31 - 1), default=0, metavar="N", help="Seeds the run."
-)
-timeout = option(
-    "--timeout",
-    type=click.FloatRange(min=1),
-    default=600,
-    metavar="SECONDS",
-    help="The time limit of each run.",
-)
+Script = Annotated[Path, Argument(metavar="SCRIPT", readable=False, help="The script to run.")]
+ScriptArguments = Annotated[
+    list[str] | None, Argument(metavar="[-- ARGS]", help="The script's own arguments.")
+]
+Python = Annotated[
+    str | None,
+    Option(
+        "--python", metavar="PYTHON", help="The interpreter or venv that runs it. Default: python3."
+    ),
+]
+OwnBackend = Annotated[Backend, Option(envvar="KERAS_BACKEND", help="Keras 3's back end.")]
+Seed = Annotated[int, Option(min=0, max=2**31 - 1, metavar="N", help="Seeds the run.")]
+Timeout = Annotated[float, Option(min=1, metavar="SECONDS", help="The time limit of each run.")]
+Html = Annotated[
+    Path | None, Option(metavar="FILE", readable=False, help="Also write the report as a page.")
+]
+Writable = Annotated[
+    list[Path] | None,
+    Option(
+        metavar="PATH",
+        exists=True,
+        resolve_path=True,
+        help="Let the script really write here, as to a download cache.",
+    ),
+]
+Unprotected = Annotated[
+    bool,
+    Option("--unprotected", help="Run the script without the kernel's protection of your files."),
+]
 
 
-def rules(values: tuple[str, ...], flag: str) -> tuple[str, ...]:
-    return selectors(",".join(values).replace(",", " ").split(), flag, CATALOGUE)
+def rules(values: list[str] | None, flag: str) -> tuple[str, ...]:
+    return selectors(",".join(values or ()).replace(",", " ").split(), flag, CATALOGUE)

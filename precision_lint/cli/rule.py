@@ -1,18 +1,21 @@
 """`precision-lint rule [CODE]`."""
 
 import sys
+from typing import Annotated
 
-import click
+from typer import Argument
 
-from precision_lint.cli import options, terminal
+from precision_lint.cli import terminal
 from precision_lint.engine import registry
 from precision_lint.report import rule_page
 
 
-@options.command()
-@click.argument("code", required=False)
-def rule(code: str | None) -> None:
-    """Explain a rule, or list them all. CODE is a code, a name or a code prefix."""
+def rule(
+    code: Annotated[
+        str | None, Argument(metavar="[CODE]", help="A code, a name or a code prefix.")
+    ] = None,
+) -> None:
+    """Explain a rule, or list them all."""
     if code is None:
         rules = registry.rules().values()
         width = max(len(each.name) for each in rules)

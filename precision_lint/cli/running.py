@@ -16,7 +16,9 @@ def prepare(command: str) -> None:
     """It comes before the runner is imported, which works only on POSIX."""
     if os.name != "posix":
         raise VerifyError(f"{command} needs Linux or macOS; on Windows, use WSL")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as after Ctrl-C
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:  # as it is under `nohup`
+            signal.signal(number, signal.default_int_handler)  # clean up as after Ctrl-C
 
 
 @contextlib.contextmanager

@@ -2,13 +2,18 @@
 
 import sys
 from importlib.util import find_spec
+from typing import Annotated
 
-from precision_lint.cli import options, terminal
+from typer import Option
+
+from precision_lint.cli import terminal
 
 
-@options.command()
-@options.flag("--stdio", help="Changes nothing. Some editors always pass it.")
-def server(stdio: bool) -> None:
+def server(
+    stdio: Annotated[
+        bool, Option("--stdio", help="Changes nothing. Some editors always pass it.")
+    ] = False,
+) -> None:
     """Run the language server, over standard input and output."""
     if find_spec("pygls") is None:
         terminal.error("the server needs pygls; install precision-lint with its `server` extra")

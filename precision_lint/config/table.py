@@ -7,13 +7,13 @@ import re
 import sys
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
-from typing import Any, NamedTuple, cast, get_args
+from typing import Any, Literal, NamedTuple, cast, get_args
 
 from precision_lint.config.selection import SYNTAX_ERROR, Catalogue
 from precision_lint.config.settings import Settings, Target
 from precision_lint.source import patterns
 
-POLICIES = ("mixed_float16", "mixed_bfloat16", "float16", "bfloat16")
+Policy = Literal["mixed_float16", "mixed_bfloat16", "float16", "bfloat16"]
 
 
 class ConfigError(Exception):
@@ -167,7 +167,7 @@ def checked(table: object, path: Path, rules: Catalogue) -> Config:
             (patterns.anchored(pattern, folder), read_rules(names, f'{key}."{pattern}"'))
             for pattern, names in _typed(value, key, dict, "a table of patterns").items()
         ),
-        "assume-policy": lambda value, key: _one_of(value, key, POLICIES),
+        "assume-policy": lambda value, key: _one_of(value, key, get_args(Policy)),
         "torch-version": lambda value, key: version(value, f"`{key}`"),
         "unsafe-fixes": lambda value, key: _typed(value, key, bool, "true or false"),
         "baseline": lambda value, key: folder / _typed(value, key, str, "a path"),

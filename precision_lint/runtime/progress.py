@@ -17,6 +17,7 @@ class Progress:
         self._shown = shown
         self._began = self._spoke = time.monotonic()
         self._latest = ""
+        self._warned: set[str] = set()
 
     def stage(self, what: str) -> None:
         self._began, self._latest = time.monotonic(), ""
@@ -28,6 +29,12 @@ class Progress:
         if time.monotonic() - self._spoke >= QUIET_SECONDS:
             elapsed = time.monotonic() - self._began
             self._say(f"  {elapsed:.0f} s: {self._latest or 'setting up'}")
+
+    def warn(self, line: str) -> None:
+        """Say this once, even if progress is not shown."""
+        if line not in self._warned:
+            self._warned.add(line)
+            print(printable(f"warning: {line}"), file=sys.stderr, flush=True)
 
     def _say(self, line: str) -> None:
         self._spoke = time.monotonic()

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import contextlib
-import shutil
 import tempfile
 import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from precision_lint.runtime import scratch, traces
+from precision_lint.runtime import traces
 from precision_lint.runtime.programs import Program
 from precision_lint.runtime.progress import Progress
-from precision_lint.runtime.recorder.schema import Job, Probing, Trace
+from precision_lint.runtime.protecting import Protector
+from precision_lint.runtime.recorder.processes import SIGNALLED
+from precision_lint.runtime.recorder.schema import Probing, Task, Trace
 from precision_lint.runtime.results import VerifyError
 from precision_lint.runtime.statements import Statement
 from precision_lint.runtime.worker import Worker
@@ -34,6 +35,8 @@ class Options(NamedTuple):
     flavour: str = ""  # of the worker, where both sides are to run on one Keras
     every_layer: bool = False  # compare layers without weights, where the script has no model
     offers_cuda: bool = True  # on a CPU, tell a PyTorch script that asks that there is a GPU
+    writable: tuple[Path, ...] = ()  # where the script may really write
+    unprotected: bool = False
 
 
 class Run(NamedTuple):
@@ -48,7 +51,8 @@ class Runner:
 
     def __init__(self, progress: Progress | None = None) -> None:
         self.progress = progress or Progress(shown=False)
-        self._scratch = Path(tempfile.mkdtemp(prefix="precision-lint-")).resolve()
+        self._scratch = tempfile.TemporaryDirectory(prefix="precision-lint-")
+        self._protector = Protector(self.progress)
         self._workers: dict[tuple[Path, str, str], Worker] = {}
         self._lock = threading.Lock()
         self._tpu = threading.Lock()  # which one process at a time can hold
@@ -81,10 +85,9 @@ class Runner:
         spans: dict[str, list[list[int]]] = {}
         for statement in watched:
             spans.setdefault(str(statement.path), []).append([statement.first, statement.last])
-        folder = Path(tempfile.mkdtemp(dir=self._scratch))
-        mirror, output, log = folder / "mirror", folder / "trace", folder / "log"
-        job: Job = {
-            "mirror": str(mirror),
+        folder = Path(tempfile.mkdtemp(dir=self._scratch.name)).resolve()
+        output, log = folder / "trace", folder / "log"
+        task: Task = {
             "root": str(program.root),
             "script": str(program.script),
             "cwd": str(program.cwd),
@@ -101,20 +104,16 @@ class Runner:
             "tpu": options.tpu,
             "timeout": options.timeout,
             "reference": str(reference.resolve()) if reference else None,
+            "folder": str(folder),
             "output": str(output),
             "log": str(log),
-            "temporary": tempfile.mkdtemp(dir=folder),
+            "writable": [str(path) for path in options.writable],
         }
         try:
-            scratch.build(program, mirror)
             with turn:
-                status = worker.run(job, self.progress.within)
-            tail = _tail(log).replace(str(mirror), "")
+                status, tail = self._protector.run(worker, task, program, options.unprotected)
         except OSError as error:
             raise VerifyError(f"{error.filename}: {error.strerror}") from None
-        finally:
-            shutil.rmtree(mirror, ignore_errors=True)
-            shutil.rmtree(job["temporary"], ignore_errors=True)
         if status is None:
             raise VerifyError(
                 f"{program.script.name} did not finish within {options.timeout:g} seconds; "
@@ -123,7 +122,8 @@ class Runner:
         try:
             return Run(traces.load(output), output, tail, worker)
         except VerifyError:
-            how = f"was killed by signal {-status}" if status < 0 else f"exited with {status}"
+            killed = f"was killed by signal {status - SIGNALLED}"
+            how = killed if status > SIGNALLED else f"exited with {status}"
             raise VerifyError(f"{program.script.name} {how} and left no trace\n{tail}") from None
 
     def stop(self) -> None:
@@ -136,11 +136,4 @@ class Runner:
         self.stop()
         for worker in self._workers.values():
             worker.close()
-        shutil.rmtree(self._scratch, ignore_errors=True)
-
-
-def _tail(log: Path, lines: int = 15) -> str:
-    with log.open("rb") as file:
-        file.seek(max(0, log.stat().st_size - 20_000))
-        text = file.read().decode(errors="replace")
-    return "\n".join(line[:300] for line in text.strip().splitlines()[-lines:])
+        self._scratch.cleanup()

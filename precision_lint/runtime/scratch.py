@@ -1,4 +1,4 @@
-"""Builds the mirror in which a program runs: code and small files copied, large ones linked."""
+"""Builds the scratch image, for a run without namespaces. Small files are copied, others linked."""
 
 from __future__ import annotations
 
@@ -9,37 +9,40 @@ import shutil
 from pathlib import Path
 
 from precision_lint.runtime.programs import Program, is_environment
-from precision_lint.runtime.recorder.mirror import open_folder, unshare
+from precision_lint.runtime.recorder.protection.image import (
+    COPIED_BYTES,
+    SMALL_FILE,
+    open_folder,
+    unshare,
+)
 
-SMALL_FILE = 1 << 20
-COPIED_BYTES = 64 << 20
 OPENED_ENTRIES = 20_000  # folders beyond this many entries stay links until they are written to
 
 
-def build(program: Program, mirror: Path) -> None:
-    """Make `mirror` stand for "/", so that `../data` resolves as well as `data`."""
-    mirror.symlink_to("/")
-    open_folder(str(mirror))
+def build(program: Program, image: Path) -> None:
+    """Make `image` stand for "/", so that `../data` resolves as well as `data`."""
+    image.symlink_to("/")
+    open_folder(str(image))
 
-    def image(path: Path) -> Path:
-        unshare(str(mirror), f"{mirror}{path}")
-        return Path(f"{mirror}{path}")
+    def private(path: Path) -> Path:
+        unshare(str(image), f"{image}{path}")
+        return Path(f"{image}{path}")
 
-    image(program.cwd)
-    image(program.script)
-    _copy_small_files(image(program.root), mirror)
+    private(program.cwd)
+    private(program.script)
+    _copy_small_files(private(program.root), image)
     for path, content in program.changes:
-        unshare(str(mirror), f"{mirror}{path}", parents_only=True)
-        changed = Path(f"{mirror}{path}")
+        unshare(str(image), f"{image}{path}", parents_only=True)
+        changed = Path(f"{image}{path}")
         changed.unlink(missing_ok=True)
         if content is not None:
             changed.parent.mkdir(parents=True, exist_ok=True)
             changed.write_bytes(content)
 
 
-def _copy_small_files(root: Path, mirror: Path) -> None:
+def _copy_small_files(root: Path, image: Path) -> None:
     folders, entries, copied = collections.deque([root]), 0, 0
-    seen = {mirror.parent}
+    seen = {image.parents[1]}
     while folders and entries < OPENED_ENTRIES:
         folder = folders.popleft()
         real = folder.resolve()
@@ -57,4 +60,4 @@ def _copy_small_files(root: Path, mirror: Path) -> None:
                     size = path.stat().st_size
                     if path.suffix == ".py" or (size <= SMALL_FILE and copied < COPIED_BYTES):
                         copied += size
-                        os.replace(shutil.copy(path, mirror.with_name("copying")), path)
+                        os.replace(shutil.copy(path, image.with_name("copying")), path)

@@ -12,7 +12,7 @@ import tempfile
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from precision_lint.runtime.recorder.schema import Job, Runtime
 from precision_lint.runtime.results import VerifyError
@@ -20,6 +20,15 @@ from precision_lint.runtime.results import VerifyError
 SERVER = Path(__file__).with_name("recorder") / "server.py"
 _KERAS_MAJOR = {"keras2": "2", "keras3": "3", "jax": "3", "torch": "3"}
 _FRAMEWORKS = {"jax": "Keras on JAX", "torch": "Keras on PyTorch", "pytorch": "PyTorch"}
+
+
+class Finished(NamedTuple):
+    status: int | None
+    """The exit status, or None if the job ran out of time."""
+    denied: str
+    """Why the system did not allow the job's protection. If so, the script did not run."""
+    refused: list[str]
+    """The files that the script was kept from writing."""
 
 
 class Worker:
@@ -62,19 +71,21 @@ class Worker:
             raise VerifyError(f"{self.python} has Keras {runtime['keras']}; install {needs} there")
         return runtime
 
-    def run(self, job: Job, progress: Callable[[str], None]) -> int | None:
-        """The job's exit status, or None if it ran out of time."""
+    def run(self, job: Job, progress: Callable[[str], None]) -> Finished:
         self.runtime()
+        denied, refused = "", []
         with self._lock:
             assert self._process.stdin is not None
             with contextlib.suppress(OSError, ValueError):  # the missing reply reports it
                 self._process.stdin.write(json.dumps(job).encode() + b"\n")
-            while "progress" in (reply := self._reply(patience=1)):
-                progress(reply["progress"])
-        if "error" in reply:
-            raise VerifyError(f"{self.python}: {reply['error']}")
-        status: int | None = reply["status"]
-        return status
+            while "status" not in (reply := self._reply(patience=1)):
+                if "error" in reply:
+                    raise VerifyError(f"{self.python}: {reply['error']}")
+                if "refused" in reply:
+                    refused.append(reply["refused"])
+                denied = reply.get("denied", denied)
+                progress(reply.get("progress", ""))
+        return Finished(reply["status"], denied, refused)
 
     def _reply(self, patience: float | None = None) -> dict[str, Any]:
         assert self._process.stdout is not None

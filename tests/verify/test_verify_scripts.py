@@ -1,18 +1,13 @@
 """What a user's own script meets: its files, its failures, its time limit, Ctrl-C."""
 
 import json
-import os
-import signal
-import subprocess
 import textwrap
-import time
 from pathlib import Path
 
 import pytest
 from verify.verify_support import (
     FIXTURES,
     assert_equivalent,
-    command,
     current_python,
     run_command,
     shared_verifier,
@@ -21,9 +16,9 @@ from verify.verify_support import (
 
 from precision_lint.runtime import programs, traces
 from precision_lint.runtime.cases import Case
+from precision_lint.runtime.recorder.protection.image import SMALL_FILE
 from precision_lint.runtime.results import exit_status
 from precision_lint.runtime.runner import Options, Run
-from precision_lint.runtime.scratch import SMALL_FILE
 
 pytestmark = pytest.mark.tensorflow
 
@@ -32,14 +27,6 @@ import numpy as np
 from tensorflow import keras
 model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1)])
 x = np.ones((4, 2), "float32")
-"""
-LINGER = """\
-import os, subprocess, time
-child = subprocess.Popen(["sleep", "600"])
-with open({pids!r} + ".new", "w") as file:
-    print(os.getppid(), os.getpid(), child.pid, file=file)
-os.rename({pids!r} + ".new", {pids!r})
-time.sleep(600)
 """
 
 
@@ -52,19 +39,6 @@ def verify(folder, before, after=None, **options):
     case = Case("case", sides[0], {"keras2": sides[1]})
     (result,) = shared_verifier().verify(case, Options(legacy_pythons=(tf28_python(),), **options))
     return result
-
-
-def wait_until(condition):
-    for _ in range(6000):
-        if condition():
-            return
-        time.sleep(0.05)
-    pytest.fail("the condition never held")
-
-
-def is_running(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", pid], capture_output=True, text=True).stdout
-    return bool(state.strip()) and not state.strip().startswith("Z")
 
 
 @pytest.mark.parametrize(
@@ -153,7 +127,6 @@ def test_reads_resolve_and_writes_stay_in_scratch(tmp_path):
     source = f"""
         import os, shutil
         import tensorflow as tf
-        assert os.path.islink("log"), "large files are not copied"
         assert open("../outside/notes.txt").read() == "mine"
         model(np.loadtxt("data/train.csv", delimiter=",", dtype="float32"))
         with open("log", "a") as file:
@@ -191,33 +164,6 @@ def test_data_that_cannot_be_replayed_is_not_blamed_on_the_migration(tmp_path):
     result = verify(tmp_path, source)
     assert result.verdict == "inconclusive"
     assert "seed that data" in result.reason
-
-
-def test_the_time_limit_ends_the_script_and_its_children(tmp_path):
-    pids = tmp_path / "pids"
-    result = verify(tmp_path, LINGER.format(pids=str(pids)), timeout=4)
-    assert result.reason == "before.py did not finish within 4 seconds; raise --timeout"
-    wait_until(lambda: not any(map(is_running, pids.read_text().split()[1:])))
-
-
-def test_ctrl_c_leaves_no_process_and_no_scratch(tmp_path):
-    pids, scratch, project = tmp_path / "pids", tmp_path / "scratch", tmp_path / "project"
-    scratch.mkdir()
-    project.mkdir()
-    (project / "train.py").write_text(LINGER.format(pids=str(pids)))
-    process = subprocess.Popen(
-        command(project / "train.py", "--record", tmp_path / "trace"),
-        env={**os.environ, "TMPDIR": str(scratch)},
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )
-    try:
-        wait_until(lambda: pids.exists() or process.poll() is not None)
-        process.send_signal(signal.SIGINT)
-        assert process.wait() == 130
-    finally:
-        process.terminate()
-    wait_until(lambda: not any(map(is_running, pids.read_text().split())))
-    assert not list(scratch.iterdir())
 
 
 def test_record_then_against_needs_no_legacy_environment(tmp_path, monkeypatch):

@@ -11,11 +11,6 @@ from precision_lint.runtime.compare.evidence import Evidence, Stage
 from precision_lint.runtime.recorder.schema import Ending, Trace
 from precision_lint.runtime.results import Difference
 
-_NO_CHECKPOINT = ("FileNotFoundError", "NotFoundError", "OSError")
-_PROVOKED = {
-    "shortened": ("AssertionError", "IndexError", "KeyError", "ValueError", *_NO_CHECKPOINT),
-    "undone": ("AssertionError",),
-}
 PYTORCH_NOTES = {
     "redirected": "there is no CUDA here, so what the script asks of it ran on the CPU, with "
     "autocast and the scaler on. This checks the protocol, not CUDA's numerics",
@@ -35,13 +30,21 @@ _FLAGS = {
 
 def crash(ending: Ending) -> str:
     where = f" at {ending['where']}" if ending["where"] else ""
-    return f"{ending['error']}{where}: {ending['message']}"
+    return f"{ending['error']}{where}: {ending['message']}".removesuffix(": ")
 
 
-def provoked(original: Trace) -> bool:
-    """Whether the original's error is one that less training than it expects would cause."""
-    error, flags = original["ending"]["error"], original["flags"]
-    return any(flag in flags and error in errors for flag, errors in _PROVOKED.items())
+def provoked(trace: Trace) -> bool:
+    """Whether the run ended in an error that follows from its training being cut short."""
+    flags = set(trace["flags"])
+    cut_short = trace["ending"]["how"] == "crashed" and bool(flags & {"shortened", "undone"})
+    return cut_short and "unexplained-error" not in flags
+
+
+def cut_short_warning(trace: Trace) -> str:
+    return (
+        f"the script raised {crash(trace['ending'])}. Its training was cut "
+        "short, which explains that, but the code after this line did not run"
+    )
 
 
 def needs_real_cuda(trace: Trace) -> bool:
@@ -89,10 +92,9 @@ def unjudgeable(original: Trace, migrated: Trace, device: str) -> str:
 def compare_endings(evidence: Evidence) -> None:
     old, new = evidence.original["ending"], evidence.migrated["ending"]
     if old["how"] == "crashed":
-        message = f"once its training was cut short, the original raised {crash(old)}"
-        evidence.result.note("warning", "stopped-by-error", message)
+        evidence.result.note("warning", "stopped-by-error", cut_short_warning(evidence.original))
     as_far = len(evidence.migrated["steps"]) >= len(evidence.original["steps"])
-    alike = as_far and old["error"] == new["error"]
+    alike = as_far and old["error"] == new["error"] and provoked(evidence.migrated)
     if evidence.crashed and not alike:
         clock = max((step["clock"] + 1 for step in evidence.migrated["steps"]), default=0)
         message = "the migrated script crashes"

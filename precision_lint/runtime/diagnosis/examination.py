@@ -20,6 +20,7 @@ from precision_lint.runtime.recorder.schema import Trace
 from precision_lint.runtime.recorder.symptoms import Probe
 from precision_lint.runtime.results import VerifyError
 from precision_lint.runtime.runner import Options, Run, Runner
+from precision_lint.runtime.statements import Statement
 from precision_lint.runtime.worker import Worker
 
 
@@ -38,6 +39,8 @@ class Examination(NamedTuple):
     """Why the script did not run to its end, unless a finding says so."""
     log: str
     shadow: Probe | None
+    warning: str
+    """The error that the script raised, if it follows from its training being cut short."""
 
 
 class Examiner(NamedTuple):
@@ -60,7 +63,14 @@ class Examiner(NamedTuple):
         ):
             raise VerifyError(f"{program.script}: {_unobserved(trace)}")
         found = [*lapses.found(probe), *faults.found(trace, probe, program.root)]
-        error, notes = _error(trace, probe), [*_limits(trace), *speed.hints(trace, probe)]
+        notes, error, warning = [*_limits(trace), *speed.hints(trace, probe)], "", ""
+        if _has_unreported_error(trace, probe):
+            if ran_half(trace) and self._float32_gets_further(program, trace):
+                found.append(faults.raised_in_half_precision(trace, probe, program.root))
+            elif endings.provoked(trace):
+                warning = endings.cut_short_warning(trace)
+            else:
+                error = _error(trace)
         twin = None
         if not found and not error and ran_half(trace):  # Else there is nothing to compare.
             twin = self._shadow(program, run, notes)
@@ -75,9 +85,26 @@ class Examiner(NamedTuple):
             all_found = [finding.diagnostic for finding in findings]
             new = baseline.new_findings(self.baseline, all_found, sources.documents)
             findings = [f._replace(wanted=f.wanted and f.diagnostic in new) for f in findings]
+        in_float32 = twin and twin["probe"]
         return Examination(
-            program, sources, trace, probe, findings, notes, error, run.log, twin and twin["probe"]
+            program, sources, trace, probe, findings, notes, error, run.log, in_float32, warning
         )
+
+    def _float32_gets_further(self, program: Program, half: Trace) -> bool:
+        """Whether a run in float32 reaches the line at which this one failed, and gets past it."""
+        ending = half["ending"]
+        place = faults.line(ending["where"], program.root)
+        if place is None or packages.missing(ending):
+            return False
+        row, role = place["span"][0], "it in float32, to see if that raises too,"
+        watched = [Statement(Path(place["path"]), row, row, defines=False, code="")]
+        twin = self.runner.run(
+            self.worker, program, self.options, watched=watched, probe="float32", role=role
+        )
+        twin.path.unlink()
+        other = twin.trace["ending"]
+        reached = bool(twin.trace["ran"]) and other["how"] != "unable"
+        return reached and other["where"] != ending["where"]
 
     def _shadow(self, program: Program, run: Run, notes: list[str]) -> Trace | None:
         role = "the first step in float32"
@@ -102,12 +129,13 @@ def _unobserved(trace: Trace) -> str:
     return "it imports `keras`, which in that environment is Keras 3; add --target keras3"
 
 
-def _error(trace: Trace, probe: Probe) -> str:
+def _has_unreported_error(trace: Trace, probe: Probe) -> bool:
+    reported = faults.stuck_on_a_dtype(trace, probe) or faults.stopped_by_scaler(probe)
+    return trace["ending"]["how"] == "crashed" and not reported
+
+
+def _error(trace: Trace) -> str:
     ending = trace["ending"]
-    if ending["how"] != "crashed" or faults.stuck_on_a_dtype(trace, probe):
-        return ""
-    if endings.provoked(trace) or faults.stopped_by_scaler(probe):
-        return ""
     missing = packages.missing(ending) and "; install it, or name another interpreter with --python"
     return f"the script fails with {endings.crash(ending)}{missing}"
 
@@ -118,7 +146,3 @@ def _limits(trace: Trace) -> Iterator[str]:
     yield from trace["cuts"]
     if ending["how"] == "stopped":
         yield f"the script was stopped {ending['message']}; raise --steps to see more"
-    if skipped := sum(step["skipped"] for step in trace["steps"]):
-        yield f"the loss scale skipped {skipped} of {len(trace['steps'])} steps"
-    if ending["how"] == "crashed" and endings.provoked(trace):
-        yield f"once its training was cut short, the script raised {endings.crash(ending)}"

@@ -20,7 +20,7 @@ from precision_lint.runtime.recorder.symptoms import (
     whole_line,
 )
 
-NON_FINITE, COLLAPSE, FLUSH, JUMP, FLOAT32 = (f"PRC50{n}" for n in range(1, 6))
+NON_FINITE, COLLAPSE, FLUSH, JUMP, FLOAT32, RAISES = (f"PRC50{n}" for n in range(1, 7))
 STRAY_FLOAT32, MISMATCH, UNEXPECTED, NO_KERNEL, IDS = (
     "PRC204",
     "PRC209",
@@ -79,6 +79,25 @@ def stuck_on_a_dtype(trace: Trace, probe: Probe) -> Scene | None:
     ending = trace["ending"]
     about_half = ending["how"] == "crashed" and re.search(_HALF_WORD, ending["message"])
     return probe["failure"] if about_half else None
+
+
+def raised_in_half_precision(trace: Trace, probe: Probe, root: Path) -> Fault:
+    """The error that the run ended in, given that a run in float32 gets past it."""
+    ending, place = trace["ending"], line(trace["ending"]["where"], root)
+    scene: Scene = {
+        "op": ending["error"],
+        "place": place,
+        "in_code": False,
+        "layers": [],
+        "operands": [],
+        "arguments": [],
+        "receiver": None,
+        "clock": len(trace["steps"]),
+    }
+    error = f"{ending['error']}: {_gist(trace)}".removesuffix(": ")
+    message = f"this raises an error in half precision, and not in float32 ({error})"
+    advice = "compute what this line reads in float32, from the model's last layer on"
+    return Fault(RAISES, message, advice, place, _related(scene, probe), scene)
 
 
 def _gist(trace: Trace) -> str:

@@ -39,6 +39,25 @@ class Proof:
         total = sum(count for _, count in counts)
         return sum(count for dtype, count in counts if dtype in HALF) / total if total else None
 
+    @property
+    def skips(self) -> str:
+        """How many of the compared steps overflowed by themselves, in words. Empty if none did."""
+        steps = self.result.steps if self.result else []
+        skipped = [step for step in steps if step.skipped[1] and not step.injected]
+        if not skipped:
+            return ""
+        return (
+            f"{len(skipped)} of {counted(len(steps), 'step')} overflowed, and the loss scale "
+            f"skipped {'it' if len(skipped) == 1 else 'them'}. Weight updates were not compared "
+            f"from step {skipped[0].step} on"
+        )
+
+    @property
+    def raised(self) -> str:
+        """The error that the shortened training caused in either version, if any."""
+        notes = self.result.notes if self.result else []
+        return next((n.message for n in notes if n.name == "stopped-by-error"), self.last.warning)
+
     def obstacles(self) -> Iterator[str]:
         result, share = self.result, self.share
         if self.last.error:
@@ -77,6 +96,8 @@ class Proof:
             off = ", ".join(f"{e.quantity} {e.value:.1e} of {e.tolerance:.2g}" for e in shown)
             yield "agreement", f"as float32 over {text.extent(result)}"
             yield "largest errors", f"{off} allowed"
+            if skips := self.skips:
+                yield "skipped steps", skips
             yield "coverage", text.grounds(result).get("changes", "")
         if self.checkpoints and not any(each["error"] for each in self.checkpoints):
             models = counted(len(self.checkpoints), "model")
@@ -85,7 +106,7 @@ class Proof:
 
     def notes(self) -> Iterator[str]:
         for note in self.result.notes if self.result else ():
-            if note.level == "warning" or note.name == "stopped":
+            if note.name == "stopped" or (note.level == "warning" and note.message != self.raised):
                 yield note.message
         if any(each["skips_optimizer"] for each in self.checkpoints):
             yield (

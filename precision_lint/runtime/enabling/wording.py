@@ -49,6 +49,7 @@ def _sections(account: Account, report: Report) -> dict[str, list[str]]:
     sections = {
         "Changes": list(dict.fromkeys(changes)),
         "Measured": [f"{label}: {words}" for label, words in proof.figures()] if proof else [],
+        "Warning": [proof.raised] if proof and proof.raised else [],
         "Notes": notes,
         "Left for you": [*account.obstacles(), *findings],
     }
@@ -63,6 +64,10 @@ def conclusion(account: Account) -> str:
         return f"It already computes under {policy}, so nothing changes."
     if account.proof is None:
         return f"This patch sets {policy}. It is unproved: nothing was run."
-    if account.written:
-        return f"Enabled {policy} in {files}."
-    return f"It runs under {policy} and agrees with float32. --fix changes {files}."
+    agreement = f"It runs under {policy} and agrees with float32"
+    if account.proof.raised:
+        agreement = f"Under {policy} it agrees with float32 until the script raises an error"
+    if account.proof.skips:
+        agreement += ", apart from the updates that were not compared"
+    outcome = f"Enabled {policy} in {files}" if account.written else f"--fix changes {files}"
+    return f"{agreement}. {outcome}."

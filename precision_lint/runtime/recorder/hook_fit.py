@@ -109,6 +109,8 @@ def _fit(session: Session, original: Any, /, *args: Any, **kwargs: Any) -> Any:
         {"on_train_batch_end": schedule.batch_ended},
     )
     _add_callbacks(session, call, first, last)
+    callbacks = getattr(given["callbacks"], "callbacks", given["callbacks"])
+    session.checkpoint_paths += [str(c.filepath) for c in callbacks if hasattr(c, "filepath")]
     given["shuffle"] = False
     try:
         with inside("whole_epochs", given.get("steps_per_epoch") is None):

@@ -9,15 +9,16 @@ from types import FrameType
 from typing import Any
 
 from .patching import wrap
+from .project import Project
 from .schema import Job
 
 
 class Lines:
     """Tracing slows Python down, so it is on only while a loaded file has a watched line to run."""
 
-    def __init__(self, job: Job, ran: dict[str, list[int]]) -> None:
-        self._mirror, self._root, self._ran = job["mirror"], job["root"], ran
-        self._unloaded = {self._mirror + path: spans for path, spans in job["watched"].items()}
+    def __init__(self, job: Job, project: Project, ran: dict[str, list[int]]) -> None:
+        self.real_path, self._root, self._ran = project.real_path, job["root"], ran
+        self._unloaded = {job["image"] + path: spans for path, spans in job["watched"].items()}
         self._waiting: dict[tuple[str, int], list[int]] = {}
         self._traced: set[str] = set()
         self._origins: dict[tuple[str, int], tuple[str, int]] = {}  # of AutoGraph's lines
@@ -42,10 +43,6 @@ class Lines:
             frame = frame.f_back
         return None
 
-    def real_path(self, path: str) -> str:
-        """The file that one in the scratch image stands for. Nothing for any other."""
-        return path[len(self._mirror) :] if path.startswith(self._mirror) else ""
-
     def where(self, making: object = None) -> str:
         found = self.current(making)
         return f"{os.path.relpath(found[0], self._root)}:{found[1]}" if found else ""
@@ -57,7 +54,7 @@ class Lines:
     def _converted(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
         function = original(*args, **kwargs)
         for generated, source in function.ag_source_map.items():
-            if source.loc.filename.startswith(self._mirror):
+            if self.real_path(source.loc.filename):
                 self._origins[tuple(generated)] = source.loc.filename, source.loc.lineno
                 self._traced.add(generated.filename)
         return function

@@ -15,14 +15,15 @@ Probing = Literal[
     "",
     "run",  # the script as it is, one operation at a time
     "shadow",  # its first step in float32
+    "float32",  # all that "run" does, in float32
     "checkpoint",  # its first step, and then each model's weights are saved or loaded
 ]
+Protection = Literal["namespaces", "landlock", "none"]
 
 
-class Job(TypedDict):
+class Task(TypedDict):
     """One run of one script. With a `reference` the run replays that trace."""
 
-    mirror: str  # the scratch folder that stands for "/"
     root: str  # the real project folder
     script: str
     cwd: str
@@ -39,8 +40,19 @@ class Job(TypedDict):
     tpu: str | None
     timeout: float
     reference: str | None
+    folder: str  # the run's own scratch folder, which holds `output` and `log`
     output: str
     log: str
+    writable: list[str]  # where the user lets the script really write
+
+
+class Job(Task):
+    """A task, and how the user's files are protected from it."""
+
+    protection: Protection
+    image: str  # the folder that stands for "/"; empty with namespaces, which need none
+    layers: str  # an empty folder for the layers that namespaces use
+    changes: dict[str, str | None]  # for the layers: a path, and a file with its other content
     temporary: str
 
 

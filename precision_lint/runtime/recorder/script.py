@@ -7,16 +7,17 @@ import os
 import re
 import runpy
 import sys
-import tempfile
 import traceback
 from typing import Any, Callable, NoReturn
 
-from . import alias, devices, hook_data, hook_files, hook_fit, probing, pytorch
+from . import alias, devices, hook_data, hook_fit, probing, pytorch, shortening
 from .bridge import Bridge
 from .hook_layers import LayerHooks
 from .hook_optimizers import OptimizerHooks
 from .patching import Unable
 from .probing.rewriting import Importer
+from .project import Project
+from .protection import image_hooks
 from .schema import Ending, Job
 from .session import Session, ending
 from .weights import Weights
@@ -28,13 +29,14 @@ def run(job: Job, bridge: Bridge, replies: int) -> NoReturn:
         devices.select(bridge, job["device"], job["tpu"])
         importer = _install_for_keras(session) if bridge.keras else pytorch.install(session)
         session.lines.install(bridge.tf)
-        hook_files.install(job["mirror"], bridge.tf)
+        if job["image"]:
+            image_hooks.install(job, bridge.tf, session.refused)
     except Unable as reason:
         session.finish(ending("unable", str(reason)))
     except Exception as error:
         traceback.print_exc()
         session.finish(ending("unable", f"cannot observe {bridge.framework}: {error!r}"))
-    how = _run_script(job, importer.run if importer else _run_as_main)
+    how = _run_script(session, importer.run if importer else _run_as_main)
     session.finish(how if bridge.keras else pytorch.explained(session, how))
 
 
@@ -57,19 +59,12 @@ def _run_as_main(script: str) -> None:
     runpy.run_path(script, run_name="__main__")
 
 
-def _run_script(job: Job, run_file: Callable[[str], None]) -> Ending:
-    mirror, root = job["mirror"], job["root"]
-    script = mirror + job["script"]
-    tempfile.tempdir = job["temporary"]  # the run ends without calling exit handlers
+def _run_script(session: Session, run_file: Callable[[str], None]) -> Ending:
+    job, project = session.job, session.project
+    script = job["image"] + job["script"]
     sys.dont_write_bytecode, os.environ["PYTHONDONTWRITEBYTECODE"] = True, "1"
-    os.chdir(mirror + job["cwd"])
-    # An editable install or PYTHONPATH must lead to this side's version of the project.
-    ours = [
-        mirror + entry if _is_project_code(entry, root) else entry
-        for entry in map(os.path.realpath, sys.path)
-    ]
-    fallbacks = [mirror + root, os.path.join(mirror + root, "src")]
-    sys.path[:] = [os.path.dirname(script), *ours, *fallbacks]
+    os.chdir(job["image"] + job["cwd"])
+    sys.path[:] = project.search_path(script)
     sys.argv = [script, *job["args"]]
     try:
         run_file(script)
@@ -78,32 +73,29 @@ def _run_script(job: Job, run_file: Callable[[str], None]) -> Ending:
     except BaseException as error:
         if not (isinstance(error, SystemExit) and error.code in (None, 0)):
             linecache.clearcache()  # of guarded source
-            crash = _crash(error, mirror, root)
-            _print_traceback(error, mirror, crash)
+            crash = _crash(error, job, project)
+            _print_traceback(error, project, crash)
+            if not shortening.explains(session, error):
+                session.flag("unexplained-error")
             return crash
     return ending("finished")
 
 
-def _is_project_code(entry: str, root: str) -> bool:
-    def within(folder: str) -> bool:
-        return (entry + os.sep).startswith(os.path.realpath(folder) + os.sep)
-
-    return within(root) and not (within(sys.prefix) or within(sys.base_prefix))
+def _own_frames(error: BaseException, project: Project) -> list[traceback.FrameSummary]:
+    return [f for f in traceback.extract_tb(error.__traceback__) if project.real_path(f.filename)]
 
 
-def _print_traceback(error: BaseException, mirror: str, crash: Ending) -> None:
-    stack = traceback.extract_tb(error.__traceback__)
-    frames: Any = [tuple(f) for f in stack if f.filename.startswith(mirror)]  # without columns
+def _print_traceback(error: BaseException, project: Project, crash: Ending) -> None:
+    frames: Any = [tuple(frame) for frame in _own_frames(error, project)]  # without columns
     summary = f"{crash['error']}: {crash['message']}"
     print("Traceback, in the project's files:\n", *traceback.format_list(frames), summary, sep="")
 
 
-def _crash(error: BaseException, mirror: str, root: str) -> Ending:
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename.startswith(mirror)]
+def _crash(error: BaseException, job: Job, project: Project) -> Ending:
     where = ""
-    if frames:
-        where = f"{os.path.relpath(frames[-1].filename, mirror + root)}:{frames[-1].lineno}"
-    message = re.sub(r"\x1b\[\d+m", "", str(error)).replace(mirror, "")
+    for frame in _own_frames(error, project)[-1:]:
+        where = f"{os.path.relpath(project.real_path(frame.filename), job['root'])}:{frame.lineno}"
+    message = re.sub(r"\x1b\[\d+m", "", str(error)).replace(job["image"], "")
     lines = [line.strip() for line in message.splitlines() if line.strip()]
     if lines and "in user code" in lines[0]:  # AutoGraph puts a traceback before the message
         start = [i for i, line in enumerate(lines) if line.startswith(type(error).__name__ + ":")]

@@ -21,7 +21,7 @@ import signal
 import sys
 import time
 import traceback
-from typing import Any, Callable
+from typing import Any, Callable, Iterator
 
 PACKAGE = "precision_lint_recorder"
 
@@ -36,6 +36,24 @@ def _load(name: str) -> Any:
     return importlib.import_module(f"{PACKAGE}.{name}")
 
 
+@contextlib.contextmanager
+def _without_keras_settings() -> Iterator[None]:
+    """Importing Keras creates ~/.keras/keras.json if it may, and no run protects files yet."""
+    importing = True
+
+    def audit(event: str, args: tuple[Any, ...]) -> None:
+        creates = event == "os.mkdir" or (event == "open" and args[2] & os.O_CREAT)
+        if importing and creates and str(args[0]).endswith((".keras", "keras.json")):
+            raise PermissionError(args[0])
+
+    sys.addaudithook(audit)
+    try:
+        yield
+    finally:
+        importing = False
+
+
+@_without_keras_settings()
 def _import_framework(flavour: str) -> Any:
     if flavour == "pytorch":
         return _load("pytorch.bridge").PyTorchBridge()
@@ -59,7 +77,12 @@ def _start(job: dict[str, Any], bridge: Callable[[], Any], replies: int) -> int:
             log = os.open(job["log"], os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
             os.dup2(log, 1)
             os.dup2(log, 2)
-            _load("script").run(job, bridge(), replies)
+            try:
+                _load("protection").enter(job)
+            except OSError as error:
+                _reply(replies, {"denied": error.strerror or str(error)})
+            else:
+                _load("script").run(job, bridge(), replies)
         except BaseException:
             traceback.print_exc()
         finally:
@@ -70,24 +93,21 @@ def _start(job: dict[str, Any], bridge: Callable[[], Any], replies: int) -> int:
 
 
 def _supervise(pid: int, timeout: float) -> dict[str, Any]:
-    deadline = time.monotonic() + timeout
-    running = True
+    deadline, processes = time.monotonic() + timeout, _load("processes")
     try:
         while time.monotonic() < deadline:
             ended, status = os.waitpid(pid, os.WNOHANG)
             if ended:
-                running = False
-                if os.WIFSIGNALED(status):
-                    return {"status": -os.WTERMSIG(status)}
-                return {"status": os.WEXITSTATUS(status)}
+                return {"status": processes.exit_status(status)}
             if select.select([0], [], [], 0.02)[0]:  # only when the parent has gone
                 sys.exit(1)
         return {"status": None}
     finally:
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(pid, signal.SIGKILL)
-        if running:
-            os.waitpid(pid, 0)
+        processes.end_descendants(pid)
+
+
+def _reply(replies: int, message: object) -> None:
+    os.write(replies, json.dumps(message).encode() + b"\n")
 
 
 def _greeting(bridge: Callable[[], Any]) -> dict[str, Any]:
@@ -102,10 +122,7 @@ def main(flavour: str, apart: str = "") -> None:
     replies = os.dup(1)
     os.dup2(2, 1)
     bridge = functools.lru_cache(None)(functools.partial(_import_framework, flavour))
-
-    def reply(message: object) -> None:
-        os.write(replies, json.dumps(message).encode() + b"\n")
-
+    reply = functools.partial(_reply, replies)
     if not apart:
         reply(_greeting(bridge))
     elif (pid := os.fork()) == 0:
@@ -115,6 +132,7 @@ def main(flavour: str, apart: str = "") -> None:
         return
     gc.freeze()  # or each fork would walk, and so copy, all of the framework's objects
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    _load("processes").adopt_orphans()
     for line in iter(sys.stdin.readline, ""):
         job = json.loads(line)
         reply(_supervise(_start(job, bridge, replies), job["timeout"]))

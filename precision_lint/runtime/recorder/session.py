@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import functools
 import hashlib
 import json
@@ -18,6 +19,7 @@ import numpy as np
 from .archive import Archive, Array, measure, sample
 from .bridge import Bridge
 from .lines import Lines
+from .project import Project
 from .schema import FORMAT, VERSION, Ending, Job, Layer, Runtime, Trace
 
 CALLS_PER_STEP = 10  # a run stops after this many times --steps model calls without training
@@ -69,6 +71,7 @@ class Session:
         self.progress: collections.Counter[int] = collections.Counter()
         self.patience = MAX_OVERFLOWS
         self.keras_loops = 0  # calls of fit, evaluate and the like that are under way
+        self.checkpoint_paths: list[str] = []  # what the callbacks of `fit` were to write
         self.at_end: list[Callable[[], None]] = []
         self._replies = replies
         self._counts: collections.Counter[str] = collections.Counter()
@@ -83,7 +86,7 @@ class Session:
             "args": job["args"],
             "devices": [],
             "modules": [],
-            "script": _digest(job["mirror"] + job["script"]),
+            "script": _digest(job["image"] + job["script"]),
             "sources": {},
             "flags": [],
             "layers": [],
@@ -98,10 +101,18 @@ class Session:
             "probe": None,
             "ending": ending("finished"),
         }
-        self.lines = Lines(job, self.trace["ran"])
+        self.project = Project(job)
+        self.lines = Lines(job, self.project, self.trace["ran"])
 
     def announce(self, progress: str) -> None:
-        os.write(self._replies, json.dumps({"progress": progress}).encode() + b"\n")
+        self._send({"progress": progress})
+
+    def refused(self, path: str) -> None:
+        self._send({"refused": path})
+
+    def _send(self, message: dict[str, str]) -> None:
+        with contextlib.suppress(OSError):  # A child of the script may have closed the pipe.
+            os.write(self._replies, json.dumps(message).encode() + b"\n")
 
     def cut(self, what: str) -> None:
         if what not in self.trace["cuts"]:
@@ -207,7 +218,7 @@ class Session:
             self.trace["ending"] = how
             imported = set(sys.modules) - self._preloaded
             self.trace["modules"] = sorted({name.partition(".")[0] for name in imported})
-            root = self.job["mirror"] + self.job["root"] + os.sep
+            root = self.job["image"] + self.job["root"] + os.sep
             for name in sorted(imported):
                 path = getattr(sys.modules.get(name), "__dict__", {}).get("__file__") or ""
                 if path.startswith(root) and os.path.isfile(path):

@@ -55,6 +55,7 @@ def check(pack: Path, backend: str, device: str, out: Path) -> int:
     def verify(*arguments: object, device: str = device) -> subprocess.CompletedProcess[str]:
         command = [sys.executable, "-m", "precision_lint", "verify", "--output-format", "json"]
         command += ["--python", sys.executable, "--device", device]
+        command += ["--unprotected"]  # The fixtures write no file, and the kernel may be any.
         command += ["--backend", backend] * (backend != "pytorch")
         path = os.pathsep.join(filter(None, [str(pack / "packages"), os.getenv("PYTHONPATH")]))
         return subprocess.run(

@@ -30,7 +30,7 @@ def install(session: Session) -> rewriting.Importer:
         Checkpoints(stage).install()
     if session.bridge.tf:
         tensorflow.install(stage, flow, layers)
-    importer = rewriting.Importer(session.job["mirror"], session.job["root"])
+    importer = rewriting.Importer(session.project)
     Guards(stage, flow, importer).install()
     importer.install()
     _follow_backend(session)

@@ -36,7 +36,7 @@ class LayerProbe(LayerLogs):
             wrap(keras.layers.Layer, "stateless_call", self._stateless_call)
         wrap(keras.Model, "compile", self._compile)
         wrap(keras.losses.Loss, "__call__", self._loss)
-        if self._session.job["probe"] == "shadow":
+        if self._session.job["probe"] in ("shadow", "float32"):
             wrap_any(find(keras, *_POLICY)[:1], ["_parse_name"], _in_float32)
 
     def _is_mixed(self) -> bool:

@@ -11,13 +11,13 @@ import builtins
 import importlib.machinery
 import importlib.util
 import linecache
-import os
 import re
 import sys
 from types import CodeType
 from typing import Any, Iterator
 
 from ..patching import wrap
+from ..project import Project
 from ..symptoms import Place
 
 CALL, LEFT = "__precision_call__", "__precision_left__"
@@ -36,8 +36,8 @@ _NO_CODE = ("annotation", "returns", "pattern", "decorator_list", "type_params")
 
 
 class Importer:
-    def __init__(self, mirror: str, root: str) -> None:
-        self._mirror, self._root = mirror, mirror + root + os.sep
+    def __init__(self, project: Project) -> None:
+        self._project = project
         self.places: list[Place] = []
         self.names: list[str] = []  # for each place, what it calls, as that is written
 
@@ -47,7 +47,7 @@ class Importer:
 
         def get_code(self: Any, name: str) -> Any:
             path = self.get_filename(name)
-            ours = path.startswith(importer._root) and "site-packages" not in path.split(os.sep)
+            ours = importer._project.real_path(path)
             return importer.compiled(path) if ours else original(self, name)
 
         loader.get_code = get_code  # type: ignore[method-assign,assignment]
@@ -79,7 +79,7 @@ class Importer:
         for node, name, inner in _guardable(ast.parse(source, path)):
             number, (start, end) = len(self.places), span(inner)
             position = [node.lineno, node.col_offset, node.end_lineno, node.end_col_offset]
-            self.places.append({"path": path[len(self._mirror) :], "span": position})
+            self.places.append({"path": self._project.real_path(path), "span": position})
             self.names.append(getattr(inner, "attr", None) or getattr(inner, "id", ""))
             if not isinstance(node, ast.AugAssign):
                 edits += [(start, number, 0, f" {name}({number}, ("), (end, -number - 1, 0, "))")]

@@ -29,7 +29,7 @@ def install(stage: Stage, functions: Functions, modules: ModuleHooks) -> Importe
     flow = Flow(stage)
     layers = ModuleProbe(stage, flow, Workload(stage), modules)
     layers.install(torch)
-    importer = Importer(session.job["mirror"], session.job["root"])
+    importer = Importer(session.project)
     guards = Guards(stage, flow, importer)
     guards.install()
     importer.install()
@@ -45,7 +45,7 @@ def install(stage: Stage, functions: Functions, modules: ModuleHooks) -> Importe
     for index in range(torch.cuda.device_count()):
         major, minor = torch.cuda.get_device_capability(index)
         probe["gpus"][torch.cuda.get_device_name(index)] = major + minor / 10
-    if session.job["probe"] == "shadow":
+    if session.job["probe"] in ("shadow", "float32"):
         _in_float32(functions)
     else:
         Operations(stage, flow, layers, functions).install()

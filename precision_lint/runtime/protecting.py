@@ -1,0 +1,98 @@
+"""Runs a script under the best protection of the user's files that this system allows."""
+
+from __future__ import annotations
+
+import re
+import tempfile
+from pathlib import Path
+
+from precision_lint.runtime import scratch
+from precision_lint.runtime.programs import Program
+from precision_lint.runtime.progress import Progress
+from precision_lint.runtime.recorder.schema import Job, Protection, Task
+from precision_lint.runtime.results import VerifyError
+from precision_lint.runtime.worker import Finished, Worker
+
+_BEST_FIRST: tuple[Protection, ...] = ("namespaces", "landlock")
+# How a subprocess or a native library words the error that each protection gives it.
+_REFUSALS = {
+    "namespaces": re.compile("Read-only file system|Value too large for defined data type"),
+    "landlock": re.compile("Permission denied"),
+}
+_MOST_NAMED = 5
+_TERMINAL_CONTROLS = re.compile(r"\x1b\[[\d;]*[A-Za-z]|\x08")
+
+
+class Protector:
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        self._denied: dict[tuple[Protection, Path], str] = {}
+        """For a protection and a project, why the system did not allow it."""
+
+    def run(
+        self, worker: Worker, task: Task, program: Program, unprotected: bool
+    ) -> tuple[int | None, str]:
+        """The exit status, or None if time ran out, and the end of what the script printed."""
+        for path in task["writable"]:
+            if program.script.is_relative_to(path):
+                raise VerifyError(f"--writable {path} holds the script; name only a cache's folder")
+        unguarded: tuple[Protection, ...] = ("none",)
+        for protection in unguarded if unprotected else _BEST_FIRST:
+            if (protection, program.root) not in self._denied:
+                finished, output = self._attempt(worker, task, program, protection)
+                if not finished.denied:
+                    self._name_refusals(protection, finished, output)
+                    return finished.status, "\n".join(line[:300] for line in output[-15:])
+                self._denied[protection, program.root] = finished.denied
+        namespaces, landlock = (self._denied[each, program.root] for each in _BEST_FIRST)
+        raise VerifyError(
+            "the script was not run, because this system cannot keep it from changing your files: "
+            f"it allows neither namespaces ({namespaces}) nor Landlock ({landlock}). "
+            "To run it anyway, add --unprotected"
+        )
+
+    def _attempt(
+        self, worker: Worker, task: Task, program: Program, protection: Protection
+    ) -> tuple[Finished, list[str]]:
+        """Run the task, and throw away what it wrote. Also return the last lines of its output."""
+        with tempfile.TemporaryDirectory(dir=task["folder"]) as name:
+            image = "" if protection == "namespaces" else f"{name}/image"
+            job: Job = {
+                **task,
+                "protection": protection,
+                "image": image,
+                "layers": tempfile.mkdtemp(dir=name),
+                "changes": {} if image else _stored_changes(program, Path(name)),
+                "temporary": tempfile.mkdtemp(dir=name),
+            }
+            if image:
+                scratch.build(program, Path(image))
+            finished = worker.run(job, self._progress.within)
+        return finished, _end_of(Path(task["log"])).replace(image, "").strip().splitlines()
+
+    def _name_refusals(self, protection: Protection, finished: Finished, output: list[str]) -> None:
+        paths = dict.fromkeys(finished.refused)
+        refusals = [f"the script was kept from writing to {path}" for path in paths]
+        refusals = refusals or [
+            f"the script was kept from writing, and printed `{line.strip()[:300]}`"
+            for line in dict.fromkeys(output)
+            if protection in _REFUSALS and _REFUSALS[protection].search(line)
+        ]
+        for refusal in refusals[:_MOST_NAMED]:
+            self._progress.warn(f"{refusal}. To let it really write there, add --writable PATH")
+
+
+def _stored_changes(program: Program, folder: Path) -> dict[str, str | None]:
+    stored: dict[str, str | None] = {}
+    for number, (path, content) in enumerate(program.changes):
+        stored[str(path)] = None
+        if content is not None:
+            stored[str(path)] = str(file := folder / f"change-{number}")
+            file.write_bytes(content)
+    return stored
+
+
+def _end_of(log: Path) -> str:
+    with log.open("rb") as file:
+        file.seek(max(0, log.stat().st_size - 1_000_000))
+        return _TERMINAL_CONTROLS.sub("", file.read().decode(errors="replace"))
