@@ -8,13 +8,20 @@ from precision_lint.editing.draft import Draft
 from precision_lint.engine.registry import mends
 from precision_lint.frameworks.findings import Finding, NoFix
 from precision_lint.frameworks.keras import queries, signatures
+from precision_lint.tensors import trails
 from precision_lint.tensors.dtypes import HALF, INTEGERS
 from precision_lint.tensors.observations import Mismatch, Refused, Unexpected
 from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
 
+from . import _inputs
+
 _ON_PURPOSE = "it rounds what was cast up on purpose"
 _WAS_BOOLEAN = "newer TensorFlows do not raise here, and give a boolean"
+_ALREADY_ROUNDED = (
+    "the other factor of this angle was already rounded to half precision, which a sine magnifies; "
+    "a float32 layer would keep it exact"
+)
 _COMPUTE_THEIR_VALUES = ("range", "arange", "linspace", "convert_to_tensor")
 _FLOAT32_COPY = helpers.Helper(
     "float32_copy",
@@ -47,12 +54,16 @@ def bring_together(finding: Finding[list[Mismatch]], draft: Draft) -> None:
     clashes = list({(c.site, c.operand): c for c in finding.subject}.values())
     if any(clash.promotes for clash in clashes) or queries.operators_promote(draft.facts):
         draft.unsafe("the result is half precision, where it was promoted to float32")
+    for clash in clashes:
+        _inputs.only_repairs(draft, clash.site, clash.other, *clash.spellings[:1])
     delicate = [clash for clash in clashes if queries.needs_float32(draft.facts, clash)]
     if not delicate and (_follow_parent(draft, clashes[0]) or _mend_source(draft, clashes)):
         return
     for clash in clashes:
         like = "keras.ops" if clash.promotes else clash.source.function
         if clash in delicate:
+            if any(step.name in ("sin", "cos") for step in trails.trail(draft.facts, clash.site)):
+                draft.unsafe(_ALREADY_ROUNDED)
             casting.lift(draft, clash.site)
             if clash.stray.dtype != "float32":
                 casting.cast_up(draft, clash.operand, like)
@@ -164,6 +175,7 @@ def cast_to_declared(finding: Finding[Unexpected], draft: Draft) -> None:
         draft.unsafe("outside a graph, this arm gave another dtype and did not raise")
     if use.got.float32 and (use.got.float32.how == "upcast" or use.got.range):
         draft.unsafe(_ON_PURPOSE if use.got.float32.how == "upcast" else "its values may not fit")
+    _inputs.only_repairs(draft, use.site, use.spelt)
     casting.cast(draft, use.site, use.spelt or casting.named(draft, use.site, use.wanted))
 
 
@@ -183,6 +195,7 @@ def compute_in_float32(finding: Finding[Refused], draft: Draft) -> None:
         draft.wrap(use.operands[0], "", style.quoted(use.site.module, '.astype("float32")'))
         draft.unsafe("some versions of the library take half precision")
         return
+    _inputs.only_repairs(draft, use.site, *use.operands)
     for operand in use.operands:
         casting.cast_up(draft, operand, use.function)
     if use.gives == "same" and use.spelt:

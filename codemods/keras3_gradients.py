@@ -204,7 +204,7 @@ def _scale_may_move(
 
 @mends("PRC122")
 def keep_updates(finding: Finding[GradientsApplied], draft: Draft) -> None:
-    if not training.written_for_keras2(finding.subject):
+    if not training.predates_keras3(draft.facts, finding.subject):
         draft.unsafe("the updates grow by the loss scale, to what they are on Keras 2")
     if not finding.subject.scalers.has(Optimizer):
         draft.unsafe("it assumes that the optimizer here is one of Keras")

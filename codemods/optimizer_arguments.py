@@ -5,22 +5,27 @@ from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
 from precision_lint.engine.registry import mends
 from precision_lint.frameworks.findings import Finding, NoFix
-from precision_lint.frameworks.keras import configs, events
+from precision_lint.frameworks.keras import configs, events, origins
 from precision_lint.frameworks.keras.events import Access
 from precision_lint.frameworks.keras.objects import Schedule
 from precision_lint.interpreter.facts import Facts
 from precision_lint.interpreter.objects import Function
 from precision_lint.interpreter.values import NONE, Unknown
 from precision_lint.tensors.scaling import Call
-from precision_lint.workspace.modules import Site
+from precision_lint.workspace.modules import Module, Site
 
 _BOTH_RATES = "both `lr` and `learning_rate` are given; keep the value of `lr`, which won"
+_CONFIG_READERS = frozenset(
+    {"get_config", "serialize", "_get_hyper", "_set_hyper", "_hyper", "getattr"}
+)
 _RATE_CALLBACKS = frozenset({"ReduceLROnPlateau", "LearningRateScheduler"})
 
 
 @mends("PRC115")
 def learning_rate(finding: Finding[Call], draft: Draft) -> None:
     call = finding.subject
+    if _may_be_ignored_today(draft.facts, call):
+        draft.unsafe("from TensorFlow 2.11 on, `lr` is ignored, so the rate may now change")
     if isinstance(call, events.OptimizerConfigured):
         _in_config(draft, call)
         return
@@ -70,6 +75,15 @@ def learning_rate(finding: Finding[Call], draft: Draft) -> None:
         arguments.remove(decay)
 
 
+def _may_be_ignored_today(facts: Facts, call: Call) -> bool:
+    """Keras 3 rejects `lr`. A later Keras 2 only warns, and takes the default rate."""
+    if origins.predates(facts, call.run, origins.NEW_OPTIMIZERS):
+        return False
+    targets = facts.workspace.targets
+    allows = any(origins.NEW_OPTIMIZERS <= each < origins.KERAS_3 for each in targets.tensorflows)
+    return call.site.module.target == "keras2" or allows
+
+
 def _in_config(draft: Draft, call: Call) -> None:
     """Rename `lr` in the one dictionary of the module that configures an optimizer with it."""
     module = call.site.module
@@ -93,7 +107,15 @@ def _may_touch_the_rate(facts: Facts, call: Call) -> bool:
         rates = {*named.get("lr", ()), *named.get("learning_rate", ())}
         if used & _RATE_CALLBACKS or not rates <= settings:
             return True
+        if used & {"lr", "learning_rate", "decay"} and _reads_by_name(facts.workspace.module(path)):
+            return True
     return False
+
+
+def _reads_by_name(module: Module) -> bool:
+    """As `get_config()["learning_rate"]` and `getattr(optimizer, "lr")` do."""
+    readers = _CONFIG_READERS.intersection([*module.attributes, *module.names])
+    return bool(readers and module.strings & {"lr", "learning_rate", "decay"})
 
 
 def _through_partial(draft: Draft, bound: Site) -> None:

@@ -9,13 +9,14 @@ from precision_lint.editing.draft import Draft
 from precision_lint.editing.steps import Prepend, Reimport
 from precision_lint.engine.registry import TORCH, mends
 from precision_lint.frameworks.findings import Finding, NoFix
-from precision_lint.frameworks.torch import deprecated, events, history, symbols
+from precision_lint.frameworks.torch import deprecated, events, history, signatures, symbols
 from precision_lint.frameworks.torch.deprecated import Use
 from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
 
 _PUBLIC_AMP = (2, 0)
 """Before this, `autocast` is sure to be found only in `torch` itself."""
+_CASTS = frozenset({"float", "double", "half", "bfloat16", "to", "type", "type_as"})
 _CACHE_WORDS = frozenset({"cache_enabled", "set_autocast_cache_enabled"})
 
 
@@ -29,11 +30,13 @@ def migrate(finding: Finding[Use | None], draft: Draft) -> None:
     kind = new.successor.rpartition(".")[2]
     torch_spelling.require(draft, new.since, new.successor)
     device = style.quoted(site.module, f'"{new.device}"')
-    parent = site.parent
-    bound = syntax.called_name(parent) == "partial" and syntax.argument(parent, 0) is site.node
-    arguments = Arguments(draft, site.at(parent)) if site.call or bound else None
+    bound = _is_bound(site)
+    arguments = Arguments(draft, site.at(site.parent)) if site.call or bound else None
     if use.holder is None:
         draft.unsafe(f"it assumes that this always comes from `{use.name.rpartition('.')[0]}`")
+    elif other := deprecated.other_binding(draft.facts, use):
+        draft.unsafe(f"it assumes that this is never what is bound at {other}")
+        draft.because.append((other, "the name is also bound here"))
     if not finding.holders - draft.kept:
         old = kind == "autocast" and not torch_spelling.may_have(draft, _PUBLIC_AMP)
         draft.replace(
@@ -52,7 +55,7 @@ def migrate(finding: Finding[Use | None], draft: Draft) -> None:
         draft.add(Prepend(arguments.site, 0, (device,)))
     if arguments and kind == "autocast":
         _keep_defaults(arguments, new.device, bound)
-    elif arguments and kind == "GradScaler":
+    if arguments and kind in ("autocast", "GradScaler"):
         _note_type_tests(draft, use, arguments.site)
 
 
@@ -74,6 +77,11 @@ def _not_called(draft: Draft, site: Site, kind: str, device: str) -> None:
         raise NoFix(f"it is not called here; give {device} as the first argument wherever it is")
     elif _is_tested_for(site):
         draft.unsafe("the test is now true of those made by the new name too")
+
+
+def _is_bound(site: Site) -> bool:
+    call = site.parent
+    return syntax.called_name(call) == "partial" and syntax.argument(call, 0) is site.node
 
 
 def _is_an_annotation(site: Site) -> bool:
@@ -100,7 +108,8 @@ def _keep_defaults(arguments: Arguments, device: str, bound: bool) -> None:
         if argument and argument.keyword is None:
             arguments.rename(argument, name)
     enabled = given["enabled"]
-    if not given["dtype"] and not (enabled and getattr(enabled.value.node, "value", 1) is False):
+    is_off = enabled and getattr(enabled.value.node, "value", 1) is False
+    if not given["dtype"] and not (is_off and _only_computes(draft, site)):
         dtype = torch_spelling.spell(draft, site, f"torch.{symbols.DEFAULT_DTYPES[device]}")
         arguments.append(f"dtype={dtype}")
     workspace = draft.facts.workspace
@@ -110,12 +119,36 @@ def _keep_defaults(arguments: Arguments, device: str, bound: bool) -> None:
         arguments.append("cache_enabled=True")
 
 
+def _only_computes(draft: Draft, region: Site) -> bool:
+    """Whether a `with` block calls nothing but PyTorch's operations.
+
+    A region that is off still sets the dtype, which a region inside it would inherit.
+    """
+    block = region.statement
+    if not isinstance(block, ast.With) or block.items[-1].context_expr is not region.node:
+        return False
+    imported = {use.site.node: use.name for use in deprecated.mentions(draft.facts, region.module)}
+    for call in (call for statement in block.body for call in syntax.calls_in(statement)):
+        name = imported.get(call.func) or f"torch.{getattr(call.func, 'attr', '')}"
+        name = name.removeprefix("torch.")
+        is_own = syntax.dotted(call.func)[:-1] == ("self",)
+        if is_own or not (name in _CASTS or signatures.of(name)):
+            return False
+    return True
+
+
 def _note_type_tests(draft: Draft, use: Use, call: Site) -> None:
-    """A new scaler is no instance of the old class."""
+    """What the new name makes is no instance of the old class."""
     facts = draft.facts
     for other in deprecated.uses(facts):
-        if other.name == use.name and _is_tested_for(other.site):
-            draft.unsafe(f"the test at {other.site} must change with it")
+        is_base = isinstance(other.site.parent, ast.ClassDef)
+        if other.name == use.name and not (
+            other.site.call or is_base or _is_an_annotation(other.site)
+        ):
+            if _is_tested_for(other.site):
+                draft.unsafe(f"the test at {other.site} must change with it")
+            elif not _is_bound(other.site):
+                draft.unsafe(f"the old class is kept at {other.site}, and may be tested for")
     if any(
         made.scaler and history.is_lost(facts, made) for made in facts.at(call, events.ScalerMade)
     ):

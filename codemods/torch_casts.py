@@ -14,7 +14,7 @@ from precision_lint.tensors import trails
 from precision_lint.tensors.observations import Refused, Unexpected, Unrepresentable
 from precision_lint.workspace import syntax
 
-from . import numerics
+from . import _inputs, numerics
 
 
 @mends("PRC202", frameworks=TORCH)
@@ -77,6 +77,7 @@ def cast_to_partner(finding: Finding[Unexpected], draft: Draft) -> None:
         draft.wrap(use.site, "", ".long()")
         draft.unsafe("it drops the fractions")
         return
+    _inputs.only_repairs(draft, use.site, use.site, use.spelt)
     if use.spelt:
         casting.cast(draft, use.site, use.spelt)
     elif use.wanted == "float32":
@@ -92,6 +93,7 @@ def compute_in_float32(finding: Finding[Refused], draft: Draft) -> None:
     use = finding.subject
     if not use.operands:
         raise NoFix("what it is given is not written here; make that float32")
+    _inputs.only_repairs(draft, use.site, *use.operands)
     for operand in use.operands:
         while syntax.called_name(operand.node) in ("cpu", "detach"):
             operand = torch_loops.receiver(operand)

@@ -13,8 +13,10 @@ from precision_lint.frameworks.torch.events import (
     Measured,
     Move,
     Scaled,
+    ScalerMade,
     Stepped,
     Unscaled,
+    Updated,
 )
 from precision_lint.frameworks.torch.history import History
 from precision_lint.workspace import syntax
@@ -29,6 +31,12 @@ def _scaler_at(move: Move, site: Site) -> str:
     if holder.scope is not site.scope or not style.is_simple(holder.node):
         raise NoFix(f"the scaler of {move.site} is not at hand here")
     return holder.text
+
+
+def _depends_on_scaler(draft: Draft, move: Move) -> None:
+    """The fix repairs what PyTorch's own scaler raises on. Another class may not raise."""
+    if all(made.scaler is not move.scaler for made in draft.facts.everywhere(ScalerMade)):
+        draft.unsafe("it assumes that this is a plain `GradScaler`, which is made out of sight")
 
 
 @mends("PRC301", frameworks=TORCH)
@@ -115,6 +123,7 @@ def unscale_once(finding: Finding[protocol.Repeat], draft: Draft) -> None:
         or earlier.site.scope is not finding.site.scope
     ):
         draft.unsafe("it assumes that every caller unscales first")
+    _depends_on_scaler(draft, unscale)
     draft.delete(finding.site)
 
 
@@ -143,6 +152,16 @@ def add_update(finding: Finding[Stepped], draft: Draft) -> None:
         raise NoFix("call it once, after whichever step is the last")
     if not step.turns:
         draft.unsafe("it assumes that no caller updates the scaler")
+    _depends_on_scaler(draft, step)
+    holder = torch_loops.receiver(step.site).node
+    for update in step.site.module.attributes.get("update", ()):
+        if syntax.dotted(update.value)[-1:] == syntax.dotted(holder)[-1:]:
+            draft.unsafe(
+                f"it assumes that the `update` at {step.site.at(update)} is not for this step"
+            )
+    for other in draft.facts.everywhere(Updated):
+        if other.scaler is step.scaler:
+            draft.unsafe(f"it assumes that the `update` at {other.site} is not for this step")
     torch_loops.update_after(draft, _scaler_at(step, step.site), step, backward)
 
 

@@ -23,8 +23,8 @@ def check(facts: Facts) -> Iterator[Finding[Policy]]:
         keras.mixed_precision.set_global_policy("mixed_float16")
         layer = keras.layers.Dense(8)
 
-    Fix: It restores the policy after the call. That is safe for code that was written for Keras 2,
-    and unsafe for any other, which may want float32 afterwards.
+    Fix: It restores the policy after the call. That is safe for code that raises on Keras 3, or
+    whose requirements rule it out. It is unsafe for any other, which may want float32 afterwards.
     """
     for run in facts.runs:
         in_use = [layer.policy for layer in queries.layers_of(run)]

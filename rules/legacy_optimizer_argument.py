@@ -24,7 +24,8 @@ def check(facts: Facts) -> Iterator[Finding[Call]]:
         optimizer = keras.optimizers.SGD(learning_rate=0.5)
 
     Fix: Safe. `decay` becomes the equal `InverseTimeDecay` schedule, which is unsafe if the
-    program may also read or set the learning rate.
+    program may also read or set the learning rate. Renaming `lr` is unsafe for code that may be
+    running on TensorFlow 2.11 to 2.15 or on tf-keras, which ignore it.
     """
     for call in facts.events(events.OptimizerMade):
         old = [name for name in ("lr", "decay") if name in call.args.keywords]

@@ -47,8 +47,18 @@ def check(facts: Facts) -> Iterator[Finding[object]]:
                 f"pass the loss through `optimizer.{method}` inside the tape",
                 (apply, step),
                 [(apply.site, "they are applied here"), *training.wrapped_at(step)],
-                unless="PRC122" if keras3 and training.written_for_keras2(apply) else None,
+                unless="PRC122" if keras3 and training.predates_keras3(facts, apply) else None,
             )
+    for apply, step in training.scaled_too_late(facts):
+        assert step.flow.taken is not None
+        yield Finding(
+            step.flow.taken.site,
+            "the loss is not scaled for these gradients, so small ones are already zero when they "
+            "are multiplied by the scale",
+            "pass the loss through `optimizer.scale_loss` inside the tape",
+            (apply, step),
+            [(apply.site, "they are applied here"), *training.wrapped_at(step)],
+        )
 
 
 def _in_torch(facts: Facts) -> Iterator[Finding[object]]:

@@ -15,7 +15,7 @@ def check(facts: Facts) -> Iterator[Finding[GradientsApplied]]:
     `mixed_float16`, divides every gradient by the scale, so the model hardly moves.
 
     Bad:
-        tf.keras.mixed_precision.set_global_policy("mixed_float16")
+        tf.keras.mixed_precision.experimental.set_policy("mixed_float16")
 
         class Trainer(keras.Model):
             def train_step(self, data):
@@ -36,20 +36,22 @@ def check(facts: Facts) -> Iterator[Finding[GradientsApplied]]:
 
     Fix: Safe. It multiplies the gradients by the scale that the optimizer will divide by, which
     keeps every update as it was on Keras 2. Scaling the loss, as above, also prevents underflow.
-    Unsafe if nothing shows that the code was written for Keras 2, or that the optimizer is the
-    wrapper.
+    Unsafe if the code may already run on Keras 3, or if the optimizer may not be the wrapper.
+    Code cannot be running there if it raises on Keras 3, or if its requirements rule that out.
     """
     for apply, step in training.never_scaled(facts):
         ported = training.written_for_keras2(apply)
         assumed = step.optimizer is not None and step.optimizer.assumed
-        if step.flow.taken is not None and (ported or not (step.flow.manual or assumed)):
+        is_certain = not (step.flow.manual or assumed)
+        if step.flow.taken is not None and (ported or is_certain):
+            is_a_fault = is_certain and not training.predates_keras3(facts, apply)
             yield Finding(
                 apply.site,
                 "Keras 3 divides these gradients by the loss scale, which they never had",
                 "pass the loss through `optimizer.scale_loss` inside the tape",
                 apply,
                 [(step.flow.taken.site, "the loss is not scaled here"), *training.wrapped_at(step)],
-                unless=None if ported else "PRC302",
+                unless="PRC302" if is_a_fault else None,
             )
     for apply, step in training.scaled_and_back(facts):
         if training.written_for_keras2(apply):

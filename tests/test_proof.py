@@ -102,15 +102,16 @@ def test_a_fixed_scale_on_keras3(use, risk):
     assert fix_of(WRAPPED + use, "PRC103").applicability == "safe"
 
 
-def test_clear_session_is_left_alone_in_code_for_keras3():
+def test_clear_session_is_left_alone_in_code_that_may_run_on_keras3():
     text = """
         from tensorflow import keras
         keras.mixed_precision.set_global_policy("mixed_float16")
         keras.backend.clear_session()
         layer = keras.layers.Dense(3)
     """
-    assert fix_of(text, "PRC123", "keras3").applicability == "safe"
-    assert fix_of(f"{text}    keras.ops.ones(3)", "PRC123", "keras3").applicability == "unsafe"
+    assert fix_of(text, "PRC123", "keras3").applicability == "unsafe"
+    raising = f"{text}    keras.optimizers.SGD(lr=1)"
+    assert fix_of(raising, "PRC123", "keras3").applicability == "safe"
 
 
 SETUP = """

@@ -38,6 +38,9 @@ _TENSORFLOW = r"tensorflow(?:-(?:cpu|gpu|macos|intel|aarch64|rocm|base))?"
 _KERAS_2 = tuple(f"2.{minor}" for minor in range(9, 16))
 _NEWER_KERAS = tuple(f"3.{minor}" for minor in range(40))
 _NEWER_TENSORFLOW = tuple(f"2.{minor}" for minor in range(16, 50))
+_TENSORFLOWS = tuple(f"2.{minor}" for minor in range(50))
+_TENSORFLOWS_KEY = "tensorflow releases"
+_TORCH_NAMES = ("torch", "pytorch", "pytorch-cpu", "pytorch-gpu")
 _TORCHES = (*(f"1.{minor}" for minor in range(14)), *(f"2.{minor}" for minor in range(40)))
 
 
@@ -74,19 +77,35 @@ def verdicts(path: Path, data: bytes) -> Verdicts:
         package: (targets.pop() if len(targets) == 1 else None, spelling[package])
         for package, targets in allowed.items()
     }
-    torches = [_without_build(v) for name, v in pairs if name.lower() in ("torch", "pytorch")]
-    floors = [next((v for v in _TORCHES if _allows(each, v)), "") for each in torches if each]
-    if floors := [floor for floor in floors if floor]:
-        found["torch"] = None, min(floors, key=_TORCHES.index)
+    torches = [v for name, v in pairs if name.lower() in _TORCH_NAMES]
+    if torches:
+        floors = [next(iter(_allowed(_without_build(each), _TORCHES)), "") for each in torches]
+        found["torch"] = None, min(floors, key=_TORCHES.index) if all(floors) else ""
+    ours = [_without_build(v) for name, v in pairs if _package(name)]
+    if ours:
+        minors = {minor for each in ours for minor in _allowed(each or ">=2", _TENSORFLOWS)}
+        minors |= {_TENSORFLOWS[-1] for each in ours if _allowed(each, _NEWER_KERAS)}
+        found[_TENSORFLOWS_KEY] = None, " ".join(sorted(minors))
     return found
 
 
 def lowest_torch(found: Mapping[str, Verdicts]) -> tuple[str, str] | None:
-    """The oldest PyTorch that any file allows, and that file."""
+    """The oldest PyTorch that any file allows, and that file. None if some file allows any.
+
+    An extra, a marker or another file may narrow the versions for some users, but not for all.
+    """
     floors = [
         (verdicts["torch"][1], name) for name, verdicts in found.items() if "torch" in verdicts
     ]
+    if not all(version for version, _ in floors):
+        return None
     return min(floors, key=lambda floor: _TORCHES.index(floor[0]), default=None)
+
+
+def tensorflows(found: Mapping[str, Verdicts]) -> set[tuple[int, ...]]:
+    """The releases of TensorFlow that any file allows. Keras 3 counts as the newest."""
+    lists = (verdicts.get(_TENSORFLOWS_KEY, (None, ""))[1] for verdicts in found.values())
+    return {tuple(map(int, minor.split("."))) for minors in lists for minor in minors.split()}
 
 
 def required(found: Mapping[str, Verdicts]) -> Choice | None:
@@ -112,12 +131,17 @@ def _package(name: str) -> str | None:
 def _without_build(versions: str) -> str:
     """Drop white space, and Conda's build string, which follows a space or a second `=`."""
     versions = re.sub(r"(?<=[\w*])(?:=|\s+(?=[\w*])).*", "", versions.strip())
+    versions = re.sub(r"(?<=\d)\s+(?=[<>!])", ",", re.sub(r"\+[\w.]+", "", versions))  # Poetry
     return re.sub(r"\s", "", versions).strip(",").lstrip("*")
 
 
 def _targets(versions: str, newer: tuple[str, ...]) -> Iterator[Target]:
     series: dict[Target, tuple[str, ...]] = {"keras2": _KERAS_2, "keras3": newer}
     return (t for t, minors in series.items() if any(_allows(versions, m) for m in minors))
+
+
+def _allowed(versions: str, minors: tuple[str, ...]) -> list[str]:
+    return [minor for minor in minors if _allows(versions, minor)]
 
 
 def _allows(versions: str, minor: str) -> bool:
@@ -131,6 +155,7 @@ def _specifiers(versions: str) -> list[SpecifierSet]:
     found: list[SpecifierSet] = []
     for option in filter(None, versions.split("|")):
         option = re.sub(r"\^(\d+)([\w.]*)", r">=\1\2,==\1.*", option)  # Poetry
+        option = re.sub(r"^~(\d+)$", r"==\1.*", option)
         option = re.sub(r"~(\d+\.\d+)([\w.]*)", r">=\1\2,==\1.*", option)
         option = re.sub(r"^={0,3}(\d+(?:\.\d+){0,2})[\w.*+]*$", r"==\1.*", option)  # and Conda
         with suppress(InvalidSpecifier):

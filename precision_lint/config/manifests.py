@@ -14,6 +14,7 @@ from precision_lint.source.parsing import parse
 
 _DECLARING = r"(?i).*(?:dependenc|require|packages).*|default|develop"
 _CONDA_SPEC = r"(?:\S+::)?([\w.-]+)\s*(?:\[version=['\"]?([^'\"\]]*)|([\d<>=!~].*)|$)"
+_WHEEL = r"(?:^|/)(\w+)-(\d[\d.]*)[^/]*\.whl"
 _CONDA_URL = r".*/([\w.-]+)-(\d[^-/]*)-[^-/]+\.(?:conda|tar\.bz2)(?:#\w+)?"
 
 
@@ -104,7 +105,11 @@ def _lines(text: str, conda: bool) -> Iterator[tuple[str, str]]:
         try:
             parsed = Requirement(line)
         except InvalidRequirement:
-            if conda and (match := re.fullmatch(_CONDA_URL, line) or re.match(_CONDA_SPEC, line)):
+            if wheel := re.search(_WHEEL, line):
+                yield wheel[1], wheel[2]
+            elif conda and (match := re.fullmatch(_CONDA_URL, line) or re.match(_CONDA_SPEC, line)):
                 yield match[1], "".join(filter(None, match.groups()[1:]))
         else:
-            yield parsed.name, ",".join(sorted(map(str, parsed.specifier), reverse=True))
+            wheel = re.search(_WHEEL, parsed.url or "")
+            versions = ",".join(sorted(map(str, parsed.specifier), reverse=True))
+            yield parsed.name, wheel[2] if wheel else versions

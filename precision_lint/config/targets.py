@@ -59,6 +59,11 @@ class Targets:
         return found and Floor(found[0], f"{found[1]} allows no older one")
 
     @cached_property
+    def tensorflows(self) -> set[tuple[int, ...]]:
+        """The releases that the project's requirements allow. Empty if they name none."""
+        return dependencies.tensorflows(self._evidence.requirements)
+
+    @cached_property
     def has_both(self) -> bool:
         """Whether the project was found to be on Keras 3, but has tf-keras too."""
         if self._settings.target or self._project.target != "keras3":

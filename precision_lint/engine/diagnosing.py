@@ -23,7 +23,11 @@ def diagnostics(items: Sequence[Item], planner: Planner, unsafe: bool) -> list[D
                 first = second
             elif unsafe and isinstance(first, Draft) and isinstance(second, Postponed):
                 first = second
-            found.append(_diagnostic(item, first))
+            try:
+                found.append(_diagnostic(item, first))
+            except Exception:
+                planner.crashed(f"the fix for {item.rule.code}", item.finding.site.module.path)
+                found.append(_diagnostic(item, None))
     return found
 
 

@@ -53,7 +53,8 @@ def lint(
         unreadable = {path: why for path, why in workspace.unreadable.items() if path in code}
         selected = [path for path in code if path not in unreadable]
         listing = (f"{path}{found}{path in code}" for path, found in workspace.digests.items())
-        chosen = workspace.targets.given(None), workspace.targets.has_both, workspace.targets.torch
+        targets = workspace.targets
+        chosen = targets.given(None), targets.has_both, targets.torch, sorted(targets.tensorflows)
         key = digest([settings._replace(jobs=None), chosen, *listing])
         stored = workspace.cache.get(key)
         outcome: Outcome | None = stored and pickle.loads(stored)

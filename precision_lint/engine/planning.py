@@ -41,7 +41,7 @@ class Planner:
         self._facts = facts
         self._items = items
         self._editable = editable
-        self._crashed = crashed
+        self.crashed = crashed
         self._holders = {
             item.finding.site: index for index, item in enumerate(items) if item.finding.is_holder
         }
@@ -118,10 +118,12 @@ class Planner:
         try:
             codemod(finding, draft)
             proving.prove(draft)
+            if item.rule.code.startswith(MIGRATION):
+                proving.prove_not_patched(draft, finding.site)
         except NoFix as refusal:
             return refusal
         except Exception:
-            self._crashed(f"the fix for {item.rule.code}", finding.site.module.path)
+            self.crashed(f"the fix for {item.rule.code}", finding.site.module.path)
             return None
         for module in draft.steps:
             if module.path not in self._editable:

@@ -2,10 +2,12 @@
 
 from pathlib import Path
 
+from precision_lint.editing import patches
 from precision_lint.editing.draft import Draft
 from precision_lint.frameworks.keras import sight
 from precision_lint.interpreter.facts import Facts, remembered
-from precision_lint.workspace import unseen
+from precision_lint.workspace import syntax, unseen
+from precision_lint.workspace.modules import Site
 
 
 def prove(draft: Draft) -> None:
@@ -15,6 +17,14 @@ def prove(draft: Draft) -> None:
         if lost := next(search(draft.facts, made), None):
             draft.unsafe(f"it assumes that {claim}, but at {lost[0]} {lost[1]}")
             draft.because.append(lost)
+
+
+def prove_not_patched(draft: Draft, site: Site) -> None:
+    """A patch of the old name would no longer reach the migrated code."""
+    name = syntax.called_name(site.node) or "".join(syntax.dotted(site.node)[-1:])
+    if name and (patch := patches.of(draft.facts, name)):
+        draft.unsafe(f"the patch of `{name}` at {patch} must change with it")
+        draft.because.append((patch, "it is patched here"))
 
 
 def unseen_user(draft: Draft) -> unseen.User | None:

@@ -94,9 +94,11 @@ def branch(
                     add_condition(guard, condition)
                 else:
                     guard.append(condition)
+    # An arm with several alternative conditions keeps only what they share, which may be nothing.
+    is_mixed = len(test.options) > 2 or max(map(len, guards)) > 1
     arms: list[Arm] = []
     for index, guard in enumerate(guards):
-        if guard and guards[1 - index] and len(test.options) > 2:
+        if guard and guards[1 - index] and is_mixed:
             known = {(test.question, index == 0), *_ruled_out(every[index], guards[1 - index])}
             guard = [condition | known for condition in guard]
         if guard and (NEVER not in guard[0] or visits_disabled(vm, frame) or not guards[1 - index]):

@@ -117,6 +117,8 @@ class Packer:
         self._preferred: list[tuple[Condition, ...]] = []
         self.reached: set[object] = set()
         """The objects inside the shapes that it made."""
+        self.enclosing: frozenset[object] = frozenset()
+        """The objects whose shapes this one is a part of. A way back to one of them is a link."""
 
     def value(self, value: Value) -> Code:
         options = value.options
@@ -197,6 +199,8 @@ class Packer:
         return -len(self.links)
 
     def _object(self, item: Any) -> Code:
+        if item in self.enclosing:
+            return self.link(item)
         if self.outside is not None and item in self.outside and not self._is_dull(item):
             return self.link(item)
         if type(item) is Function:
@@ -254,6 +258,7 @@ class Packer:
             return None if item.cells is None else self.cells(item.cells)
         inner = Packer(self.vm, self.shapes, self.outside, self.path)
         inner.tested = self.vm.recording.decisive
+        inner.enclosing = self.enclosing | {item}
         inner.link(item)
         key = inner.cells(item.cells), tuple(inner.nodes)
         shape = self.shapes.get(key) or self.shapes.setdefault(key, Shape(key[1], key[0]))

@@ -12,7 +12,9 @@ from precision_lint.config.targets import Targets
 HALF = "dtype=torch.float16"
 CALLS = {
     "torch.cuda.amp.autocast(on)": f'torch.amp.autocast("cuda", enabled=on, {HALF})',
-    "torch.cuda.amp.autocast(False)": 'torch.amp.autocast("cuda", enabled=False)',
+    "torch.cuda.amp.autocast(False)": (
+        'torch.amp.autocast("cuda", enabled=False, dtype=torch.float16)'
+    ),
     "torch.cuda.amp.autocast(on, kind)": 'torch.amp.autocast("cuda", enabled=on, dtype=kind)',
     "torch.cpu.amp.autocast()": 'torch.amp.autocast("cpu", dtype=torch.bfloat16)',
     "torch.cuda.amp.autocast_mode.autocast()": f'torch.amp.autocast("cuda", {HALF})',
@@ -46,7 +48,7 @@ def test_an_import_changes_with_all_its_uses():
 
 
         @custom_bwd(device_type="cuda")
-        @autocast("cuda", enabled=False)
+        @autocast("cuda", enabled=False, dtype=torch.float16)
         def step(scaler: GradScaler):
             return GradScaler("cuda", enabled=on)
     """
@@ -56,7 +58,7 @@ def test_an_import_changes_with_all_its_uses():
 def test_an_import_stays_for_a_use_that_stays():
     text = "from torch.cuda.amp import autocast\n\na = autocast(False)\nb = autocast(**given)\n"
     assert fixed(text) == "import torch\n" + text.replace(
-        "autocast(False)", 'torch.amp.autocast("cuda", enabled=False)'
+        "autocast(False)", 'torch.amp.autocast("cuda", enabled=False, dtype=torch.float16)'
     )
 
 
@@ -69,7 +71,10 @@ def test_an_import_stays_for_another_module():
 def test_a_use_through_another_module_is_spelt_out():
     text = "import torch\nfrom compat import autocast\n\na = autocast(False)\n"
     after = fixed(text, compat="from torch.cuda.amp import autocast\n")
-    assert after == 'import torch\n\na = torch.amp.autocast("cuda", enabled=False)\n'
+    assert (
+        after
+        == 'import torch\n\na = torch.amp.autocast("cuda", enabled=False, dtype=torch.float16)\n'
+    )
 
 
 def test_a_name_that_is_imported_further_down_is_not_written():
@@ -111,7 +116,7 @@ def test_an_import_stays_for_a_fallback():
             a = autocast(False)
         b = {}
     """
-    new = 'torch.amp.autocast("cuda", enabled=False)'
+    new = 'torch.amp.autocast("cuda", enabled=False, dtype=torch.float16)'
     assert fixed(text.format("autocast(False)")) == dedent(text.format(new))
 
 
@@ -150,7 +155,9 @@ def test_the_lowest_version_decides(version, safety):
 
 def test_an_old_version_gets_the_old_name_of_the_new_autocast():
     text = "import torch\n\nx = torch.cuda.amp.autocast(False)\n"
-    assert fixed(text, version="1.10").endswith('torch.autocast("cuda", enabled=False)\n')
+    assert fixed(text, version="1.10").endswith(
+        'torch.autocast("cuda", enabled=False, dtype=torch.float16)\n'
+    )
 
 
 def test_a_scaler_whose_class_is_tested_is_not_safe():

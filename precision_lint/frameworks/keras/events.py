@@ -207,3 +207,10 @@ class AllReduced(Remark): ...
 
 class SettingRead(Remark):
     """`lr` or `learning_rate` is an attribute of something that is known to be no optimizer."""
+
+
+@dataclass(frozen=True)
+class LayersTaken(Observation):
+    """Layers are looked up in the `model`, by name or by position."""
+
+    model: Site

@@ -212,6 +212,8 @@ def note_saving(keras: Context, args: Args, site: Site) -> None:
 
 
 def attribute(keras: Context, layer: Layer, name: str, site: Site) -> Value | None:
+    if name in ("get_layer", "layers", "submodules") and layer.is_model:
+        keras.vm.observe(events.LayersTaken(site, layer.site))
     if name in ("dtype_policy", "_dtype_policy"):
         return layer.policy
     if name in ("compute_dtype", "_compute_dtype", "_compute_dtype_object"):

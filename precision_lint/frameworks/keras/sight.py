@@ -3,6 +3,7 @@
 Code out of sight counts unless it is known to do nothing that the fix could change.
 """
 
+import ast
 from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
@@ -15,6 +16,7 @@ from precision_lint.interpreter.reasons import Why
 from precision_lint.interpreter.values import NONE
 from precision_lint.tensors.observations import MeetsHalf, MeetsUnknown
 from precision_lint.tensors.scaling import Call, GradientsApplied
+from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
 
 Thing = Literal["policy", "output", "gradients", "wrapper", "name"]
@@ -31,6 +33,14 @@ _TAKE_ANY_DTYPE = (
     *("argmax", "argmin", "crossentropy", "convert_to_numpy", "get_value", "eval"),
     *("compute_loss", "compiled_loss", "compute_metrics", "update_state", "add_metric"),
 )
+_READ_BYTES = frozenset({"tofile", "tobytes", "tostring", "view", "bitcast", "serialize_tensor"})
+_INSPECTIONS = frozenset(
+    {"name", "trainable", "compute_dtype", "dtype", "dtype_policy", "get_config", "summary"}
+    | {"get_weights", "set_weights", "load_weights", "weights", "kernel", "bias", "count_params"}
+    | {"trainable_weights", "trainable_variables", "optimizer", "output_shape", "input_shape"}
+    | {"compile", "fit", "evaluate", "save", "save_weights", "export"}
+)
+"""What can be done with a layer or model whatever the dtype of its output."""
 
 
 class Dependency(NamedTuple):
@@ -97,9 +107,49 @@ def _of_output(facts: Facts, made: Site) -> Iterator[Lost]:
         yield from (
             _handed(e, "its model") for e, _ in escapes_of(facts, model.site) if _may_matter(e)
         )
+        yield from _reached_otherwise(facts, model, run)
         for traced in (o for o in run.observations if type(o) is events.Traced and o.signed):
             if model.called and words.HALF_DTYPE & facts.workspace.words(traced.site.module.path):
                 yield traced.site, "it may meet an `input_signature` in half precision"
+
+
+def _reached_otherwise(facts: Facts, model: events.EndsIn, run: Run) -> Iterator[Lost]:
+    """The ways to a model's output that the analysis does not follow."""
+    for taken, _ in facts.observed_in(events.LayersTaken):
+        if taken.model is model.site and not _is_only_inspected(taken.site):
+            yield taken.site, "a layer is taken from its model"
+    if any(facts.observed_in(events.Saved)):
+        for loaded in facts.everywhere(events.ModelLoaded):
+            if not _is_only_inspected(loaded.site):
+                yield loaded.site, "a saved model is loaded again"
+    for path in sorted(facts.workspace.imported_from([run.module.path])):
+        for word in sorted(_READ_BYTES & facts.workspace.words(path)):
+            module = facts.workspace.module(path)
+            for node in module.attributes.get(word, ()):
+                yield module.sites[node], f"`{word}` may read its bytes"
+
+
+def _is_only_inspected(site: Site, depth: int = 3) -> bool:
+    """Whether nothing is computed with a model, a layer or a list of layers."""
+    parent = site.parent
+    if isinstance(parent, ast.Attribute):
+        return parent.attr in _INSPECTIONS
+    if isinstance(parent, ast.Subscript) or (
+        site.call and syntax.called_name(parent) == "get_layer"
+    ):
+        return _is_only_inspected(site.at(parent), depth)
+    if isinstance(parent, ast.For | ast.comprehension | ast.Assign) and depth:
+        target = parent.targets[0] if isinstance(parent, ast.Assign) else parent.target
+        return isinstance(target, ast.Name) and all(
+            _is_only_inspected(site.at(node), depth - 1)
+            for node in site.module.names[target.id]
+            if isinstance(node.ctx, ast.Load) and site.scope in site.at(node).ancestors()
+        )
+    return isinstance(parent, ast.Expr) or syntax.called_name(parent) in (
+        "len",
+        "print",
+        "isinstance",
+    )
 
 
 @remembered

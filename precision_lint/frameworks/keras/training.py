@@ -7,7 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from precision_lint.frameworks.findings import Because
-from precision_lint.frameworks.keras import events, symbols
+from precision_lint.frameworks.keras import events, origins, symbols
 from precision_lint.frameworks.keras.objects import Optimizer, Policy
 from precision_lint.frameworks.keras.queries import live_policies, policies_before
 from precision_lint.interpreter.facts import Facts, by_site, remembered
@@ -118,6 +118,19 @@ def never_scaled(facts: Facts) -> Iterator[tuple[GradientsApplied, Step]]:
             yield apply, step
 
 
+def scaled_too_late(facts: Facts) -> Iterator[tuple[GradientsApplied, Step]]:
+    """Where gradients are multiplied by the loss scale only after they were computed."""
+
+    def is_late(step: Step) -> bool:
+        losses = scalings_of(step.flow.taken.tensors) if step.flow.taken else []
+        plain = step.flow.taken is not None and not any(x.power or x.manual for x in losses)
+        return plain and step.flow.power > 0 and step.flow.scaled is None and step.scales
+
+    for apply, step in _where_always(facts, is_late):
+        if float16_policy(apply, step) and not _scale_is_one(step.optimizer):
+            yield apply, step
+
+
 def unseen_wrappers(facts: Facts) -> Iterator[tuple[GradientsApplied, Call]]:
     """Where an unknown optimizer takes an unscaled step, in a run whose wrapper takes none."""
 
@@ -153,12 +166,16 @@ def _scale_is_one(optimizer: Optimizer | None) -> bool:
 
 def written_for_keras2(call: GradientsApplied) -> bool:
     """Whether precision was set up for a call by the legacy API, or by `tf.keras` in code that
-    uses nothing of Keras 3.
+    uses nothing of Keras 3. This is likely, and `predates_keras3` is sure.
     """
     made = call.run.history(events.PolicySet, events.WrapperMade)
     used = [symbol for other in made if (symbol := symbols.of(other.api))]
     native = call.method == "apply" or "scale_loss" in call.site.module.attributes
     return any(not symbol.targets or (symbol.root != "keras" and not native) for symbol in used)
+
+
+def predates_keras3(facts: Facts, call: GradientsApplied) -> bool:
+    return written_for_keras2(call) and origins.predates(facts, call.run, origins.KERAS_3)
 
 
 def wrapped_at(step: Step) -> list[Because]:

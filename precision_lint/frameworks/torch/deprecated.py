@@ -8,6 +8,7 @@ from precision_lint.frameworks.torch import events, symbols
 from precision_lint.interpreter.bindings import Import
 from precision_lint.interpreter.events import RuledOut
 from precision_lint.interpreter.facts import Facts, remembered
+from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import SCOPES, Module, Site
 
 
@@ -67,6 +68,26 @@ def _is_a_variable(site: Site, scope: ast.AST) -> bool:
         and getattr(getattr(store.parent, "value", store), "value", 0) is not None
         for store in stores
     )
+
+
+def other_binding(facts: Facts, use: Use) -> Site | None:
+    """Where the scope of a use's import binds the same name to something else, in live code."""
+    if use.holder is None:
+        return None
+    module, imports = use.site.module, facts.imports(use.site.module)
+    ours = next(each for alias, each in imports.items() if alias is use.holder.node)
+    dead = {o.site.node for o in facts.observed(RuledOut) if o.site.module is module}
+    for node in module.parents:
+        if isinstance(node, ast.alias):
+            is_same = node in imports and imports[node].api.path == ours.api.path
+            binds = (node.asname or node.name.partition(".")[0]) == ours.name and not is_same
+        else:
+            binds = isinstance(node, syntax.DEFINITIONS) and node.name == ours.name
+        site = module.sites[node]
+        if binds and site.scope is use.holder.scope and dead.isdisjoint([node, *site.ancestors()]):
+            return site
+    globals_ = (node for node in module.parents if isinstance(node, ast.Global))
+    return next((module.sites[node] for node in globals_ if ours.name in node.names), None)
 
 
 def uses(facts: Facts) -> Iterator[Use]:

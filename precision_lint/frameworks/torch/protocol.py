@@ -181,6 +181,11 @@ def missing_updates(facts: Facts) -> Iterator[Stepped]:
         elsewhere = not turns and (
             facts.everywhere(Updated) or "update" in step.site.module.attributes
         )
+        # A generator's code runs between the turns of the loop that takes from it.
+        elsewhere = elsewhere or any(
+            update.scaler is step.scaler and syntax.yields(update.site.scope)
+            for update in past.all(Updated)
+        )
         if not later and not fresh and not elsewhere:
             yield step
 

@@ -1,0 +1,169 @@
+"""Checks that a cast which repairs an error changes nothing for the inputs that worked before.
+
+The analysis saw one input on which the code raises. The same line may also get others:
+
+    def spectrum(signal):
+        return torch.fft.fft(signal)    # raises for bfloat16, so `signal.float()` repairs it
+
+    spectrum(activations)
+    spectrum(complex_samples)           # but this call would lose its imaginary part
+
+So each operand is traced back through assignments and callers, to where it is made.
+"""
+
+import ast
+from collections.abc import Iterator
+
+from precision_lint.editing.draft import Draft
+from precision_lint.interpreter.facts import Facts
+from precision_lint.workspace import syntax
+from precision_lint.workspace.modules import Site
+
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+_CHOICES = (ast.If, ast.IfExp, ast.Try, ast.Match)
+_KEEP_TYPE_AND_DTYPE = {"shape", "size", "device", "ndim", "dim"}
+_MAX_CALLERS = 4
+_GIVEN_BY_KERAS = {"call": 1, "train_step": 1, "test_step": 1, "update_state": 2, "compute_loss": 3}
+"""The methods that Keras calls, and how many of their first arguments it makes into tensors."""
+
+
+def only_repairs(draft: Draft, site: Site, *operands: Site | str | None) -> None:
+    """Make the fix at `site` unsafe unless these operands are alike whenever it runs.
+
+    A string is a dtype that the fix writes, such as `x.dtype`.
+    """
+    if handler := _handler_around(site):
+        draft.unsafe(f"the error may be meant, since the handler at {handler} catches it")
+    for operand in operands:
+        if isinstance(operand, str):
+            doubts = _doubts_about_name(draft.facts, site, operand.partition(".")[0], set(), 0)
+        else:
+            doubts = _doubts(draft.facts, operand, set(), 0) if operand else iter(())
+        if doubt := next(doubts, None):
+            draft.unsafe(f"it may change the result for another input, since {doubt}")
+            return
+
+
+def _handler_around(site: Site) -> Site | None:
+    inner = site.node
+    for outer in site.ancestors():
+        if isinstance(outer, _FUNCTIONS):
+            break
+        if isinstance(outer, ast.Try) and outer.handlers and inner in outer.body:
+            return site.at(outer.handlers[0])
+        if isinstance(outer, ast.With) and inner in outer.body:
+            managers = (syntax.called_name(item.context_expr) or "" for item in outer.items)
+            if any(name in ("suppress", "raises") or "Raises" in name for name in managers):
+                return site.at(outer)
+        inner = outer
+    return None
+
+
+def _doubts(facts: Facts, value: Site, seen: set[Site], depth: int) -> Iterator[str]:
+    """Why an expression may have another type or dtype on another path, or for another caller."""
+    node = value.node
+    if value in seen or (isinstance(node, ast.Attribute) and node.attr in _KEEP_TYPE_AND_DTYPE):
+        return
+    seen.add(value)
+    if isinstance(node, ast.Name):
+        yield from _doubts_about_name(facts, value, node.id, seen, depth)
+    elif isinstance(node, ast.IfExp) and _converts(node):
+        yield f"its dtype is chosen at {value}"
+    elif not (isinstance(node, ast.Call) and _calls_a_layer(value.at(node.func))):
+        if isinstance(node, ast.Call) and syntax.called_name(node) == "cast" and node.args[1:]:
+            parts: list[ast.AST] = [*node.args[1:]]  # What goes into a cast does not matter.
+        else:
+            parts = list(ast.iter_child_nodes(node))
+        for part in parts:
+            if isinstance(part, ast.expr | ast.keyword | ast.comprehension):
+                yield from _doubts(facts, value.at(part), seen, depth)
+
+
+def _calls_a_layer(callee: Site) -> bool:
+    """A layer's output has the layer's dtype, whatever it is given."""
+    if isinstance(callee.node, ast.Call):  # as in `Dense(8)(x)`
+        return True
+    name = syntax.dotted(callee.node)
+    is_method = any(getattr(node, "name", None) in name[1:] for node in _class_body(callee))
+    return len(name) == 2 and name[0] == "self" and not is_method
+
+
+def _class_body(site: Site) -> list[ast.stmt]:
+    return next((n.body for n in site.ancestors() if isinstance(n, ast.ClassDef)), [])
+
+
+def _doubts_about_name(
+    facts: Facts, use: Site, name: str, seen: set[Site], depth: int
+) -> Iterator[str]:
+    around = [use.node, *use.ancestors()]
+    for scope in (node for node in around[1:] if isinstance(node, (*_FUNCTIONS, ast.Module))):
+        stores = [
+            store
+            for store in map(use.at, use.module.names.get(name, ()))
+            if isinstance(vars(store.node)["ctx"], ast.Store) and store.scope is scope
+        ]
+        for store in stores:
+            statement = vars(store.statement)
+            value = statement.get("value") or statement.get("iter")
+            is_optional = any(
+                isinstance(n, _CHOICES) and n not in around for n in store.ancestors()
+            )
+            if value and is_optional and _converts(value):
+                yield f"its dtype is chosen at {store}"
+            elif value:
+                yield from _doubts(facts, use.at(value), seen, depth)
+        if isinstance(scope, _FUNCTIONS) and name in _parameters(scope):
+            yield from _doubts_about_callers(facts, use.at(scope), name, seen, depth)
+            return
+        if stores:
+            return
+
+
+def _converts(expression: ast.AST) -> bool:
+    words = syntax.words(expression)
+    return bool(
+        words & {"astype", "cast", "double", "fft", "float", "numpy", "to", "type", "type_as"}
+        or any(word.startswith(("complex", "float", "int", "view_as_")) for word in words)
+    )
+
+
+def _parameters(function: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> list[str]:
+    return [node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)]
+
+
+def _doubts_about_callers(
+    facts: Facts, function: Site, parameter: str, seen: set[Site], depth: int
+) -> Iterator[str]:
+    node = function.node
+    assert isinstance(node, _FUNCTIONS)
+    positional = [each.arg for each in (*node.args.posonlyargs, *node.args.args)]
+    positional = positional[positional[:1] in (["self"], ["cls"]) :]
+    name = getattr(node, "name", "")
+    from_keras = positional[: _GIVEN_BY_KERAS.get(name, 0)] if facts.framework == "keras" else []
+    if parameter in ("self", "cls", *from_keras):
+        return
+    mentions = _mentions(facts, function, name) if name else [function]
+    if len(mentions) != 1 or depth >= _MAX_CALLERS:
+        yield f"`{name}` may be given any `{parameter}`"
+    elif call := mentions[0].call:
+        position = positional.index(parameter) if parameter in positional else len(call.args)
+        if argument := syntax.argument(call, position, parameter):
+            yield from _doubts(facts, mentions[0].at(argument), seen, depth + 1)
+    elif not _is_given_to_keras(mentions[0]):
+        yield f"`{name or 'lambda'}` may be given any `{parameter}`"
+
+
+def _is_given_to_keras(function: Site) -> bool:
+    """Keras hands such a function tensors, in the dtype that the policy decides."""
+    call = next((node for node in function.ancestors() if isinstance(node, ast.Call)), None)
+    return syntax.called_name(call) in ("Lambda", "Activation", "compile", "map", "function")
+
+
+def _mentions(facts: Facts, function: Site, name: str) -> list[Site]:
+    workspace = facts.workspace
+    others = map(workspace.module, workspace.takers(function.module.path, name))
+    return [
+        module.sites[node]
+        for module in (function.module, *others)
+        for node in (*module.names.get(name, ()), *module.attributes.get(name, ()))
+    ]
