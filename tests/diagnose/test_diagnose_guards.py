@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from precision_lint.runtime.recorder.probing import guards, rewriting
+from precision_lint.runtime.recorder.project import Project
 
 PROGRAMS = {
     "precedence": "result = -2 ** 2 + 3 * (4 - 1) // 2 % 5, 2 ** -1, 1 < 2 < 3, not 1 == 2",
@@ -59,7 +60,7 @@ PROGRAMS = {
 
 @pytest.fixture
 def importer(monkeypatch):
-    made = rewriting.Importer("", "")
+    made = rewriting.Importer(Project({"image": "", "root": "/"}))
     for name in (rewriting.CALL, rewriting.LEFT):
         monkeypatch.setattr(builtins, name, None, raising=False)
     guards.Guards(None, None, made).install()

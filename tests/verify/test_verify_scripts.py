@@ -154,7 +154,7 @@ def test_data_that_cannot_be_replayed_is_not_blamed_on_the_migration(tmp_path):
     source = """
         import os
         import tensorflow as tf
-        optimizer, entropy = keras.optimizers.SGD(0.01), np.random.RandomState(os.getpid())
+        optimizer, entropy = keras.optimizers.SGD(0.01), np.random.RandomState(list(os.urandom(4)))
         for _ in range(3):
             x = entropy.normal(size=(8, 2)).astype("float32")
             with tf.GradientTape() as tape:
