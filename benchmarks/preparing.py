@@ -14,12 +14,12 @@ from precision_lint.runtime.environments import Recipe
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 SMALL, LARGE = "tf-models-official==2.3.0", "tf-models-official==2.16.0"
-TORCH = "timm==0.9.16"
+TORCH, DIFFUSERS = "timm==0.9.16", "diffusers==0.44.0"
 
 _TOOLS = Recipe(
     "benchmark",
     (f"{sys.version_info.major}.{sys.version_info.minor}",),
-    ("django-upgrade", "fixit", "pip", "pylint", "ruff", "uv"),
+    ("django-upgrade", "fixit", "mypy", "pip", "pylint", "ruff", "uv"),
     "PRECISION_LINT_BENCHMARK_PYTHON",
 )
 # It needs an older LibCST than precision-lint does.

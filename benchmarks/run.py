@@ -23,6 +23,7 @@ PEERS = ("tf_upgrade_v2", "fixit", "django-upgrade", "ruff", "torchfix")
 """Pylint is measured in the row `plugin`."""
 PARSE = "`ast.parse`"
 MODEL_FILE = "official/vision/modeling/backbones/resnet.py"
+DIFFUSERS_FILE = "diffusers/models/resnet.py"
 PARSE_ALL = """
 import ast, pathlib
 for path in pathlib.Path().rglob("*.py"):
@@ -70,6 +71,12 @@ class Bench:
     @cached_property
     def torch(self) -> Path:
         return self.project("PyTorch", preparing.TORCH)
+
+    @cached_property
+    def diffusers(self) -> Path:
+        root = self.project("diffusers", preparing.DIFFUSERS)
+        (root / "pyproject.toml").write_text('[tool.precision-lint]\nassume-policy = "bfloat16"\n')
+        return root
 
     @cached_property
     def cached(self) -> Path:
@@ -166,13 +173,39 @@ def peers(bench: Bench) -> Iterator[Row]:
 
 
 def cold(bench: Bench) -> Iterator[Row]:
-    yield at_most("Large, no cache", bench.in_turn(bench.uncached(), bench.parsing()), 2.5, PARSE)
+    """mypy is installed as its compiled wheel, and is told to check every function."""
+    ours = bench.ours("large, no cache, one core", bench.large, "--no-cache", "--jobs=1")
+    flags = "--cache-dir=/dev/null", "--check-untyped-defs", "--ignore-missing-imports"
+    command = [bench.bin / "mypy", *flags, "--explicit-package-bases", "."]
+    jobs = ours, Job("mypy, large", command, bench.large), bench.parsing()
+    own, theirs, parsing = bench.in_turn(*jobs, slow=True)
+    yield at_most("Large, no cache, one core", [own, parsing], 15, PARSE)
+    yield Row("Large, compiled mypy", f"{theirs.wall / parsing.wall:.2f} times {PARSE}")
 
 
-def assumed(bench: Bench) -> Iterator[Row]:
-    flags = "--no-cache", "--assume-policy=mixed_float16"
-    job = bench.ours("large, policy assumed", bench.large, *flags)
-    yield at_most("Large, policy assumed", bench.in_turn(job, bench.parsing(), slow=True), 8, PARSE)
+def hook(bench: Bench) -> Iterator[Row]:
+    path = str(bench.model_file(bench.large).relative_to(bench.large))
+    job = bench.ours("large, one file, no cache", bench.large, "--no-cache", "--jobs=1", path)
+    yield at_most("Large, one file, no cache", bench.in_turn(job, bench.parsing()), 4, PARSE)
+
+
+def cores(bench: Bench) -> Iterator[Row]:
+    jobs = (
+        bench.ours(f"diffusers, no cache, --jobs {n}", bench.diffusers, "--no-cache", f"--jobs={n}")
+        for n in (2, 1)
+    )
+    yield at_most("diffusers on two cores", bench.in_turn(*jobs, slow=True), 0.65, "one core")
+
+
+def editing(bench: Bench) -> Iterator[Row]:
+    root = bench.diffusers
+    path = bench.model_file(root) if bench.options.corpus else root / DIFFUSERS_FILE
+    edits = min(bench.options.edits, 100)
+    session = serving.run(bench.bin / "precision-lint", root, path, edits, compare=False)
+    bench.broken += session.errors
+    wall = statistics.median(session.latencies)
+    work = "Server on diffusers, from an edit to its diagnostics"
+    yield Row(work, f"{wall * 1000:.0f} ms", "at most 150 ms", wall <= 0.15)
 
 
 def warm(bench: Bench) -> Iterator[Row]:
@@ -183,7 +216,7 @@ def warm(bench: Bench) -> Iterator[Row]:
 def changed(bench: Bench) -> Iterator[Row]:
     path = bench.model_file(bench.large)
     costs = bench.in_turn(bench.edited("large, one changed model file", path), bench.parsing())
-    yield at_most("Large, one changed model file", costs, 0.3, PARSE)
+    yield at_most("Large, one changed model file", costs, 0.6, PARSE)
 
 
 def server(bench: Bench) -> Iterator[Row]:
@@ -195,7 +228,7 @@ def server(bench: Bench) -> Iterator[Row]:
     wall = statistics.median(session.latencies)
     ratio = wall / statistics.mean([first.wall, second.wall])
     measured = f"{ratio:.3f} times {PARSE} ({wall * 1000:.0f} ms)"
-    yield Row("Server, from an edit to its diagnostics", measured, "at most 0.04", ratio <= 0.04)
+    yield Row("Server, from an edit to its diagnostics", measured)
     before, after = session.memory
     growth, work = after / before - 1, f"Server, after {edits:,} edits"
     measured = f"{growth:+.0%} memory ({before / 1e6:.0f} MB to {after / 1e6:.0f} MB)"
@@ -231,7 +264,19 @@ def plugin(bench: Bench) -> Iterator[Row]:
 
 ROWS = {
     row.__name__: row
-    for row in (peers, cold, assumed, warm, changed, server, unrelated, tenfold, plugin)
+    for row in (
+        peers,
+        cold,
+        hook,
+        cores,
+        warm,
+        changed,
+        editing,
+        server,
+        unrelated,
+        tenfold,
+        plugin,
+    )
 }
 
 

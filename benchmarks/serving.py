@@ -47,12 +47,12 @@ def edited(text: str, number: int, planted: bool) -> str:
     return "\n".join(lines)
 
 
-def run(command: Path, root: Path, path: Path, edits: int) -> Session:
-    """At the end, the last edit is saved and every file of the project is opened."""
-    return asyncio.run(_session(command, root.resolve(), path.resolve(), edits))
+def run(command: Path, root: Path, path: Path, edits: int, *, compare: bool = True) -> Session:
+    """To `compare`, the last edit is saved and every file of the project is opened."""
+    return asyncio.run(_session(command, root.resolve(), path.resolve(), edits, compare))
 
 
-async def _session(command: Path, root: Path, path: Path, edits: int) -> Session:
+async def _session(command: Path, root: Path, path: Path, edits: int, compare: bool) -> Session:
     client, news = LanguageClient("benchmark", "1"), asyncio.Event()
     published: dict[str, types.PublishDiagnosticsParams] = {}
     errors: list[str] = []
@@ -96,13 +96,14 @@ async def _session(command: Path, root: Path, path: Path, edits: int) -> Session
         latencies.append(await edit(number, edited(original, number, planted=False)))
     memory = before, measuring.resident()
 
-    path.write_text(last := edited(original, 0, planted=True), "utf-8")
-    others = [file for file in root.rglob("*.py") if file != path]
-    for file in others:
-        open_file(file)
-    await edit(edits + 1, last)
-    for file in others:
-        await until(file, 0)
+    if compare:
+        path.write_text(last := edited(original, 0, planted=True), "utf-8")
+        others = [file for file in root.rglob("*.py") if file != path]
+        for file in others:
+            open_file(file)
+        await edit(edits + 1, last)
+        for file in others:
+            await until(file, 0)
     await client.shutdown_async(None)
     client.exit(None)
     await client.stop()
@@ -112,7 +113,9 @@ async def _session(command: Path, root: Path, path: Path, edits: int) -> Session
         for found in params.diagnostics
         for at in [found.range.start]
     ]
-    return Session(latencies, memory, sorted(served), _cold(command, root), errors)
+    return Session(
+        latencies, memory, sorted(served), _cold(command, root) if compare else [], errors
+    )
 
 
 def _cold(command: Path, root: Path) -> list[Finding]:

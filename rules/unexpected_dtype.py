@@ -36,7 +36,7 @@ def check(facts: Facts) -> Iterator[Finding[Unexpected]]:
     Fix: Safe where it could only raise: the tensor is cast. Unsafe where that drops fractions or
     rounds what was cast up on purpose, and for `cond`, which raises only in a graph.
     """
-    for use in {use.site: use for use in facts.observed(Unexpected)}.values():
+    for use in {use.site: use for use in facts.observed_at_home(Unexpected)}.values():
         if (
             use.got.dtype in INTEGERS
             and facts.framework == "keras"

@@ -87,7 +87,8 @@ def test_the_search_ends_at_the_repository(tmp_path: Path) -> None:
 
 
 def test_flags_stand_in_for_settings(tmp_path: Path) -> None:
-    project(tmp_path, {"lib/network.py": GOVERNED["network.py"], "old/a.py": LEGACY})
+    legacy = LEGACY.replace("mixed_float16", "float32")
+    project(tmp_path, {"lib/network.py": GOVERNED["network.py"], "old/a.py": legacy})
 
     def codes(*flags: str) -> list[str]:
         report = lint(tmp_path, "--output-format=json", *flags).stdout

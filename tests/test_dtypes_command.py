@@ -74,13 +74,6 @@ def test_a_file_that_cannot_be_shown(tmp_path, name, cause):
     assert cause in result.stderr and "Traceback" not in result.stderr
 
 
-def test_the_summary_names_models_that_no_policy_reaches(tmp_path):
-    project(tmp_path, {**GOVERNED, "block.py": LAYER})
-    assert "No policy reaches the models in block.py, so" in lint(tmp_path).stderr
-    assert "No policy reaches" not in lint(tmp_path, "--assume-policy=mixed_float16").stderr
-    assert "No policy reaches" not in lint(tmp_path, "network.py").stderr
-
-
 def test_the_summary_counts_the_limits_that_were_reached(tmp_path):
     ending = "def grow(part):\n    return grow(tf.keras.Sequential([part]))\ngrow(model)\n"
     project(tmp_path, {**GOVERNED, "main.py": GOVERNED["main.py"] + ending})

@@ -14,7 +14,7 @@ from scratch import GOVERNED, LEGACY, MIGRATED, SPLIT, fixture_cases, lint, proj
 from precision_lint.config.settings import Target
 from precision_lint.editing.draft import Draft
 from precision_lint.engine import registry
-from precision_lint.engine.exploring import Explorers
+from precision_lint.engine.exploring import Explorers, Job
 from precision_lint.frameworks.findings import Finding
 from precision_lint.interpreter import relevance, summaries
 from precision_lint.interpreter.entries import Explorer
@@ -67,13 +67,13 @@ def store(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Path:
 
 @pytest.fixture
 def analysed(monkeypatch: pytest.MonkeyPatch) -> list[object]:
-    """Gains an entry for each entry point that this process runs."""
+    """Gains an entry for each script that this process runs."""
     entries: list[object] = []
     real = Explorers.explore
 
-    def spy(*arguments: Any, **options: Any) -> Any:
-        entries.append(arguments[1])
-        return real(*arguments, **options)
+    def spy(explorers: Explorers, job: Job) -> Any:
+        entries.extend([job] if job.entry.functions is not None else [])
+        return real(explorers, job)
 
     monkeypatch.setattr(Explorers, "explore", spy)
     return entries
@@ -95,11 +95,9 @@ def all_fixtures(root: Path) -> Path:
 def read_everything(monkeypatch: pytest.MonkeyPatch) -> None:
     """Follow every call, each in its place, and take no quick look first."""
     monkeypatch.setattr(relevance, "is_related", lambda vm, function: True)
-    monkeypatch.setattr(Explorer, "explore", lambda self: self._explore(None))
+    monkeypatch.setattr(Explorer, "_is_routine", lambda *_: False)
     monkeypatch.setattr(Explorer, "_is_worth_running", lambda *_: True)
-    monkeypatch.setattr(
-        summaries.Summaries, "result", lambda self, action, args, *_: action(self._vm, args)
-    )
+    monkeypatch.setattr(summaries.Summaries, "result", lambda *_: None)
 
 
 def test_a_warm_cache_gives_the_same_findings_without_analysing(
@@ -157,7 +155,7 @@ def rename_the_model_and_its_import(root: Path) -> None:
     [
         (edit_the_policy, []),
         (lambda root: (root / "main.py").unlink(), []),
-        (rename_the_model, []),
+        (rename_the_model, [("net.py", "PRC201")]),
         (rename_the_model_and_its_import, [("net.py", "PRC201")]),
         (lambda root: (root / "main.py").rename(root / "run.py"), [("network.py", "PRC201")]),
     ],
@@ -169,7 +167,7 @@ def test_a_change_in_one_file_reaches_the_files_that_it_governs(
     change: Callable[[Path], object],
     expected: list[tuple[str, str]],
 ) -> None:
-    project(root, {**GOVERNED, "other.py": LEGACY})
+    project(root, {**GOVERNED, "other.py": LEGACY.replace("mixed_float16", "float32")})
     for names in ((), ("network.py",)):
         assert ("network.py", "PRC201") in places(check(root, *names, cache=True))
     change(root)

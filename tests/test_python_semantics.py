@@ -357,10 +357,10 @@ def test_findings(name):
     assert [(result.name(d.path), d.start.row, d.code) for d in result.diagnostics] == expected
 
 
-def test_a_finding_says_that_its_model_is_taken_to_be_loaded_by_name():
+def test_a_finding_in_a_model_that_is_loaded_by_name_says_that_no_caller_is_seen():
     files = {p: PRELUDE + dedent(text) for p, text in PROJECTS["name in a config file"].items()}
     (found,) = lint_files(files, "keras3").diagnostics
-    assert "this is taken to be the model that main.py loads by name" in found.message
+    assert "no caller in sight brings it here" in found.message
 
 
 def test_an_assumed_policy_stands_for_one_whose_name_is_not_known():

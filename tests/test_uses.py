@@ -34,11 +34,11 @@ def uses(root, thing, ending=""):
     path = root / "main.py"
     analysis = Analysis(Settings(root, target="keras2", cache=False, jobs=1))
     analysis.workspace.refresh([path], {})
-    ((group, explored),) = analysis.explore([path])
+    ((view,),) = analysis.explore([path])
     module = analysis.workspace.module(path)
     calls = (node for node in ast.walk(module.tree) if isinstance(node, ast.Call))
     made = next(node for node in calls if node.lineno == MADE_AT[thing])
-    return uses_of(analysis.facts(group, explored), module.sites[made])
+    return uses_of(analysis.facts(view), module.sites[made])
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """After an edit, only what depended on it is run again, in one process or through the cache."""
 
+import ast
 import gc
 import weakref
 
@@ -10,7 +11,6 @@ from precision_lint.config.settings import Settings
 from precision_lint.engine.analysis import Analysis
 from precision_lint.engine.linting import lint
 from precision_lint.interpreter import calls
-from precision_lint.interpreter.values import _agree
 
 SHARED = """\
 import tensorflow as tf
@@ -35,7 +35,39 @@ shared.body()
 """,
 }
 SETTER = "shared.tf.keras.mixed_precision.set_global_policy('mixed_float16')"
-MENDED = GOVERNED["network.py"].replace('"softmax"', '"softmax", dtype="float32"')
+SCRIPT = """\
+import tensorflow as tf
+from block import Block
+
+
+def main():
+    tf.keras.mixed_precision.set_global_policy("mixed_float16")
+    x = tf.keras.layers.Dense(8)(tf.keras.Input((4,)))
+    for width in (8, 16):
+        x = Block(width)(x)
+
+
+main()
+"""
+LAYERED = {
+    "ops.py": "import tensorflow as tf\ndef scaled(x):\n    doubled = x + x\n    return doubled\n",
+    "block.py": """\
+import tensorflow as tf
+from ops import scaled
+
+
+class Block(tf.keras.layers.Layer):
+    def __init__(self, width):
+        super().__init__()
+        self.dense = tf.keras.layers.Dense(width)
+
+    def call(self, x):
+        y = self.dense(x)
+        return y + scaled(y)
+""",
+    "first.py": SCRIPT,
+    "second.py": SCRIPT.replace("(8, 16)", "(32, 64)"),
+}
 
 
 @pytest.fixture
@@ -61,18 +93,29 @@ def codes(analysis, root, **options):
     return [found.code for found in outcome.diagnostics]
 
 
-def test_a_function_is_run_once_for_all_calls_and_entry_points(root, entered):
-    assert codes(analysis_of(root), root) == ["PRC201"]
-    assert entered.count("body") == 1
+def test_a_layer_is_walked_once_for_all_calls_and_scripts(tmp_path, entered):
+    root = project(tmp_path.resolve(), LAYERED)
+    assert codes(analysis_of(root), root) == []
+    assert entered.count("scaled") == 1
 
 
-def test_an_edit_in_one_process(root, entered):
-    analysis = analysis_of(root)
-    assert (codes(analysis, root), analysis.explored) == (["PRC201"], 2)
+@pytest.mark.parametrize("lasting", [True, False], ids=["in one process", "through the cache"])
+@pytest.mark.parametrize(
+    ("result", "expected", "scripts_run"),
+    [("doubled * 3", [], 0), ("tf.cast(doubled, tf.float32)", ["PRC204"], 2)],
+    ids=["same summary", "other summary"],
+)
+def test_an_edit_goes_only_as_far_as_summaries_change(
+    tmp_path, entered, lasting, result, expected, scripts_run
+):
+    root = project(tmp_path.resolve(), LAYERED)
+    analysis = analysis_of(root, cache=True)
+    assert codes(analysis, root) == []
+    (root / "ops.py").write_text(LAYERED["ops.py"].replace("return doubled", f"return {result}"))
     entered.clear()
-    assert codes(analysis, root, contents={root / "network.py": MENDED.encode()}) == []
-    assert (analysis.explored, entered) == (3, ["build"])
-    assert codes(analysis, root) == ["PRC201"]
+    assert codes(analysis if lasting else analysis_of(root, cache=True), root) == expected
+    assert "scaled" in entered
+    assert entered.count("main") == scripts_run
 
 
 def test_no_summary_keeps_an_old_version_of_a_file(tmp_path):
@@ -89,16 +132,8 @@ doubled(tf.keras.layers.Dense({}, activation="softmax")(tf.keras.Input((4,))))
     for width in range(2, 8):
         codes(analysis, root, contents={root / "main.py": script.format(width).encode()})
         versions.append(weakref.ref(analysis.workspace.module(root / "main.py")))
-    _agree.cache_clear()
     gc.collect()
     assert [version() for version in versions[:-1]] == [None] * 5
-
-
-def test_an_edit_through_the_cache(root):
-    assert codes(analysis_of(root, cache=True), root) == ["PRC201"]
-    (root / "network.py").write_text(MENDED)
-    later = analysis_of(root, cache=True)
-    assert (codes(later, root), later.explored) == ([], 1)
 
 
 @pytest.mark.parametrize("lasting", [True, False])
@@ -121,3 +156,35 @@ def test_a_series_of_edits_gives_what_a_fresh_run_gives(root, lasting):
         assert found == codes(analysis_of(root), root), (name, text)
         seen.add(tuple(found))
     assert len(seen) >= 4
+
+
+def generated(size):
+    """Each of `size` scripts runs a model of its own, and each model runs all the shared layers."""
+    files = {"layers/l0.py": LAYERED["block.py"], "ops.py": LAYERED["ops.py"]}
+    for n in range(1, size):
+        inner = f"from layers.l{n // 2} import Block as Inner, tf\nfrom ops import scaled\n"
+        body = LAYERED["block.py"].partition("\n\n\n")[2].replace("tf.keras.layers.Dense", "Inner")
+        files[f"layers/l{n}.py"] = inner + body
+    imports = "".join(f"import layers.l{n}\n" for n in range(size))
+    blocks = ", ".join(f"layers.l{n}.Block(width)" for n in range(size))
+    files["block.py"] = f"""import tensorflow as tf\n{imports}
+class Block(tf.keras.layers.Layer):
+    def __init__(self, width):
+        super().__init__()
+        self.parts = [{blocks}]
+    def call(self, x):
+        return {" + ".join(f"self.parts[{n}](x)" for n in range(size))}
+"""
+    return files | {f"train{n}.py": SCRIPT.replace("(8, 16)", f"({n}, 9)") for n in range(size)}
+
+
+@pytest.mark.parametrize("size", [6, 60])
+def test_the_work_follows_the_size_of_the_code_and_not_the_ways_into_it(tmp_path, size):
+    files = generated(size)
+    root = project(tmp_path.resolve(), files)
+    analysis = analysis_of(root)
+    outcome = lint(analysis, sorted(root.rglob("*.py")))
+    trees = map(ast.parse, files.values())
+    nodes = sum(isinstance(node, ast.expr) for tree in trees for node in ast.walk(tree))
+    assert (outcome.errors, outcome.coverage.checked) == ([], size + 1)
+    assert nodes / 2 < analysis.evaluations < 3 * nodes

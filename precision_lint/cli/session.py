@@ -15,7 +15,7 @@ from precision_lint.config.settings import Target
 from precision_lint.config.table import ConfigError
 from precision_lint.config.targets import Choice, Floor
 from precision_lint.engine.linting import run as run_engine
-from precision_lint.engine.outcome import Batch, Outcome
+from precision_lint.engine.outcome import Batch, Coverage, Outcome
 from precision_lint.engine.registry import CATALOGUE
 from precision_lint.source import journal
 from precision_lint.source.diagnostics import Diagnostic
@@ -40,8 +40,7 @@ class Session:
         self.choices: Counter[Choice] = Counter()
         self.torch: list[Floor | None] = []
         self.fixed_for: set[Target] = set()
-        self.unreached: list[Path] = []
-        self.limits: list[str] = []
+        self.coverage = Coverage()
         self.checked = 0
         self.fixed = 0
         self.baselined = 0
@@ -106,8 +105,7 @@ class Session:
             self.fixed_for |= batch.targets
         self.choices.update(outcome.targets)
         self.torch += outcome.torch
-        self.unreached += outcome.unreached
-        self.limits += outcome.limits
+        self.coverage.merge(outcome.coverage)
         return outcome.diagnostics
 
     def _fix(self, project: Project) -> tuple[Outcome, list[Batch]]:

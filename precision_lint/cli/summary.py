@@ -5,10 +5,12 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
 
 from precision_lint.cli.session import Session
 from precision_lint.config.targets import NEEDS
+from precision_lint.engine.outcome import Coverage
 from precision_lint.report.base import counted
 
 
@@ -32,16 +34,7 @@ def lines(session: Session) -> Iterator[str]:
         elif any(found.code == "PRC140" for found in session.diagnostics):
             yield "No lowest PyTorch is named, so its migration is unsafe. Add --torch-version."
 
-    if session.unreached:
-        first, others = min(session.unreached), len(session.unreached) - 1
-        where = f"{first} and {counted(others, 'other file')}" if others else first
-        yield shortened(
-            f"No policy reaches the models in {where}, so their dtypes were not checked. "
-            "To check them, add --assume-policy mixed_float16."
-        )
-    if session.limits:
-        places = counted(len(session.limits), "place")
-        yield f"The analysis stopped short in {places}, the first at {session.limits[0]}."
+    yield from map(shortened, _coverage(session.coverage))
     if session.changes:
         would, did = ("suppress", "Suppressed") if session.add_noqa else ("fix", "Fixed")
         verb = f"Would {would}" if session.mode == "diff" else did
@@ -65,6 +58,48 @@ def lines(session: Session) -> Iterator[str]:
     elif not session.errors and not session.write_baseline:
         other = "other " if session.changes or session.baselined else ""
         yield f"No {other}findings in {counted(session.checked, 'file')}."
+
+
+def _coverage(coverage: Coverage) -> Iterator[str]:
+    """Say what the dtype pass checked, so that "No findings" is not read as more than it is."""
+    if coverage.modes and coverage.layers:
+        line = (
+            f"Checked {coverage.checked} of {counted(coverage.layers, 'layer')} "
+            f"under {_listed(sorted(coverage.modes))}"
+        )
+        if coverage.tensors:
+            share = 100 * coverage.known // coverage.tensors
+            line += f", and knew the dtype of {share}% of their tensors"
+        yield line + (
+            f"; {coverage.over_limit} reached the work limit." if coverage.over_limit else "."
+        )
+    elif coverage.modes:
+        yield f"Checked the code under {_listed(sorted(coverage.modes))}."
+    if coverage.unreached:
+        (path, layer), policy = min(coverage.unreached.items())
+        others = len(coverage.unreached) - 1
+        more = f" and {counted(others, 'other layer')}" if others else ""
+        advice = f" To assume a mode, add --assume-policy {policy}." if policy else ""
+        yield f"Not checked, for lack of a half-precision mode: `{layer}` in {path}{more}.{advice}"
+    for name in sorted(set(coverage.unread.values())):
+        files = _files([path for path, used in coverage.unread.items() if used == name])
+        yield (
+            f"JAX code is not checked, as in {files}."
+            if name == "JAX"
+            else f"The precision that {name} sets is not read, as in {files}."
+        )
+    if coverage.limits:
+        places = counted(len(coverage.limits), "place")
+        yield f"The analysis stopped short in {places}, the first at {min(coverage.limits)}."
+
+
+def _listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def _files(paths: Collection[Path]) -> str:
+    others = len(paths) - 1
+    return f"{min(paths)} and {counted(others, 'other file')}" if others else str(min(paths))
 
 
 def _remaining(session: Session) -> str:

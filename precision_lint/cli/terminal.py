@@ -12,6 +12,7 @@ from typing import TextIO
 from precision_lint.report.base import RED, printable
 
 PROGRESS_DELAY = 1.0
+SECONDS_BETWEEN_LINES = 30.0
 
 
 def has_colour(stream: TextIO) -> bool:
@@ -48,10 +49,10 @@ def error(message: str) -> None:
 
 
 @contextmanager
-def progress() -> Iterator[Callable[[int, int], None] | None]:
-    """Give a callback that draws a bar on a terminal, once the run has proved to be long."""
+def progress() -> Iterator[Callable[[int, int], None]]:
+    """Give a callback that shows how far a run is: in a bar on a terminal, or else in lines."""
     if not _is_terminal(sys.stderr):
-        yield None
+        yield _lines()
         return
     due = time.monotonic() + PROGRESS_DELAY
     draw: Callable[[int, int], None] | None = None
@@ -65,6 +66,18 @@ def progress() -> Iterator[Callable[[int, int], None] | None]:
 
     with ExitStack() as stack:
         yield update
+
+
+def _lines() -> Callable[[int, int], None]:
+    due = time.monotonic() + SECONDS_BETWEEN_LINES
+
+    def update(done: int, total: int) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            notice(f"Checking: {done:,} of {total:,} done.")
+            due = time.monotonic() + SECONDS_BETWEEN_LINES
+
+    return update
 
 
 @contextmanager

@@ -21,6 +21,7 @@ TARGET_OF: dict[str, Target] = {
 }
 _WORDS = dict(zip(TARGET_OF, ("tf_keras", VARIABLE, "ops"), strict=True))
 _TELLING = frozenset(_WORDS.values())
+_DOING = frozenset({ast.Import, ast.ImportFrom, ast.Attribute, ast.Assign, ast.Call})
 
 
 class Choice(NamedTuple):
@@ -32,7 +33,7 @@ class Choice(NamedTuple):
 
 def proof_in(tree: ast.Module, words: Set[str]) -> Choice | None:
     """The one target that code needs."""
-    return proof_by(_deeds(tree, words))
+    return proof_by(_deeds(tree, words if "keras" in words else words - {"ops"}))
 
 
 def proof_by(deeds: tuple[str, ...]) -> Choice | None:
@@ -64,7 +65,8 @@ def _deeds(tree: ast.Module, words: Set[str]) -> tuple[str, ...]:
     pending: list[ast.AST] = [tree] if words & _TELLING else []
     only_imports = words & _TELLING == {"tf_keras"}
     for node in pending:
-        found.add(_deed(node))
+        if type(node) in _DOING:
+            found.add(_deed(node))
         guards = isinstance(node, ast.If) and "__name__" not in ast.dump(node.test)
         if not guards and not isinstance(node, ast.Try):
             pending += getattr(node, "body", ()) if only_imports else ast.iter_child_nodes(node)

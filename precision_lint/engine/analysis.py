@@ -1,30 +1,46 @@
-"""Keeps what every entry point saw up to date, running only those that an edit can have changed."""
+"""Keeps what every entry point saw up to date, running only those that the named files need."""
 
 import pickle
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
+from precision_lint.config.selection import Selection
 from precision_lint.config.settings import Settings
-from precision_lint.engine.exploring import Explored, Explorers
+from precision_lint.engine import gathering, registry
+from precision_lint.engine.exploring import Explorers, Job
 from precision_lint.engine.pool import Pool
+from precision_lint.frameworks import catalogue
 from precision_lint.frameworks.catalogue import PACKAGES, VOCABULARIES
-from precision_lint.interpreter.events import LoadedByName
-from precision_lint.interpreter.facts import Facts
-from precision_lint.interpreter.reasons import Why
+from precision_lint.interpreter.facts import Account, Facts
+from precision_lint.interpreter.store import Store
 from precision_lint.interpreter.survey import Entry, Group, gist, survey
 from precision_lint.tensors.dtypes import InForce
 from precision_lint.workspace.cache import digest
+from precision_lint.workspace.modules import site_at
 from precision_lint.workspace.outline import Outline
 from precision_lint.workspace.workspace import Workspace
 
 FILES_AT_A_TIME = 16
 ENTRIES_FOR_A_POOL = 12
+MIGRATION = ("PRC0", "PRC1")
+"""These rules need no dtype pass."""
 
 Progress = Callable[[int, int], None]
-Job = tuple[int, Entry]
-"""An entry point, and the number of its group."""
+
+
+class View(NamedTuple):
+    """Some files, and the entry points on which their findings rest."""
+
+    group: Group
+    files: frozenset[Path]
+    jobs: Sequence[Job]
+    is_complete: bool = True
+    """Whether those include every entry point that imports one of the files."""
+    judged_apart: frozenset[Path] = frozenset()
+    """Those of the files whose dtype findings come from a view of their own."""
+    rules: Literal["all", "dtypes"] = "all"
 
 
 class Analysis:
@@ -32,13 +48,25 @@ class Analysis:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.workspace = Workspace(settings, PACKAGES)
-        self.explorers = Explorers(self.workspace)
+        self.workspace = Workspace(
+            settings, PACKAGES, [each.hooks[0] for each in VOCABULARIES.values()]
+        )
+        self.explorers = Explorers(self.workspace, checks_dtypes=True)
         self.progress: Progress = lambda done, total: None
         self.explored = 0
         """How many entry points have been run, and not taken from the cache."""
+        self.evaluations = 0
+        """How many expressions those runs have evaluated."""
+        self._accounts: tuple[Store | None, dict[str, Account]] = None, {}
         self._surveyed = b""
         self._grouped: dict[Path, str] | None = None
+
+    def _needs_dtypes(self) -> bool:
+        if self.explorers.watched or self.settings.select is None:
+            return True
+        selection = Selection(self.settings, registry.CATALOGUE)
+        rules = (code for code in registry.rules() if not code.startswith(MIGRATION))
+        return any(selection.enabled(code, self.settings.root) for code in rules)
 
     def outline(self, paths: Iterable[Path]) -> None:
         """Make sure of these files' outlines."""
@@ -62,10 +90,10 @@ class Analysis:
         files, asked, groups = stored
         changed = [name for name, found in outlines.items() if files and files[name][0] != found]
         if not files or any(
-            gist(workspace.outline(Path(n)), asked) != files[n][1] for n in changed
+            gist(Path(n), workspace.outline(Path(n)), asked) != files[n][1] for n in changed
         ):
-            found, asked = survey(workspace, [*VOCABULARIES.values()])
-            gists = [gist(workspace.outline(p), asked) for p in workspace.digests]
+            found, asked = survey(workspace, [*VOCABULARIES.values()], catalogue.UNREAD)
+            gists = [gist(p, workspace.outline(p), asked) for p in workspace.digests]
             files = dict(zip(outlines, zip(outlines.values(), gists, strict=True), strict=True))
             workspace.cache.put(key, (files, asked, groups := pickle.dumps(found)))
         if groups is not self._surveyed:
@@ -73,140 +101,140 @@ class Analysis:
         self._grouped = dict(workspace.digests)
         return self.explorers.groups
 
-    def explore(self, wanted: Collection[Path]) -> Iterator[tuple[Group, list[Explored]]]:
-        """Each group that holds a wanted file, with what its entry points saw.
+    def modes(self, framework: str) -> list[InForce]:
+        """The ways in which the project runs models in half precision, each where first set."""
+        if assumed := self.settings.assume_policy:
+            return [InForce(assumed)]
+        found: dict[str, InForce] = {}
+        workspace = self.workspace
+        for group in (group for group in self.groups() if group.framework == framework):
+            for path in group.mode_setters:
+                key = f"modes {framework} {workspace.digests[path]}"
+                if (stored := workspace.cache.get(key)) is None:
+                    modes = catalogue.modes_in(framework, workspace.module(path))
+                    stored = tuple((mode.name, mode.site.position) for mode in modes if mode.site)
+                    workspace.cache.put(key, stored)
+                for name, position in stored:
+                    if name not in found:
+                        site = site_at(workspace.module(path), position)
+                        found[name] = InForce(name, site, project_wide=True)
+        return [found[name] for name in VOCABULARIES[framework].main_modes(sorted(found))]
 
-        A script may load, by name, a model in another group. Such scripts come first.
-        """
-        groups = self.groups()
-        needed = [n for n, group in enumerate(groups) if any(p in wanted for p in group.roles)]
-        assumed = (self.settings.assume_policy,) if self.settings.assume_policy else ()
-        digests: dict[str, dict[str, str]] = {name: {} for name in VOCABULARIES}
-        for group in groups:
-            digests[group.framework] |= {
-                str(p): self.explorers.stamp(group, p) for p in group.roles
-            }
-        with closing(Pool(self.settings.jobs, self.explorers)) as pool:
+    def explore(self, wanted: Collection[Path]) -> Iterator[list[View]]:
+        """For each set of linked files that holds a wanted one, its views, ready to be judged."""
+        self.explorers.checks_dtypes = self._needs_dtypes()
+        self._accounts = None, {}
+        linked: dict[Path, list[View]] = {}
+        modes: dict[str, list[InForce]] = {}
+        for number, group in enumerate(self.groups()):
+            if ours := [path for path in wanted if path in group.roles]:
+                if group.framework not in modes:
+                    checks = self.explorers.checks_dtypes
+                    modes[group.framework] = self.modes(group.framework) if checks else []
+                views = self._views(number, group, ours, modes[group.framework])
+                linked.setdefault(group.graph.files[0], []).extend(views)
+        self._run({job.name: job for views in linked.values() for v in views for job in v.jobs})
+        yield from linked.values()
 
-            def run(jobs: Sequence[Job]) -> list[Explored]:
-                return self._run(pool, jobs, digests)
+    def _views(
+        self, number: int, group: Group, wanted: Sequence[Path], modes: Sequence[InForce]
+    ) -> list[View]:
+        graph, context = group.graph, self.explorers.context(group)
+        numbers = {path: place for place, path in enumerate(graph.files)}
+        made: dict[Path, Job | None] = {}
 
-            def scripts(number: int) -> list[Job]:
-                group = groups[number]
-                watched = {path: () for path in [self.explorers.watched] if path in group.roles}
-                return [
-                    (number, Entry(path, found, assumed))
-                    for path, found in (watched | group.scripts).items()
-                    if path
-                ]
-
-            small = [n for n in needed if len(groups[n].scripts) < ENTRIES_FOR_A_POOL]
-            run([job for number in small for job in scripts(number)])
-            afar = {}
-            for name in {groups[number].framework for number in needed}:
-                loading = (
-                    n for n, g in enumerate(groups) if g.loads_by_name and g.framework == name
-                )
-                loaders = [job for number in loading for job in scripts(number)]
-                afar[name] = self._loads(loaders, run(loaders))
-            for number in needed:
-                group, jobs = groups[number], scripts(number)
-                found = run(jobs)
-                loads, done = afar[group.framework] + self._loads(jobs, found), set[Hashable]()
-                while jobs := [(number, entry) for entry in self._loaded(group, loads, done)]:
-                    found += (more := run(jobs))
-                    loads = self._loads(jobs, more)
-                yield group, found
-
-    def _run(
-        self,
-        pool: Pool[Explorers],
-        entries: Sequence[Job],
-        digests: Mapping[str, Mapping[str, str]],
-    ) -> list[Explored]:
-        cache, groups = self.workspace.cache, self.explorers.groups
-        shared = self.workspace.targets.given(None), self.settings.target, self.explorers.watched
-        keys = [digest([shared, groups[number].context, entry]) for number, entry in entries]
-        found: dict[str, Explored] = {}
-        jobs = {}
-        for key, (number, entry) in zip(keys, entries, strict=True):
-            stored = cache.get(key)
-            if stored and stored[0].items() <= digests[groups[number].framework].items():
-                found[key] = Explored(*stored)
-            else:
-                jobs[number, pickle.dumps(entry)] = key
-        for done, (job, result) in enumerate(
-            pool.map(Explorers.explore, [*jobs], ENTRIES_FOR_A_POOL), 1
-        ):
-            found[jobs[job]] = result
-            cache.put(jobs[job], tuple(result))
-            self.explored += 1
-            self.progress(done, len(jobs))
-        return [found[key] for key in keys]
-
-    def _loads(self, jobs: list[Job], found: list[Explored]) -> list[tuple[Path, LoadedByName]]:
-        pairs = zip((entry for _, entry in jobs), found, strict=True)
-        return [(e.path, load) for e, each in pairs for load in self.workspace.loads(each.loads)]
-
-    def _loaded(
-        self, group: Group, loads: list[tuple[Path, LoadedByName]], done: set[Hashable]
-    ) -> list[Entry]:
-        """The entry points for what these may load. One for each policy is enough."""
-        chosen: dict[tuple[object, ...], dict[str, InForce]] = {}
-        for script, load in loads:
-            for policy in load.settings:
-                assert isinstance(policy, InForce)
-                if (load.reason, policy.name) not in done:
-                    done.add((load.reason, policy.name))
-                    under = policy._replace(loader=policy.loader or script)
-                    chosen.setdefault((load.reason.why, load.reason.detail), {})[policy.name] = (
-                        under
-                    )
-        entries = []
-        for (why, among), policies in chosen.items():
-            settings = tuple(policies[name] for name in sorted(policies))
-            names: dict[Path, list[str]] = {}
-            if why is Why.REGISTERED and isinstance(among, Path):
-                for path, name, _ in group.registrants.get(among, ()):
-                    names.setdefault(path, []).extend([name] if name else self._defined(path))
-            else:
-                folder = Path(str(among or self.settings.root).removesuffix("__init__.py"))
-                names = {p: self._defined(p) for p in group.models if p.is_relative_to(folder)}
-            optional = why is Why.BY_NAME
-            entries += [
-                Entry(p, (), settings, tuple(found), optional)
-                for p, found in names.items()
-                if found
-            ]
-        return sorted(entries, key=lambda entry: entry.path)
-
-    def _defined(self, path: Path) -> list[str]:
-        outline = self.workspace.outline(path)
-        found, imported = outline.definitions, {each.bound for each in outline.imports}
-        return list(
-            dict.fromkeys(
-                name
-                for (owner, name), _ in found
-                if not owner and name.isidentifier() and name not in imported
+        def jobs(paths: Iterable[Path]) -> list[Job]:
+            for path in (paths := list(dict.fromkeys(paths))):
+                if path not in made:
+                    entry = self._entry(group, path, modes)
+                    made[path] = entry and Job(number, entry, digest([context, entry]))
+            return sorted(
+                filter(None, map(made.get, paths)), key=lambda j: group.order[j.entry.path]
             )
-        )
 
-    def watch(self, path: Path) -> tuple[Group, list[Explored]]:
+        needed: list[Path] = []
+        views, partly = [], set()
+        for path in sorted(wanted):
+            callers = graph.callers(numbers[path])
+            paths = [graph.files[each] for each in callers.files]
+            if path == self.explorers.watched:  # A script shows what its tensors really are.
+                paths += graph.nearest(numbers[path], group.scripts)
+            sets_up = group.roles[path].sets_up
+            if callers.is_complete:
+                needed += paths
+            else:
+                partly.add(path)
+                rules: Literal["all", "dtypes"] = "dtypes" if sets_up else "all"
+                views.append(View(group, frozenset([path]), jobs(paths), False, rules=rules))
+        if any(group.roles[path].sets_up for path in wanted):
+            needed += group.scripts
+        files = frozenset(p for p in wanted if p not in partly or group.roles[p].sets_up)
+        return [View(group, files, jobs(needed), True, frozenset(partly)), *views]
+
+    def _entry(self, group: Group, path: Path, modes: Sequence[InForce]) -> Entry | None:
+        assumed = (self.settings.assume_policy,) if self.settings.assume_policy else ()
+        functions = group.scripts.get(path, () if path == self.explorers.watched else None)
+        layers = tuple(
+            (owner, name)
+            for owner, name in (group.layers.get(path, ()) if modes else ())
+            if assumed or (path, owner or name) not in group.float32_only
+        )
+        checked = {owner or name for owner, name in layers}
+        casting = group.casting.get(path, ()) if self.explorers.checks_dtypes else ()
+        if casting := tuple(key for key in casting if (key[0] or key[1]) not in checked):
+            functions = (*(functions or ()), *casting)
+        if functions is None and not layers:
+            return None
+        unplaced = tuple(mode._replace(site=None) for mode in modes) if layers else ()
+        is_test = path in group.tests
+        allowance = group.allowance // (4 if is_test else 1)
+        return Entry(path, functions, layers, assumed or unplaced, assumed, is_test, allowance)
+
+    def _run(self, jobs: dict[str, Job]) -> None:
+        explorers = self.explorers
+        stale = [
+            job
+            for name, job in jobs.items()
+            if explorers.store(explorers.groups[job.group]).current(name) is None
+        ]
+        stale.sort(key=lambda job: (job.group, job.entry.path))
+        with closing(Pool(self.settings.jobs, explorers)) as pool:
+            results = pool.map(Explorers.explore, stale, ENTRIES_FOR_A_POOL)
+            for count, (job, done) in enumerate(results, 1):
+                explorers.store(explorers.groups[job.group]).adopt(done.records)
+                self.explored += done.has_run
+                self.evaluations += done.evaluations
+                self.workspace.cache.checkpoint()
+                self.progress(count, len(stale))
+
+    def errors(self, view: View) -> list[str]:
+        """Why some entry points could not be run to their end."""
+        records = map(self.explorers.store(view.group).current, (job.name for job in view.jobs))
+        return [record.result for record in records if record and record.result]
+
+    def watch(self, path: Path) -> View:
         """Run a file on its own account, as the framework that it is written for sees it."""
-        self.explorers.watched = path
-        found, workspace = list(self.explore([path])), self.workspace
+        self.explorers.watched, workspace = path, self.workspace
+        views = [view for views in self.explore([path]) for view in views]
         near = set().union(*map(workspace.words, workspace.imported_from([path])))
 
-        def fit(pair: tuple[Group, object]) -> list[bool]:
-            packages = VOCABULARIES[pair[0].framework].packages
-            return [bool(packages & words) for words in (workspace.words(path), near)]
+        def fit(view: View) -> list[bool]:
+            packages = VOCABULARIES[view.group.framework].packages
+            has_it = path in view.files and path not in view.judged_apart
+            return [has_it, *(bool(packages & words) for words in (workspace.words(path), near))]
 
-        return max(found, key=fit)
+        return max(views, key=fit)
 
-    def facts(self, group: Group, found: Iterable[Explored]) -> Facts:
-        self.explorers.turn_to(group)
-        accounts = [self.workspace.loads(each.account) for each in found]
-        return Facts(self.workspace, VOCABULARIES[group.framework], accounts)
+    def facts(self, view: View) -> Facts:
+        store, framework = self.explorers.store(view.group), view.group.framework
+        modes = self.modes(framework) if any(job.entry.layers for job in view.jobs) else []
+        if self._accounts[0] is not store:  # The trees have been released.
+            self._accounts = store, {}
+        known = self._accounts[1]
+        for name in (job.name for job in view.jobs if job.name not in known):
+            known[name] = gathering.account(store, name, modes)
+        accounts = [known[job.name] for job in view.jobs]
+        return Facts(self.workspace, VOCABULARIES[framework], accounts, view.is_complete)
 
 
 def _outlines(workspace: Workspace, paths: Sequence[Path]) -> list[Outline]:

@@ -7,13 +7,13 @@ from typing import NamedTuple
 from precision_lint.config.selection import Selection
 from precision_lint.config.suppression import Suppressions
 from precision_lint.engine import crashes, files, registry
-from precision_lint.engine.analysis import Analysis
-from precision_lint.engine.exploring import Explored
+from precision_lint.engine.analysis import Analysis, View
 from precision_lint.frameworks.findings import Finding
 from precision_lint.interpreter.facts import Facts
-from precision_lint.interpreter.survey import Group
 from precision_lint.source.diagnostics import Diagnostic
 from precision_lint.workspace.workspace import Workspace
+
+DTYPE_RULES = "PRC2"
 
 
 class Item(NamedTuple):
@@ -23,6 +23,8 @@ class Item(NamedTuple):
     finding: Finding[object]
     wanted: bool
     shown: bool
+    is_assumed: bool = False
+    """Whether it holds only if code without a caller in sight runs in a mode of the project."""
 
 
 class Checker:
@@ -36,21 +38,20 @@ class Checker:
     def crashed(self, what: str, path: Path) -> None:
         self.errors.setdefault(path, crashes.described(what, path))
 
-    def judge(
-        self, analysis: Analysis, group: Group, explored: list[Explored], ours: frozenset[Path]
-    ) -> tuple[Facts, list[Item]]:
-        """Only an entry point that loads a file can put a finding in it, but a fix may need all."""
-        for each in explored:
-            if each.error:
-                self.errors.setdefault(Path(each.error.partition(": ")[0]), each.error)
-        names = set(map(str, ours))
-        near = [each for each in explored if not names.isdisjoint(each.inputs)]
-        if len(near) < len(explored) and not any(group.roles[path].involved for path in ours):
-            facts = analysis.facts(group, near)
-            if not any(item.finding.site.module.path in ours for item in self.check(facts, ours)):
-                return facts, []
-        facts = analysis.facts(group, explored)
-        return facts, self.check(facts, None)
+    def judge(self, analysis: Analysis, view: View) -> tuple[Facts, list[Item]]:
+        for error in analysis.errors(view):
+            self.errors.setdefault(Path(error.partition(": ")[0]), error)
+        facts = analysis.facts(view)
+        items = self._check(facts, view)
+        has_modes = not analysis.settings.assume_policy and any(r.optional for r in facts.runs)
+        if has_modes and any(item.shown for item in items):
+            in_sight = self._check(facts.in_sight(), view)
+            known = {(item.rule.code, item.finding.site): item for item in in_sight}
+            items = [
+                known.get((item.rule.code, item.finding.site)) or item._replace(is_assumed=True)
+                for item in items
+            ]
+        return facts, items
 
     def own(self, paths: Iterable[Path]) -> list[Diagnostic]:
         """The findings that these files hold by themselves."""
@@ -63,16 +64,21 @@ class Checker:
                 found += files.unused(document, self.selection, self.suppressions_in(path))
         return found
 
-    def check(self, facts: Facts, only: Collection[Path] | None) -> list[Item]:
+    def _check(self, facts: Facts, view: View) -> list[Item]:
         items = []
         for rule in registry.rules().values() if facts.runs else ():
             seen = set()
-            for finding in self._findings(rule, facts) if rule.is_for(facts.framework) else ():
+            is_of_dtypes = rule.code.startswith(DTYPE_RULES)
+            applies = rule.is_for(facts.framework) and (is_of_dtypes or view.rules == "all")
+            for finding in self._findings(rule, facts) if applies else ():
                 module = finding.site.module
                 target = module.target if facts.framework == "keras" else facts.framework
                 if finding.site in seen or target not in rule.targets:
                     continue
-                if only is not None and module.path not in only:
+                is_ours = module.path in view.files
+                if not is_ours and (module.path in self.selected or not view.is_complete):
+                    continue
+                if is_of_dtypes and module.path in view.judged_apart:
                     continue
                 if finding.unless and self.selection.enabled(finding.unless, module.path):
                     continue

@@ -1,92 +1,112 @@
-"""Runs one entry point, in any process, and gives what it saw in a form that can be cached."""
+"""Runs one entry point, in any process, and keeps what it saw in the store."""
 
 import gc
 import pickle
-from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from precision_lint.engine import crashes
+from precision_lint.engine.tuning import in_one_chunk
 from precision_lint.frameworks import catalogue
-from precision_lint.interpreter.survey import Group
+from precision_lint.interpreter.store import Store
+from precision_lint.interpreter.survey import Entry, Group
 from precision_lint.workspace.cache import digest
-from precision_lint.workspace.workspace import Workspace
+from precision_lint.workspace.workspace import MAX_PARSED_BYTES, Workspace
 
-_OBJECTS_PER_SWEEP = 50_000
-_SWEEPS_PER_COLLECTION = 10
-
-
-_digest_of = lru_cache(maxsize=1 << 16)(digest)
+if TYPE_CHECKING:
+    from precision_lint.interpreter.interpreter import Interpreter
 
 
-class Explored(NamedTuple):
-    """The pickles are read with `Workspace.loads`."""
+class Job(NamedTuple):
+    group: int
+    entry: Entry
+    name: str
+    """That of its record."""
 
-    inputs: dict[str, str]
-    """The digest of each file that it depends on."""
-    account: bytes
-    loads: bytes
-    """Its `LoadedByName`."""
-    reached: tuple[str, ...]
-    """The files in which it made layers under a policy."""
-    limits: tuple[str, ...]
+
+class Done(NamedTuple):
+    records: dict[str, tuple[Any, ...]]
+    """The entry point's, and those of the summaries that it had to work out."""
     error: str
+    evaluations: int
+    has_run: bool
+    """False if it was enough to work out some summaries again."""
 
 
 class Explorers:
     """Keeps the interpreter of one group, with its summaries, for as long as that is at hand."""
 
-    def __init__(self, workspace: Workspace) -> None:
-        self.workspace = workspace
+    def __init__(self, workspace: Workspace, checks_dtypes: bool) -> None:
+        self.workspace, self.checks_dtypes = workspace, checks_dtypes
         self.groups: list[Group] = []
         self.watched: Path | None = None
-        self._last: tuple[Group, object] | None = None
+        self._stores: dict[str, Store] = {}
+        self._vm: tuple[str, Interpreter] | None = None
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_last": None}
+        return vars(self) | {"_vm": None, "_stores": {}}
 
-    def turn_to(self, group: Group) -> None:
-        """Let go of another group's trees and summaries."""
-        if self._last is None or self._last[0].context != group.context:
-            other = self._last is not None and next(iter(self._last[0].roles)) not in group.roles
-            self._last = group, None
-            if other and gc.get_count()[1] > _SWEEPS_PER_COLLECTION:
-                self.workspace.release()
-                gc.collect()
+    def context(self, group: Group) -> str:
+        """All that a result depends on, apart from the code and its own inputs."""
+        settings, target = self.workspace.settings, self.workspace.targets.given(None).target
+        chosen = target, settings.target, settings.assume_policy, self.checks_dtypes, self.watched
+        return digest([group.context, chosen])
 
-    def stamp(self, group: Group, path: Path) -> str:
-        return f"{self.workspace.digests[path]}{_digest_of(group.roles.get(path, ()))}"
+    def store(self, group: Group) -> Store:
+        if group.context not in self._stores:
+            self._stores[group.context] = Store(self.workspace)
+        store = self._stores[group.context]
+        store.catch_up(group.stamps)
+        return store
 
-    def explore(self, job: tuple[int, bytes]) -> Explored:
-        """The job is the number of a group, and a pickled `Entry`."""
+    def _make_room(self) -> None:
+        """Let go of the trees, and of all that points into them, once they take much memory."""
+        parsed = self.workspace.parsed_bytes
+        if parsed > MAX_PARSED_BYTES:
+            self._vm, self._stores = None, {}
+            for module in self.workspace.release():
+                module.dismantle()
+            gc.collect(1)
+        elif parsed > MAX_PARSED_BYTES // 2:
+            gc.collect(0)  # What the last entry point left is still in the processor's cache.
+
+    def explore(self, job: Job) -> Done:
         from precision_lint.interpreter.entries import Explorer
-        from precision_lint.interpreter.events import Limit, LoadedByName, Reached
         from precision_lint.interpreter.facts import Account
+
+        self._make_room()
+        group = self.groups[job.group]
+        store, vm = self.store(group), self._interpreter(group)
+        store.new, before, error = {}, vm.evaluations, ""
+        explorer = Explorer(vm, job.entry)
+        try:
+            if explorer.still_holds(job.name, store):
+                return Done(store.new, "", vm.evaluations - before, False)
+            in_one_chunk(explorer.explore)
+        except Exception:
+            error, self._vm = crashes.described("the analysis", job.entry.path), None
+        made = explorer.recording
+        account = Account(explorer.runs, explorer.called, explorer.is_script, job.entry.is_test)
+        observations = [each for run in explorer.runs for each in run.observations]
+        try:
+            store.keep(job.name, made.modules, made.ran, observations, account, error)
+        except (RecursionError, pickle.PicklingError):
+            error = crashes.described("the analysis", job.entry.path)
+            store.keep(job.name, (), made.ran, (), Account([], set(), False, False), error)
+        return Done(store.new, error, vm.evaluations - before, True)
+
+    def _interpreter(self, group: Group) -> "Interpreter":
         from precision_lint.interpreter.interpreter import Interpreter
 
-        workspace, group = self.workspace, self.groups[job[0]]
-        self.turn_to(group)
-        vm = self._last and self._last[1]
-        if vm and gc.get_count()[0] > _OBJECTS_PER_SWEEP:  # Each is looked at once, while young.
-            gc.collect(0)
-        if not isinstance(vm, Interpreter):
-            vocabulary = catalogue.VOCABULARIES[group.framework]
-            vm = Interpreter(workspace, vocabulary, group, catalogue.plugin(group.framework))
-        self._last, vm.group = (group, vm), group
+        workspace, context = self.workspace, self.context(group)
+        if self._vm is None or self._vm[0] != context:
+            vocabulary, plugin = (
+                catalogue.VOCABULARIES[group.framework],
+                catalogue.plugin(group.framework),
+            )
+            made = Interpreter(workspace, vocabulary, group, self.store(group), context, plugin)
+            self._vm = context, made
+        vm = self._vm[1]
+        vm.group, vm.checks_dtypes = group, self.checks_dtypes
         vm.watched = workspace.module(self.watched) if self.watched else None
-        entry, error = workspace.loads(job[1]), ""
-        explorer = Explorer(vm, entry)
-        try:
-            explorer.explore()
-        except Exception:
-            error = crashes.described("the analysis", entry.path)
-        seen = [observation for run in explorer.runs for observation in run.observations]
-        recording = explorer.recording
-        return Explored(
-            {str(module.path): self.stamp(group, module.path) for module in recording.modules},
-            pickle.dumps(Account(explorer.runs, recording.entered, not entry.loaded)),
-            pickle.dumps([each for each in seen if type(each) is LoadedByName]),
-            tuple({str(o.site.module.path) for o in seen if type(o) is Reached}),
-            tuple({str(each.reason) for each in seen if type(each) is Limit}),
-            error,
-        )
+        return vm

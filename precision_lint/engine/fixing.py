@@ -1,14 +1,12 @@
 """Lints each group of files, and fixes it until nothing changes."""
 
 from collections.abc import Collection, Sequence
-from itertools import groupby
 from pathlib import Path
 
 from precision_lint.engine.analysis import Analysis
 from precision_lint.engine.checking import Checker
-from precision_lint.engine.exploring import Explored
-from precision_lint.engine.outcome import Batch, Outcome
-from precision_lint.interpreter.survey import Group
+from precision_lint.engine.coverage import measured
+from precision_lint.engine.outcome import Batch, Coverage, Outcome
 from precision_lint.source.document import Change, Document
 from precision_lint.workspace.modules import Module
 from precision_lint.workspace.workspace import Workspace
@@ -25,13 +23,17 @@ def lint(analysis: Analysis, selected: frozenset[Path], fix: bool, outcome: Outc
     waiting = set(selected)
     for round_ in range(MAX_ROUNDS + 1):
         edited: list[Module] = []
-        found = analysis.explore(frozenset(waiting))
-        for _, same_files in groupby(found, lambda pair: next(iter(pair[0].roles))):
-            views, checker.suppressions = list(same_files), {}
-            ours = selected.intersection(views[0][0].roles)
-            judged = [checker.judge(analysis, group, explored, ours) for group, explored in views]
+        for views in analysis.explore(frozenset(waiting)):
+            checker.suppressions = {}
+            ours = selected.intersection(views[0].group.roles)
+            judged, coverage = [], Coverage()
+            for view in views:
+                facts, items = checker.judge(analysis, view)
+                coverage.merge(measured(analysis, view, facts))
+                if any(item.shown for item in items):
+                    judged.append((facts, items))
             changed: list[Module] = []
-            if any(item.shown for _, items in judged for item in items):
+            if judged:
                 from precision_lint.engine.mending import mend  # Most runs of a hook find nothing.
 
                 changed, tied = mend(checker, judged, fix and round_ < MAX_ROUNDS, outcome)
@@ -40,8 +42,7 @@ def lint(analysis: Analysis, selected: frozenset[Path], fix: bool, outcome: Outc
             if not changed:
                 waiting -= ours
                 outcome.diagnostics += checker.own(ours)
-                for group, explored in views:
-                    _note_gaps(group, explored, ours, outcome)
+                outcome.coverage.merge(coverage)
         for module in edited:
             originals.setdefault(module.path, workspace.module(module.path).document)
             workspace.edit(module.document)
@@ -49,18 +50,6 @@ def lint(analysis: Analysis, selected: frozenset[Path], fix: bool, outcome: Outc
             break
     outcome.batches = _batches(workspace, originals, applied, checker.errors)
     outcome.errors += checker.errors.values()
-
-
-def _note_gaps(
-    group: Group, explored: list[Explored], ours: frozenset[Path], outcome: Outcome
-) -> None:
-    reached = {name for each in explored for name in each.reached}
-    outcome.unreached += [
-        path for path in group.models if path in ours and str(path) not in reached
-    ]
-    names = set(map(str, ours))
-    near = [each for each in explored if not names.isdisjoint(each.inputs)]
-    outcome.limits += sorted({limit for each in near for limit in each.limits})
 
 
 def _batches(

@@ -50,15 +50,15 @@ def inspect(
     """
     workspace = analysis.workspace
     if analysis.explorers.watched not in (None, path):  # Its summaries skip what this file assigns.
-        groups, analysis.explorers = analysis.explorers.groups, Explorers(workspace)
+        groups, analysis.explorers = analysis.explorers.groups, Explorers(workspace, True)
         analysis.explorers.groups = groups
     with tuned():
         workspace.refresh([path], contents or {})
         outline = workspace.outline(path)
         if not outline.parses:
             raise SourceError(*(outline.problems or [(workspace.unreadable[path], None)])[0])
-        group, explored = analysis.watch(path)
-        facts = analysis.facts(group, [each for each in explored if str(path) in each.inputs])
+        view = analysis.watch(path)
+        facts = analysis.facts(view)
         workspace.cache.save()
     real: dict[Site, list[Tensor]] = {}
     guessed: dict[Site, list[Tensor]] = {}
@@ -76,7 +76,7 @@ def inspect(
         sorted(found, key=lambda each: (each.start.cell or 0, *each.start[:2])),
         sorted(limits),
         [f"{path}:cell {at.cell}:{at.row}: {why}" for why, at in outline.problems]
-        + [each.error for each in explored if each.error],
+        + analysis.errors(view),
     )
 
 

@@ -87,7 +87,9 @@ def _lint(analysis: Analysis, selected: Sequence[Path], fix: bool) -> Outcome:
     keras = [path for path in selected if ("keras", path) in seen]
     if any(("torch", path) in seen for path in selected):
         outcome.torch = [workspace.targets.torch]
-        if not any(FRAMEWORKS & workspace.words(path) for path in keras):
+        named = (path for path in keras if workspace.words(path) & {"keras", "tf_keras"})
+        imports = (each for path in named for each in workspace.outline(path).imports)
+        if not any(each.module.partition(".")[0] in FRAMEWORKS for each in imports):
             keras = []
     outcome.targets = Counter(workspace.targets.given(workspace.outline(p).proof) for p in keras)
     if selected:

@@ -31,6 +31,35 @@ class Mended(NamedTuple):
 
 
 @dataclass
+class Coverage:
+    """How much of the linted code the dtype pass checked."""
+
+    layers: int = 0
+    checked: int = 0
+    """The layers that ran to their end in some half-precision mode."""
+    over_limit: int = 0
+    """Those that ran in one, but reached the limit on work."""
+    modes: set[str] = field(default_factory=set)
+    tensors: int = 0
+    known: int = 0
+    """The tensors, among those that the checked layers assign, whose dtype is known."""
+    unreached: dict[tuple[Path, str], str] = field(default_factory=dict)
+    """The layers that no mode reaches, each with the policy to assume, if any."""
+    unread: dict[Path, str] = field(default_factory=dict)
+    """The files that use something whose precision is not read, each with its name."""
+    limits: set[str] = field(default_factory=set)
+    """Where the analysis stopped short."""
+
+    def merge(self, other: "Coverage") -> None:
+        for name, value in vars(other).items():
+            setattr(
+                self,
+                name,
+                value + vars(self)[name] if type(value) is int else value | vars(self)[name],
+            )
+
+
+@dataclass
 class Outcome:
     """The findings that remain, what to write, and why the job is incomplete, if it is."""
 
@@ -44,7 +73,4 @@ class Outcome:
     """How many files had each target, before any fix."""
     torch: list[Floor | None] = field(default_factory=list)
     """If any file uses PyTorch, the lowest version that the project allows."""
-    unreached: list[Path] = field(default_factory=list)
-    """The files that build models which no policy reaches."""
-    limits: list[str] = field(default_factory=list)
-    """Where the analysis stopped short."""
+    coverage: Coverage = field(default_factory=Coverage)

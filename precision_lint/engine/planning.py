@@ -118,6 +118,8 @@ class Planner:
         try:
             codemod(finding, draft)
             proving.prove(draft)
+            if item.is_assumed:
+                draft.unsafe("no caller in sight runs this in half precision")
             if item.rule.code.startswith(MIGRATION):
                 proving.prove_not_patched(draft, finding.site)
         except NoFix as refusal:

@@ -12,6 +12,8 @@ from precision_lint.workspace.modules import Site
 
 def prove(draft: Draft) -> None:
     """Make the fix unsafe for each dependency that is lost from sight, and say where."""
+    if draft.dependencies and not draft.facts.is_complete:
+        draft.unsafe("more files import this one than were followed, so not every use is known")
     for thing, made in dict.fromkeys(draft.dependencies):
         claim, search = sight.CLAIMS[thing]
         if lost := next(search(draft.facts, made), None):

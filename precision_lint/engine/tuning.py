@@ -2,7 +2,7 @@
 
 import gc
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 RECURSION_LIMIT = 6000
@@ -21,6 +21,19 @@ def tuned() -> Iterator[None]:
         sys.setrecursionlimit(limit)
         if collecting:
             gc.enable()
+
+
+def in_one_chunk(work: Callable[[], None]) -> None:
+    """Do work that recurses deeply.
+
+    CPython keeps frames in chunks of 16 kB, and maps and unmaps one each time that the depth
+    crosses a boundary, which can take a tenth of a run. A frame that asks for much room gets a
+    larger chunk, whose other half then holds all the frames below it.
+    """
+    work()
+
+
+in_one_chunk.__code__ = in_one_chunk.__code__.replace(co_stacksize=1 << 17)
 
 
 class Sweeper:

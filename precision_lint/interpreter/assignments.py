@@ -24,6 +24,8 @@ def assign(vm: Machine, target: ast.expr, value: Value, frame: Frame) -> None:
         return
     if frame.module is vm.watched:
         watch(vm, target, value, frame)
+    if frame.tensors is not None and (known := vm.framework.has_known_dtype(value)) is not None:
+        frame.tensors[target] = known and frame.tensors.get(target, True)
     if isinstance(target, ast.Name):
         scopes.bind(vm, target.id, value, frame)
     elif isinstance(target, ast.Attribute):

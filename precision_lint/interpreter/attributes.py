@@ -2,6 +2,7 @@
 
 import ast
 import math
+from collections.abc import Hashable, Iterable
 from functools import partial
 
 from precision_lint.interpreter import containers
@@ -87,6 +88,8 @@ def _read(vm: Machine, name: str, site: Site, item: object) -> Value:
 
 def own(vm: Machine, item: Unknown, name: str, site: Site) -> Value | None:
     """An attribute that the project stored on an object or defined on its class."""
+    if isinstance(item, Instance) and item.pending and _needs_constructor(vm, item, name):
+        vm.complete(item)
     cells = item.cells
     if cells and name in cells and type(item) is not Seq:
         return vm.resolved(cells[name], site)
@@ -97,6 +100,13 @@ def own(vm: Machine, item: Unknown, name: str, site: Site) -> Value | None:
         if found is not None:
             return _bound(vm, found, item, site)
     return None
+
+
+def _needs_constructor(vm: Machine, item: Instance, name: str) -> bool:
+    """Whether the class defines an attribute, or its constructor may store it."""
+    lineage = item.cls.lineage if item.cls else []
+    vm.recording.ran.update(cls.site.module for cls in lineage)
+    return any(name in cls.cells or name in cls.stored_names for cls in lineage)
 
 
 def _bound(vm: Machine, found: Value, receiver: object, site: Site) -> Value:
@@ -132,6 +142,8 @@ def _outside(vm: Machine, base: Api, name: str, site: Site) -> Value:
 
 
 def store(vm: Machine, receiver: Value, name: str, value: Value, site: Site) -> None:
+    for instance in receiver.of(Instance):
+        vm.complete(instance)
     if name in vm.framework.watched:
         vm.framework.accessed(receiver, name, site, value)
     # Where the receiver is one of several objects, each is the only one that its runs can see.
@@ -164,7 +176,10 @@ def _keep_default(vm: Machine, item: Unknown, name: str, inherited: Value | None
 
 def store_named(vm: Machine, receiver: Value, name: Value, value: Value, site: Site) -> None:
     """`setattr`. If the name is unknown, any attribute that held a constant may have been set."""
-    if isinstance(text := name.literal(), str):
+    text, module = name.literal(), receiver.only(ProjectModule)
+    frame = vm.globals_of(module.path) if module else None
+    # A name that is added to a module in this way is most often there for `pickle`.
+    if isinstance(text, str) and not (frame and text not in frame.cells):
         store(vm, receiver, text, value, site)
         return
     reason = Reason(Why.REFLECTION, site, "setattr")
@@ -177,7 +192,14 @@ def forget(vm: Machine, target: Instance, reason: Reason) -> None:
     """Any constant that an object holds, or takes from its class, may have been replaced."""
     if isinstance(target, Seq) or Mapping.REST in target.cells:
         return
-    for key, old in list(target.cells.items()):
-        if old.only(Const):
-            vm.state.write(target.cells, key, either([old, unknown(reason)]))
+    tables = [target.cells, *(cls.cells for cls in (target.cls.lineage if target.cls else ()))]
+    if target.home is not None and not any(v.only(Const) for t in tables for v in t.values()):
+        return  # A write would stop its module from being shared.
+    forget_named(vm, target, list(target.cells), reason)
     vm.state.write(target.cells, Mapping.REST, unknown(reason))
+
+
+def forget_named(vm: Machine, target: Instance, names: Iterable[Hashable], reason: Reason) -> None:
+    for name in names:
+        if (old := target.cells.get(name)) and old.only(Const):
+            vm.state.write(target.cells, name, either([old, unknown(reason)]))

@@ -151,7 +151,7 @@ def mark_versioned(vm: Machine, block: Sequence[ast.stmt], frame: Frame) -> None
 
 def _trial(vm: Machine, block: Sequence[ast.stmt], frame: Frame, follows_calls: bool) -> Trial:
     saved = vm.trial, frame.exits, frame.loop, frame.cleanups
-    vm.trial = trial = Trial("all" if follows_calls else "nothing")
+    vm.trial = trial = Trial("set-up" if follows_calls else "nothing")
     frame.exits, frame.loop, frame.cleanups = None, None, ()
     try:
         with vm.state.undone():

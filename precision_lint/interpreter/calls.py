@@ -1,19 +1,22 @@
 """Follows calls into the project's functions and classes."""
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
 from precision_lint.interpreter import (
+    allowance,
     assignments,
     attributes,
     containers,
     contexts,
+    instances,
     reflection,
     relevance,
+    repeats,
     stdlib,
 )
-from precision_lint.interpreter.events import LoadedByName
+from precision_lint.interpreter.events import Walked
 from precision_lint.interpreter.machine import Machine
 from precision_lint.interpreter.objects import (
     Api,
@@ -46,11 +49,7 @@ from precision_lint.interpreter.values import (
 )
 from precision_lint.workspace.modules import Site
 
-MAX_WORK = 40_000
-"""How many calls and branches one run or summary may take. A summary that it uses counts once."""
 MAX_DEPTH = 150
-MAX_FIELDS = 10
-"""Describing a `self` with more than these costs more than running its method."""
 _REPEATABLE = frozenset({"get", "lower", "upper", "strip", "startswith", "endswith"})
 """Methods of an unknown object that give the same answer each time."""
 
@@ -65,7 +64,7 @@ def call(vm: Machine, args: Args, site: Site, callee: object) -> Value:
         whose = callee.receiver if isinstance(callee.receiver, Value) else one(callee.receiver)
         result = follow(vm, callee.function, args.after(whose), site)
     elif isinstance(callee, Class):
-        result = instantiate(vm, callee, args, site)
+        result = instances.instantiate(vm, callee, args, site)
     elif isinstance(callee, Partial):
         merged = {**callee.args.keywords, **args.keywords}
         more = args.more or callee.args.more
@@ -113,8 +112,6 @@ def out_of_sight(vm: Machine, callee: object, args: Args, site: Site) -> Value:
     elif reason is UNMODELLED:
         label = callee.label if isinstance(callee, Unknown) else getattr(callee, "name", "")
         reason = Reason(Why.UNSEEN, site, label if isinstance(label, str) else "")
-    elif reason.by_name and (settings := vm.framework.at_stake()):
-        vm.observe(LoadedByName(site, reason, settings))
     values = args.values()
     for value in values if not vm.decorating else ():
         for item, _ in value.options:
@@ -127,66 +124,69 @@ def out_of_sight(vm: Machine, callee: object, args: Args, site: Site) -> Value:
     return vm.framework.unseen(args, unknown(reason))
 
 
-def follow(
-    vm: Machine, function: Function, args: Args, site: Site, summarise: bool = True
-) -> Value:
+def follow(vm: Machine, function: Function, args: Args, site: Site) -> Value:
     number, module = function.site.number, function.closure.module
-    follows = vm.trial.follows if vm.trial else "all"
-    if follows == "nothing" or (
-        follows == "setters" and not relevance.may_set_up(vm, [one(function), *args.values()])
-    ):
+    if vm.trial and not relevance.is_tried(vm, vm.trial, function, args):
         return unknown()
-    if NEVER not in vm.state.path and vm.trial is None:
-        vm.recording.entered.add(number)
-    if (form := module.memo.get(function.node)) is None:
-        form = module.memo[function.node] = relevance.form(function)
-    recurses = form in ("recursive", "walk")
+    form = relevance.shape(function)
+    recurses = form.is_recursive
     # A method or closure that is entered again through other code is working on something else.
     again = not recurses and bool(function.owner or function.closure.parent)
     if vm.stack.count(number) > again or len(vm.stack) > MAX_DEPTH:
         return vm.stop_short(Why.RECURSION, site, args.values())
-    if vm.recording.work + vm.state.clock > MAX_WORK:
+    if vm.recording.is_exhausted:
         return vm.stop_short(Why.WORK, site, args.values())
     if function.contract is not None:
         vm.framework.call(function.contract, args, site)
-    if function.remembers is not None:
+    if function.remembers is not None and relevance.is_related(vm, function):
         key = tuple(value.only(object) for value in args.values())
         if key not in function.remembers or None in key:
             vm.needs_context()
             vm.state.write(function.remembers, key, enter(vm, function, args))
         return function.remembers[key]
-    if form == "generator":
+    if form.is_generator:
+        vm.recording.ran.add(module)
         made = Generator(partial(enter, vm, function, args))
         vm.recording.generators.append(made)
         return one(made)
-    if (form == "walk" or not relevance.is_related(vm, function)) and module is not vm.watched:
-        long = relevance.reach(vm, function) > relevance.MUCH
-        if recurses or (long and not vm.framework.wants_everything()):
-            given = relevance.contents(vm, [one(function), *args.values()])
-            if not given.concerned and not (recurses and given.code and not long):
-                return _skipped(vm, function, args, () if recurses else given.code, site)
-            if form == "walk" and long:
-                return vm.stop_short(Why.RECURSION, site, args.values())
+    route = relevance.route(vm, function, args, site)
+    if route == "skip":
+        vm.recording.ran.add(module)
+        return _skipped(vm, function, args, site)
+    if allowance.stops(vm, function, args):
+        vm.recording.ran.add(module)
+        for item in (item for value in args.values() for item in value.of(Instance)):
+            attributes.forget(vm, item, Reason(Why.WORK, site))
+        return allowance.refused(vm, args, site)
     if recurses:  # The one call that is followed stands for those at every depth.
         named = {name: _any_depth(value) for name, value in args.keywords.items()}
         args = Args([*map(_any_depth, args.positional)], named, args.more)
-    first = args.positional[0].options[0][0] if args.positional else None
-    if isinstance(first, Instance) and len(vars(first).get("cells", ())) > MAX_FIELDS:
-        summarise = False
-    if form == "short" or not summarise or module is vm.watched:
-        return enter(vm, function, args)
-    return vm.summarised(_entered, args.after(one(function)), site, limit=30)
+    bound = args.after(one(function)) if route == "summary" else None
+    if bound and (result := vm.summarised(_entered, bound, site, module)):
+        return result
+    vm.asides += route == "aside"
+    walk = partial(enter, vm, function, args)
+    result = walk() if module is vm.watched else repeats.walked(vm, function, args, site, walk)
+    vm.asides -= route == "aside"
+    return result
 
 
 def _any_depth(value: Value) -> Value:
     return unknown() if type(value.literal()) is int else value
 
 
-def _skipped(
-    vm: Machine, function: Function, args: Args, code: Sequence[Function | Bound], site: Site
-) -> Value:
-    """It may change what it is given, and call the `code` in that."""
+def _skipped(vm: Machine, function: Function, args: Args, site: Site) -> Value:
+    """It may change what it is given, and call the code in that."""
     reason = Reason(Why.UNRELATED, site, function.name)
+    if vm.decorating:
+        return unknown(reason)
+    if vm.is_in_layer:
+        for item in args.first().of(Instance) if function.owner else ():
+            stored = relevance.attributes_stored(vm, item.cls, function) if item.cls else ()
+            attributes.forget_named(vm, item, stored, reason)
+        return unknown(reason)
+    is_walk = relevance.shape(function).is_recursive
+    code = [] if is_walk else relevance.given(vm, function, args).code
     for callee in dict.fromkeys(code):
         if (callee.function if isinstance(callee, Bound) else callee).site.number not in vm.stack:
             vm.call(one(callee), Args(more=True), site)
@@ -197,7 +197,9 @@ def _skipped(
 
 
 def _entered(vm: Machine, args: Args) -> Value:
-    return enter(vm, args.positional[0].of(Function)[0], args.rest())
+    function = args.positional[0].of(Function)[0]
+    vm.recording.shape = vm.recording.shape or relevance.shape(function)
+    return enter(vm, function, args.rest())
 
 
 def enter(
@@ -209,6 +211,11 @@ def enter(
     frame = Frame(function.closure.module, state.cells(), function.closure)
     frame.function, frame.exits, frame.on_yield = function, exits, on_yield
     vm.recording.modules.add(frame.module)
+    vm.recording.ran.add(frame.module)
+    modes = vm.framework.modes() if NEVER not in path and vm.trial is None else None
+    if modes is not None:
+        vm.recording.entered.add(function.site.number)
+        frame.tensors = {} if modes and vm.framework.inside_layer() and not vm.building else None
     _bind(vm, function, args, frame)
     vm.stack.append(function.site.number)
     caller, vm.frame = vm.frame, frame
@@ -220,7 +227,17 @@ def enter(
     vm.frame = caller
     result = state.close(exits)
     state.path = path
+    if modes and function.closure.parent is None and (frame.tensors or _is_listed(vm, function)):
+        counts = len(frame.tensors or ()), sum((frame.tensors or {}).values())
+        vm.observe(
+            Walked(function.site, function.key, modes, not vm.recording.is_exhausted, *counts)
+        )
     return result or unknown()
+
+
+def _is_listed(vm: Machine, function: Function) -> bool:
+    """Whether it would be checked on its own, if nothing called it."""
+    return function.key in vm.group.layers.get(function.closure.module.path, ())
 
 
 def _bind(vm: Machine, function: Function, args: Args, frame: Frame) -> None:
@@ -238,6 +255,10 @@ def _bind(vm: Machine, function: Function, args: Args, frame: Frame) -> None:
             default = vm.evaluate(node, function.closure) if node else None
         if default is not None and surely:
             return default
+        if default is not None and vm.building and default.has(Api, Class, Function, Partial):
+            return default  # A layer is checked with its usual parts.
+        if default is not None and vm.building and parameter.arg.endswith(("dtype", "_layer")):
+            return default  # Otherwise what its parts compute would not be known.
         missing = unknown(Reason(Why.ARGUMENT, frame.module.sites[parameter], parameter.arg))
         plain = default and default.literal()
         dull = plain is None or (isinstance(plain, int | float) and 1e-6 < abs(plain or 1) <= 256)
@@ -251,7 +272,7 @@ def _bind(vm: Machine, function: Function, args: Args, frame: Frame) -> None:
             if len(value.options) > 1 or not isinstance(value.options[0][0], Const):
                 value = present_or(value, lambda p=parameter: fallback(p, True))  # type: ignore[misc]
         else:
-            value = fallback(parameter, not args.more)
+            value = fallback(parameter, not args.more and parameter.arg not in args.unknown)
         frame.cells[parameter.arg] = value
         if frame.module is vm.watched:
             assignments.watch(vm, parameter, value, frame)
@@ -261,36 +282,3 @@ def _bind(vm: Machine, function: Function, args: Args, frame: Frame) -> None:
         frame.cells[spec.vararg.arg] = vm.sequence(rest, tuple, exact=not args.more)
     if spec.kwarg is not None:
         frame.cells[spec.kwarg.arg] = containers.dictionary(vm, Args((), keywords, args.more))
-
-
-def instantiate(vm: Machine, cls: Class, args: Args, site: Site) -> Value:
-    prepared = vm.framework.prepare(cls, args, site)
-    if isinstance(prepared, Instance):
-        made = one(prepared)
-    elif cls.site.module is vm.watched:
-        made = _instantiated(vm, prepared.after(one(cls)))
-    else:
-        limit = 300 if any(map(vm.framework.concerns, cls.order)) else 30
-        made = vm.summarised(_instantiated, prepared.after(one(cls)), site, limit)
-    vm.framework.constructed(made, site)
-    return made
-
-
-def _instantiated(vm: Machine, given: Args) -> Value:
-    cls, args = given.positional[0].of(Class)[0], given.rest()
-    site = cls.site
-    vm.recording.modules.add(site.module)
-    made = vm.framework.allocate(cls, site) or Instance(vm.state.cells(), cls)
-    if cls.fields is not None and cls.find("__init__") is None:
-        for position, name in enumerate(cls.fields):
-            value = args.get(position, name)
-            if value is None and args.more:
-                value = either([cls.find(name) or unknown(), unknown()])
-            if value is not None:
-                made.cells[name] = value
-        initializer, args = cls.find("__post_init__"), Args()
-    elif not (initializer := cls.find("__init__")):
-        vm.framework.call(Method(made, "__init__"), args, site)
-    if initializer is not None:
-        vm.in_place(initializer, args.after(one(made)), site)
-    return one(made)

@@ -22,6 +22,7 @@ from precision_lint.interpreter.objects import (
 )
 from precision_lint.interpreter.values import Unknown, Value, one
 from precision_lint.workspace import syntax
+from precision_lint.workspace.modules import Module
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
@@ -69,12 +70,20 @@ def defaults(vm: Machine, function: Function, frame: Frame) -> dict[str, Value]:
 def statement(vm: Machine, node: Definition, frame: Frame) -> bool:
     """In a module that is only imported, a class or a decorator waits until it is needed."""
     waits = node.decorator_list or isinstance(node, ast.ClassDef)
+    if node.decorator_list and fills_itself(vm, frame.module):
+        waits = all(each.name != node.name for each in vm.group.registrants[frame.module.path])
     if waits and frame.parent is None and frame.module is not vm.root:
         value = one(Postponed(frame.module.sites[node], frame))
     else:
         value = define(vm, node, frame)
     scopes.bind(vm, node.name, value, frame)
     return True
+
+
+def fills_itself(vm: Machine, module: Module) -> bool:
+    """Whether a module has a registry that no other adds to. It is then filled at once."""
+    registrants = vm.group.registrants.get(module.path, ())
+    return bool(registrants) and all(each.path == module.path for each in registrants)
 
 
 def field(vm: Machine, default: ast.expr, frame: Frame) -> Value:
@@ -119,6 +128,17 @@ def _add_fields(cls: Class) -> None:
     annotated = [n.target for n in vars(cls.site.node)["body"] if isinstance(n, ast.AnnAssign)]
     own = [target.id for target in annotated if isinstance(target, ast.Name)]
     cls.fields = list(dict.fromkeys([*(cls.fields or ()), *own]))
+
+
+def redecorated(vm: Machine, call: ast.expr, frame: Frame) -> Value:
+    """The result of a call whose first argument may be a definition that it decorates."""
+    given = vm.evaluate(vars(call)["args"][0], frame)
+    if not given.has(Function, Class):
+        return vm.evaluate(call, frame)
+    outer, vm.decorating = vm.decorating, True
+    result = vm.evaluate(call, frame)
+    vm.decorating = outer
+    return result.map(lambda item: given if type(item) is Unknown else one(item))
 
 
 def _decorated(vm: Machine, decorator: ast.expr, made: Value, frame: Frame) -> Value:

@@ -1,28 +1,35 @@
-"""Runs an entry point: a module as a script, and then its functions that nothing called."""
+"""Runs one file: as a script, then its functions that nothing called, and then its layers.
+
+The first two are the set-up pass, and only a file that handles precision gets them.
+"""
 
 import ast
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from precision_lint.interpreter import calls, relevance
+from precision_lint.interpreter import calls, instances, relevance
 from precision_lint.interpreter.events import Reference, RuledOut, Run
 from precision_lint.interpreter.interpreter import Interpreter
-from precision_lint.interpreter.machine import Trial
+from precision_lint.interpreter.layers import LayerChecks
+from precision_lint.interpreter.machine import Recording, Trial
 from precision_lint.interpreter.objects import (
     Args,
     Class,
     Function,
     Imported,
     Instance,
-    ProjectModule,
 )
 from precision_lint.interpreter.reasons import Reason, Why
 from precision_lint.interpreter.state import Arm
+from precision_lint.interpreter.store import Store
 from precision_lint.interpreter.survey import Entry
 from precision_lint.interpreter.values import ALWAYS, NONE, Unknown, Value, one
 from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
 
+CHECK_ALLOWANCE = 1024
+"""For a function that builds a model. The parts from other files have checks of their own."""
 _SET_UP = ("setUpClass", "setUp", "setup_method", "build")
 
 
@@ -31,48 +38,70 @@ class Explorer:
         self.vm, self.entry = vm, entry
         self.module = vm.workspace.module(entry.path)
         self.runs: list[Run] = []
-        self.recording = vm.recording
+        self.recording = Recording("entry", None)
         self._is_stale = False
         """Whether the script names something stale, which any of its functions may then use."""
         self._begun: set[int] = set()
-        self._spent = 0
+        self.is_script = entry.functions is not None
+        self.called: set[int] = set()
+        """The functions that the set-up pass called."""
+
+    def still_holds(self, name: str, store: Store) -> bool:
+        """Whether the stored result stands, once the summaries of edited files are up to date."""
+        self._begin(None)
+        self.vm.run = Run(self.module)
+        self.vm.framework.start(())
+        return store.current(name, self.vm.summaries.replay) is not None
 
     def explore(self) -> None:
         """Many tests only call a helper that sets float32, which a quick look shows."""
-        vm = self.vm
-        if vm.role(self.module).only_calls and not (
-            self.entry.settings or self.entry.loaded or vm.watched
-        ):
-            self._explore(trial := Trial("setters"))
-            routine = self._is_routine(trial, self.runs)
-            self.runs[1:], self._begun, self._spent = [], set(), 0
-            if routine:
+        vm, entry = self.vm, self.entry
+        is_script = entry.functions is not None
+        if is_script and vm.role(self.module).only_calls and not (entry.assumed or vm.watched):
+            self._begin(trial := Trial("setters"))
+            self._set_up()
+            is_script = not self._is_routine(trial, self.runs)
+            self.runs[1:], self._begun = [], set()
+            if not is_script and not entry.layers:
                 return
             self.runs = []
-        self._explore(None)
+        self._begin(None)
+        if is_script:
+            self._set_up()
+            self.called = set(self.recording.entered)
+        else:
+            with self._run(None, None):
+                vm.framework.start(())
+        if entry.layers:
+            vm.framework.assume(entry.modes)
+            LayerChecks(vm, self.module, self._layer_run).check(entry.layers)
 
     def _is_routine(self, trial: Trial, runs: list[Run]) -> bool:
         """An import is run in earnest even in a trial, so its events are the run's."""
         events = [*trial.events, *(event for run in runs for event in run.events)]
         return all(map(self.vm.framework.is_routine, events))
 
-    def _explore(self, trial: Trial | None) -> None:
-        vm, module = self.vm, self.module
+    def _begin(self, trial: Trial | None) -> None:
+        vm, earlier = self.vm, self.recording
         vm.begin()
-        self.recording, vm.trial = vm.recording, trial
-        vm.root = None if self.entry.loaded else module
-        vm.recording.modules.add(module)
+        self.recording, vm.trial, vm.root = vm.recording, trial, None
+        self.recording.home = self.module
+        if not vm.watched:
+            self.recording.allowance = self.entry.allowance
+        self.recording.modules |= {self.module, *earlier.modules}
+        self.recording.ran |= {self.module, *earlier.ran}
+
+    def _set_up(self) -> None:
+        vm, module, trial = self.vm, self.module, self.vm.trial
+        vm.root = module
         with self._run(None, None) as script:
-            vm.framework.start(self.entry.settings)
+            vm.framework.start(self.entry.assumed)
             frame = vm.modules.blank(module, "__main__")
-            if vm.root is not None:
-                vm.sharing.adopt(frame, one(frame))
-                vm.execute(module.tree.body, frame)
-        if vm.root is None:
-            self._loaded(script)
-            return
+            vm.sharing.adopt(frame, one(frame))
+            vm.execute(module.tree.body, frame)
         self._is_stale = any(isinstance(event, Reference) for event in script.events)
-        everything = self._is_stale or bool(vm.framework.at_stake()) or module is vm.watched
+        sets_a_mode = bool(vm.framework.at_stake()) and not self.entry.assumed
+        everything = self._is_stale or sets_a_mode or module is vm.watched
         for value in list(frame.cells.values()) if everything else ():
             self._adopt(vm.resolved(value, module.top) if value.has(Imported) else NONE)
         vm.framework.forget_defaults()
@@ -85,12 +114,19 @@ class Explorer:
                     self._begun.add(function.site.number)
 
     def _adopt(self, imported: Value) -> None:
-        """What a script imports by name and never runs is as much its own as what it defines."""
+        """What a script imports by name and never runs is as much its own as what it defines.
+
+        A layer that handles no set-up is left to the dtype pass, which checks it once for all.
+        """
+        vm = self.vm
         for item in imported.items:
             code = item.methods if isinstance(item, Class) else [item]
             ours = [each for each in code if isinstance(each, Function)]
-            if self.vm.recording.entered.isdisjoint(function.site.number for function in ours):
-                self.vm.defined.update({function.node: function for function in ours})
+            is_layer = any(each.name == vm.vocabulary.hooks[0] and each.owner for each in ours)
+            if is_layer and not any(relevance.handles_set_up(vm, each) for each in ours):
+                continue
+            if vm.recording.entered.isdisjoint(function.site.number for function in ours):
+                vm.defined.update({function.node: function for function in ours})
 
     def _is_worth_running(self, script: Run, function: Function) -> bool:
         vm, begun, start = self.vm, set(self._begun), len(self.runs)
@@ -113,44 +149,35 @@ class Explorer:
         vm, recording = self.vm, self.vm.recording
         vm.run = run = Run(self.module, function, before)
         self.runs.append(run)
-        # The more work the earlier runs took, the less is left for this one.
-        handicap = min(self._spent // 8, calls.MAX_WORK * 9 // 10)
-        recording.observations, recording.work = run.observations, handicap - vm.state.clock
-        recording.used = set()
+        recording.observations, recording.work = run.observations, 0
+        recording.keys = {}
         number = function.number if function else 0
         called = number in recording.entered
         self._begun.add(number)
         yield run
         vm.finish()
         vm.framework.end_run()
-        self._spent += recording.work + vm.state.clock - handicap
+        vm.evaluations += recording.work
+        recording.earlier_work += recording.work
         if not called:
             recording.entered.discard(number)
 
-    def _loaded(self, script: Run) -> None:
-        vm = self.vm
-        for name in self.entry.loaded:
-            start = len(self.runs)
-            with vm.state.undone():
-                found = vm.defined_in(ProjectModule(self.entry.path), name, self.module.top) or NONE
-                made = NONE
-                if function := found.only(Function):
-                    made = self._call(script, function)
-                elif cls := found.only(Class):
-                    made = self._use_class(script, cls, self._is_related)
-            if self.entry.optional and not any(map(vm.framework.is_model, made.items)):
-                del self.runs[start:]
-            for run in self.runs[start:]:
-                run.optional = self.entry.optional
-
-    def _is_related(self, method: Function) -> bool:
-        return not self.entry.optional and relevance.is_related(self.vm, method)
+    @contextmanager
+    def _layer_run(self, function: Site) -> Iterator[Run]:
+        recording = self.recording
+        recording.repeats, recording.fresh, recording.repeated = {}, 0, 0
+        recording.in_layer, recording.earlier_work = True, 0
+        recording.allowance = sys.maxsize if self.vm.watched else CHECK_ALLOWANCE
+        with self._run(function, self.runs[0]) as run:
+            run.optional = True
+            yield run
+        self.recording.entered.add(function.number)
 
     def _waits(self, function: Function, everything: bool) -> bool:
         number, site = function.site.number, function.site
         if number in self._begun or number in self.vm.recording.entered:
             return False
-        if not everything and function.key not in self.entry.functions:
+        if not everything and function.key not in (self.entry.functions or ()):
             return False
         owner = function.owner
         layered = owner is not None and any(map(self.vm.framework.concerns, owner.order))
@@ -201,8 +228,9 @@ class Explorer:
         vm = self.vm
         initializer = (cls.find("__init__") or NONE).only(Function)
         with self._run(initializer.site if initializer else cls.site, script) as prepared:
-            made = calls.instantiate(vm, cls, Args(more=True), cls.site)
+            made = instances.instantiate(vm, cls, Args(more=True), cls.site)
             instance = made.of(Instance)[0]
+            vm.complete(instance)
             vm.finish()
             for name in _SET_UP:
                 if method := (cls.find(name) or NONE).only(Function):

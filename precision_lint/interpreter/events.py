@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 from precision_lint.interpreter.objects import Api
 from precision_lint.interpreter.reasons import Reason
@@ -31,6 +31,9 @@ class Event:
     turns: tuple[Turn, ...]
     """The loops that it happened in, the outermost first, whichever functions they are in."""
 
+    is_repeatable: ClassVar[bool] = False
+    """Whether it says nothing new when it happens at the same place again."""
+
     @property
     def live(self) -> bool:
         return NEVER not in self.condition
@@ -51,8 +54,8 @@ AnyObservation = TypeVar("AnyObservation", bound=Observation)
 class Run:
     """One way for execution to begin: a module as a script, or a function that nothing calls.
 
-    `before` is the run that leads up to it. An `optional` one counts only if nothing else uses its
-    function.
+    `before` is the run that leads up to it. An `optional` one checks a layer under the modes
+    of the project, and counts only if no other run reaches its function.
     """
 
     def __init__(
@@ -64,15 +67,30 @@ class Run:
         self.optional = False
         self.events: list[Event] = []
         self.observations: dict[Observation, None] = {}
+        self.own: dict[Observation, None] | None = None
+        """The observations as they were stored, once those of its summaries have been added."""
+        self._by_kind: dict[type, list[Any]] = {}
 
     def history(self, *kinds: type[AnyEvent]) -> list[AnyEvent]:
         """The events of these kinds in the order that they happened, from the top level on."""
         earlier = self.before.history(*kinds) if self.before else []
         return earlier + [event for event in self.events if isinstance(event, kinds)]
 
+    def settle(self, observations: Iterable[Observation]) -> None:
+        """Put all that it observed, itself or through summaries, in place of what was there."""
+        self.observations, self._by_kind = dict.fromkeys(observations), {}
+        for each in self.observations:
+            self._by_kind.setdefault(type(each), []).append(each)
+
+    def observed(self, kind: type[AnyObservation]) -> Sequence[AnyObservation]:
+        """What it observed of one kind, once that is settled."""
+        return self._by_kind.get(kind, ())
+
 
 class Reference(Event):
     """An expression or import evaluates to a name that the target's version has changed."""
+
+    is_repeatable = True
 
     def __init__(self, api: Api) -> None:
         self.api = api
@@ -105,18 +123,29 @@ class Limit(Observation):
 
 
 @dataclass(frozen=True)
-class LoadedByName(Observation):
-    """Something chosen by an unknown name is called, under the framework's `settings`."""
+class Requested(Observation):
+    """A summary in the store was used, and gave this `result`. What it observed counts here too.
 
-    reason: Reason
-    settings: tuple[Hashable, ...]
+    `settings` say where each of the modes that it knows only by name was set.
+    """
+
+    name: str
+    result: str
+    settings: tuple[Hashable, ...] = ()
 
 
 @dataclass(frozen=True)
-class Reached(Observation):
-    """A setting is known to be in force for the models of this module."""
+class Walked(Observation):
+    """The function at the site ran under these modes, to its end unless the work limit was hit.
 
-    even_if_disabled = True
+    In a layer it assigned this many `tensors`, and the dtype of so many was `known`.
+    """
+
+    key: tuple[str, str]
+    modes: tuple[str, ...]
+    is_complete: bool
+    tensors: int
+    known: int
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,8 @@ from precision_lint.interpreter.values import (
 from precision_lint.workspace import syntax
 
 MAX_UNROLLED = 8
+MAX_LITERAL = 64
+"""A longer list or dictionary is data. It is read only in a module that handles precision."""
 
 
 def other(vm: Machine, node: ast.expr, frame: Frame) -> Value:
@@ -179,6 +181,8 @@ def _subscript(vm: Machine, node: ast.Subscript, frame: Frame) -> Value:
 
 
 def _sequence(vm: Machine, node: ast.List | ast.Tuple | ast.Set, frame: Frame) -> Value:
+    if len(node.elts) > MAX_LITERAL and not vm.role(frame.module).involved:
+        return unknown()
     values: list[Value] = []
     exact = True
     for element in node.elts:
@@ -198,6 +202,8 @@ def _sequence(vm: Machine, node: ast.List | ast.Tuple | ast.Set, frame: Frame) -
 
 
 def _dictionary(vm: Machine, node: ast.Dict, frame: Frame) -> Value:
+    if len(node.keys) > MAX_LITERAL and not vm.role(frame.module).involved:
+        return unknown()
     made = one(Mapping(vm.state.cells(optional=True)))
     for key, entry in zip(node.keys, node.values, strict=True):
         if key is None:

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 from precision_lint.interpreter.bindings import Effect, Import
 from precision_lint.interpreter.events import (
@@ -13,6 +13,7 @@ from precision_lint.interpreter.events import (
     Observation,
     RuledOut,
     Run,
+    Walked,
 )
 from precision_lint.interpreter.framework import Vocabulary
 from precision_lint.workspace.modules import Module, Site
@@ -27,30 +28,32 @@ class Account(NamedTuple):
 
     runs: list[Run]
     called: set[int]
-    """The functions that it called, as opposed to beginning with, by `Site.number`."""
+    """The functions that its script called, as opposed to beginning with, by `Site.number`."""
     is_script: bool
+    is_test: bool
 
 
 class Facts:
+    """Without `is_complete`, some callers of the files that are being judged were left out."""
+
     def __init__(
-        self, workspace: Workspace, vocabulary: Vocabulary, accounts: Sequence[Account]
+        self,
+        workspace: Workspace,
+        vocabulary: Vocabulary,
+        accounts: Sequence[Account],
+        is_complete: bool = True,
     ) -> None:
-        self.workspace, self._vocabulary = workspace, vocabulary
-        self.framework = vocabulary.name
-        self._called = set().union(*(account.called for account in accounts if account.is_script))
-        self._scripts = [account.runs[0].module for account in accounts if account.is_script]
-        self._loaded = {
-            run for account in accounts if not account.is_script for run in account.runs
-        }
-        self.runs = [
-            run
-            for account in accounts
-            for run in account.runs
-            if not (run.optional and run.function and run.function.number in self._called)
+        self.workspace, self._vocabulary, self._accounts = workspace, vocabulary, accounts
+        self.framework, self.is_complete = vocabulary.name, is_complete
+        self._called = set().union(*(account.called for account in accounts))
+        self._scripts = [
+            account.runs[0].module for account in accounts if account.is_script and account.runs
         ]
+        self.runs = _without_reached(accounts)
         self.focus: Module | None = None
         """When set, only what happened in this module is listed."""
         self.answers: dict[Hashable, object] = {}
+        self._observations: dict[type, list[tuple[Any, Run]]] = {}
         self._imports: dict[Module, dict[ast.alias, Import]] = {}
 
     @property
@@ -60,8 +63,12 @@ class Facts:
 
     def is_guess(self, run: Run) -> bool:
         """Whether a run made up the arguments of a function that has real callers."""
-        made_up = run.function is not None and run not in self._loaded
-        return made_up and run.function is not None and run.function.number in self._called
+        return not run.optional and bool(run.function and run.function.number in self._called)
+
+    def in_sight(self) -> "Facts":
+        """The same, without the layers that were checked only under the modes of the project."""
+        accounts = [a._replace(runs=[r for r in a.runs if not r.optional]) for a in self._accounts]
+        return Facts(self.workspace, self._vocabulary, accounts, self.is_complete)
 
     @cached_property
     def _events(self) -> dict[Site, list[Event]]:
@@ -93,21 +100,26 @@ class Facts:
         """Every visit to one site."""
         return [event for event in self._events.get(site, ()) if isinstance(event, kind)]
 
-    @cached_property
-    def _observations(self) -> dict[type, list[tuple[Observation, Run]]]:
-        found: dict[type, list[tuple[Observation, Run]]] = {}
-        for run in self.runs:
-            for observation in run.observations:
-                found.setdefault(type(observation), []).append((observation, run))
-        return found
-
-    def observed_in(self, kind: type[AnyObservation]) -> Iterator[tuple[AnyObservation, Run]]:
+    def observed_in(self, kind: type[AnyObservation]) -> Sequence[tuple[AnyObservation, Run]]:
         """Each observation of a kind with its run, whatever the focus."""
-        return ((o, run) for o, run in self._observations.get(kind, ()) if isinstance(o, kind))
+        if kind not in self._observations:
+            self._observations[kind] = [(o, run) for run in self.runs for o in run.observed(kind)]
+        return self._observations[kind]
 
     def observed(self, kind: type[AnyObservation]) -> list[AnyObservation]:
         found = dict.fromkeys(observation for observation, _ in self.observed_in(kind))
         return [each for each in found if self.focus in (None, each.site.module)]
+
+    def observed_at_home(self, kind: type[AnyObservation]) -> list[AnyObservation]:
+        """Without those that only the check of an uncalled layer in another file brought about."""
+        runs = (run for account in self._accounts for run in account.runs)
+        sure = {
+            each.site
+            for run in runs
+            for each in run.observed(kind)
+            if not run.optional or each.site.module is run.module
+        }
+        return [each for each in self.observed(kind) if each.site in sure]
 
     def imports(self, module: Module) -> dict[ast.alias, Import]:
         """A module's live imports from outside the project, in the order of its text."""
@@ -122,6 +134,27 @@ class Facts:
                 if not fallback and dead.isdisjoint([site.node, *site.ancestors()]):
                     found |= Effect(self.workspace.resolver, self._vocabulary, site).outside
         return self._imports[module]
+
+
+def _without_reached(accounts: Sequence[Account]) -> list[Run]:
+    """An optional run goes if another reaches its function. Callers come before their callees."""
+
+    def walked(run: Run) -> Iterator[Site]:
+        return (each.site for each in run.observed(Walked))
+
+    runs = [run for account in accounts for run in account.runs if not run.optional]
+    reached = {
+        site
+        for account in accounts
+        for run in account.runs
+        if not (run.optional or account.is_test)
+        for site in walked(run)
+    }
+    for run in (run for account in accounts for run in account.runs if run.optional):
+        if run.function not in reached:
+            runs.append(run)
+            reached.update(walked(run))
+    return runs
 
 
 def remembered(query: _Query) -> _Query:

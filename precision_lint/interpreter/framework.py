@@ -4,13 +4,16 @@ A method that returns None has no opinion, and the interpreter goes on by Python
 """
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeGuard, TypeVar
 
 from precision_lint.interpreter.events import Event
 from precision_lint.interpreter.objects import Api, Args, Class, Function, Instance
 from precision_lint.interpreter.values import Const, Value
 from precision_lint.workspace.modules import Site
 
+_Found = TypeVar("_Found")
+
+Origins = tuple[Hashable, ...]
 Operands = Sequence[tuple[Site | None, Value]]
 """The arguments of an operation, each with the place where it is written, if it is."""
 Keywords = Mapping[str | None, Callable[[], Value]]
@@ -24,20 +27,40 @@ class Vocabulary(NamedTuple):
     packages: frozenset[str]
     words: frozenset[str]
     """A function with one of these has to do with precision."""
+    casts: frozenset[str]
+    """One with one of these may make a half tensor without any policy."""
+    modes: frozenset[str]
+    """A module with one of these may set a mode for whole models."""
     setters: frozenset[str]
     """One with one of these sets precision up, so that its callers matter too."""
+    is_global: bool
+    """Whether what a setter sets stays in force after it has returned."""
+    follows_uses: bool
+    """Whether `Framework.made_at` knows anything."""
     steps: frozenset[str]
     """One with one of these makes or uses an optimizer."""
     builders: frozenset[str]
-    """Code that leads to none of these, and is given nothing of the framework's, only computes."""
+    """A function with none of these that is given nothing of the framework's only computes."""
+    layers: frozenset[str]
+    """One that leads to one of these makes layers."""
+    parts: frozenset[str]
+    """One with one of these may give a layer a sublayer or a weight."""
     implied: dict[str, str]
     """If a project has the first word anywhere, the second counts among `words`."""
     models: frozenset[str]
-    """A module with one of these builds models."""
-    parts: frozenset[str]
-    """One with one of these makes their layers or losses."""
+    """A function with one of these builds a model out of layers."""
+    bases: frozenset[str]
+    """A class that derives from one of these is a layer."""
+    hooks: tuple[str, ...]
+    """The methods through which the framework calls a layer, a model or a loss. The first makes a
+    class a layer.
+    """
+    activations: frozenset[str]
+    """A function or method with a parameter of such a name is checked without a caller too."""
     identify: Callable[[str], tuple[str, bool]]
     """The name that all spellings of a path share, and whether it differs between versions."""
+    main_modes: Callable[[Sequence[str]], Sequence[str]] = list
+    """Those of a project's modes under which its layers without a caller are checked."""
 
     def api(self, path: str, origin: Site | None = None, holder: Site | None = None) -> Api:
         name, versioned = self.identify(path)
@@ -52,6 +75,15 @@ class Framework(Protocol):
 
     def forget_defaults(self) -> None:
         """A function with no caller in sight is next, so what nobody set is not known."""
+
+    def assume(self, modes: Sequence[Hashable]) -> None:
+        """Put these modes in force, for code that has no caller in sight."""
+
+    def modes(self) -> tuple[str, ...]:
+        """The names of the ways in which code runs here, float32 among them, as far as known."""
+
+    def own_modes(self, arguments: Sequence[Value]) -> Sequence[Value]:
+        """The modes that the layers among these have of their own."""
 
     def end_run(self) -> None: ...
 
@@ -76,8 +108,11 @@ class Framework(Protocol):
     def concerns(self, item: object) -> bool:
         """Whether code that is given this may do something that matters with it."""
 
-    def wants_everything(self) -> bool:
-        """Whether any tensor that is made now could meet one in half precision."""
+    def is_of_set_up(self, item: object) -> bool:
+        """Whether this is a policy, a region, an optimizer, a scaler, a loss or a gradient."""
+
+    def inside_layer(self) -> bool:
+        """Whether a layer is being called."""
 
     def comparable(self, item: object) -> object:
         """The literal that an item equals, as a dtype equals its name, or else the item."""
@@ -88,8 +123,32 @@ class Framework(Protocol):
     def likeness(self, item: object) -> Hashable:
         """What about an item could make another turn of a loop go differently, if anything."""
 
-    def essence(self, item: object) -> object:
-        """As much of one of its values as a summary may be told. Raises `NeedsContext`."""
+    def is_vague(self, item: object) -> bool:
+        """Whether an item is a tensor of which nothing is known."""
+
+    def most_telling(self, alike: Sequence[object]) -> Sequence[object]:
+        """Of some items with the same `likeness`, those that stand for all."""
+
+    def mode_name(self, setting: object) -> str:
+        """Tells the possibilities of a setting apart, as far as a layer can."""
+
+    def outline_of(self, item: object) -> Hashable:
+        """What tells an item from one for which a method need not be walked again."""
+
+    def summary_key(self, item: object) -> Hashable:
+        """As much of one of its values as can change what a call does. Raises `NeedsContext`."""
+
+    def summary_result(self, item: object) -> Hashable:
+        """As much of one of its values as the caller needs to know. Raises `NeedsContext`."""
+
+    def origins_for(self, args: Args) -> Origins:
+        """Where the modes were set that the key of this call leaves anonymous."""
+
+    def placed(self, found: _Found, origins: Origins) -> _Found:
+        """An observation or a value from a summary, saying where its mode was set."""
+
+    def has_known_dtype(self, value: Value) -> bool | None:
+        """None unless the value is a tensor."""
 
     def made_at(self, item: object) -> Sequence[Site]:
         """Where an item was made, if it is of a kind whose every use must be known."""
@@ -141,8 +200,22 @@ class Framework(Protocol):
     def allocate(self, cls: Class, site: Site) -> Instance | None:
         """An instance of a class of the project, if that derives from one of its own."""
 
-    def prepare(self, cls: Class, args: Args, site: Site) -> Args | Instance:
-        """The arguments that matter to a constructor, or an instance if it need not run at all."""
+    def stand_in(self, cls: Class, args: Args, site: Site) -> Instance | None:
+        """An instance whose constructor need never run."""
+
+    def is_layer(self, item: object) -> TypeGuard[Instance]: ...
+
+    def made_under(self, layer: Instance, args: Args) -> tuple[tuple[str, Value], ...]:
+        """The settings that a layer's constructor depends on."""
+
+    def importing(self) -> None:
+        """A module's top level or a postponed definition is about to run, with its own settings."""
+
+    def completing(self, layer: Instance) -> None:
+        """A pending constructor is about to run, under settings of its own."""
+
+    def is_worth_checking(self, cls: Class, method: Function) -> bool:
+        """Whether a method is to be run under the modes of the project, if nothing calls it."""
 
     def constructed(self, made: Value, site: Site) -> None:
         """The instance is complete, and this call made it."""
@@ -155,8 +228,6 @@ class Framework(Protocol):
 
     def noted(self, note: object, site: Site) -> None:
         """One of its `Machine.note` has reached the run."""
-
-    def is_model(self, item: object) -> bool: ...
 
     def finish(self, made: Sequence[Instance]) -> None:
         """Nothing more is done with these objects: do what the framework would do later."""

@@ -76,6 +76,7 @@ class Modules:
             if path not in vm.group.acting:
                 current, vm.settings = vm.settings, vm.state.cells()
                 vm.settings.update(self._settings_for(path) or current)
+                vm.framework.importing()
                 vm.execute(frame.module.tree.body, frame)
                 return one(frame)
             vm.needs_context()
@@ -100,9 +101,11 @@ class Modules:
         frame = None if wanted in self._resolving else self.globals_of(module.path)
         if frame is None:
             return submodule
-        if frame.private:
-            vm.read_global(frame, name)
         value = frame.cells.get(name)
+        # In a cycle of imports, a definition must not be kept if it came too early for a name.
+        is_early = frame.is_importing and value is None and vm.recording.owner is None
+        if frame.private or is_early:
+            vm.read_global(frame, name)
         self._resolving.add(wanted)
         try:
             if value is not None and value.options[0][0] != wanted:
@@ -139,6 +142,7 @@ class Modules:
         def work() -> Value:
             current, vm.settings = vm.settings, vm.state.cells()
             vm.settings.update(current)
+            vm.framework.importing()
             return define()
 
         if item.value is None and vm.recording.owner is (frame.parent or frame):

@@ -5,14 +5,22 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from pathlib import Path
 
-from precision_lint.interpreter import attributes, calls, expressions, registries, statements
+from precision_lint.interpreter import (
+    attributes,
+    calls,
+    expressions,
+    instances,
+    registries,
+    statements,
+)
 from precision_lint.interpreter.framework import Framework, Vocabulary
 from precision_lint.interpreter.imports import Modules
 from precision_lint.interpreter.machine import Action, Machine, Recording
-from precision_lint.interpreter.objects import Args, Class, Frame, Function, Instance, ProjectModule
+from precision_lint.interpreter.objects import Args, Class, Frame, Instance, ProjectModule
 from precision_lint.interpreter.reasons import Reason
 from precision_lint.interpreter.sharing import Sharing
 from precision_lint.interpreter.state import State
+from precision_lint.interpreter.store import Store
 from precision_lint.interpreter.summaries import Summaries
 from precision_lint.interpreter.survey import Group
 from precision_lint.interpreter.values import Cells, Unknown, Value, unknown
@@ -29,28 +37,30 @@ class Interpreter(Machine):
         workspace: Workspace,
         vocabulary: Vocabulary,
         group: Group,
+        store: Store,
+        context: str,
         framework: Callable[[Machine], Framework],
     ) -> None:
         super().__init__(workspace, vocabulary, group)
         self.framework = framework(self)
         self.sharing = Sharing(self)
         self.modules = Modules(self, self.sharing)
-        self.summaries = Summaries(self)
-        self._known: set[Module] = set()
+        self.summaries = Summaries(self, store, context)
+        self._revision, self._roles = workspace.revision, group.roles
 
     def begin(self) -> None:
         """Forget the last entry point, and whatever depended on a file that has changed since."""
-        self._known |= self.recording.modules
         self.sharing.reset()
         self.modules.reset()
         self.summaries.private.clear()
-        if stale := set(filter(self._is_stale, self._known)):
-            self.roles = {}
-            self._known -= stale
-            self.sharing.forget(stale)
-            self.summaries.forget(stale)
+        if self._revision != self.workspace.revision or self._roles is not self.group.roles:
+            self._revision, self._roles = self.workspace.revision, self.group.roles
+            self.sharing.forget(set(filter(self._is_stale, self.sharing.modules())))
+            self.summaries.clear()
+            self.roles = {m: role for m, role in self.roles.items() if not self._is_stale(m)}
         self.state, self.recording = State(self.disturb), Recording("entry", None)
         self.settings, self.stack, self.defined, self.turns = self.state.cells(), [], {}, ()
+        self.building, self.asides, self.frame = False, 0, None
         self.settings.born, self.trial, self.decorating, self.order = -1, None, False, 0
 
     def _is_stale(self, module: Module) -> bool:
@@ -58,6 +68,7 @@ class Interpreter(Machine):
         return not self.workspace.is_current(module) or self.roles.get(module, role) != role
 
     def evaluate(self, node: ast.expr, frame: Frame) -> Value:
+        self.recording.work += 1
         value = _EXPRESSIONS[type(node)](self, node, frame)
         return value if value.options else unknown()
 
@@ -76,11 +87,8 @@ class Interpreter(Machine):
         state.path = path
         return result if result.options else unknown()
 
-    def in_place(self, callee: Value, args: Args, site: Site) -> Value:
-        function = callee.only(Function)
-        if function is None:
-            return self.call(callee, args, site)
-        return calls.follow(self, function, args, site, summarise=False)
+    def complete(self, instance: Instance) -> None:
+        instances.complete(self, instance)
 
     def attribute(self, receiver: Value, name: str, site: Site) -> Value:
         return attributes.read(self, receiver, name, site)
@@ -104,11 +112,14 @@ class Interpreter(Machine):
         home = container.registry
         return None if home is None else registries.fill(self, key, home)
 
-    def summarised(self, action: Action, args: Args, site: Site, limit: int = 300) -> Value:
-        return self.summaries.result(action, args, site, limit)
+    def summarised(
+        self, action: Action, args: Args, site: Site, home: Module, of_layer: bool = False
+    ) -> Value | None:
+        return self.summaries.result(action, args, site, home, of_layer)
 
     def change_class(self, cls: Class, name: str, value: Value) -> None:
-        if cls.home is not None or not self.decorating:  # A decorator is a part of the definition.
+        is_being_defined = self.decorating or self.recording.kind == "import"
+        if cls.home is not None or not is_being_defined:
             self.needs_context()
             self.summaries.private.clear()
         self.state.write(cls.cells, name, value)

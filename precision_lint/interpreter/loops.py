@@ -94,7 +94,7 @@ def _loop(
 def _replaces(node: Loop) -> bool:
     """Whether a loop may replace each entry of a container, which no one turn can stand for."""
     key = getattr(getattr(node, "target", None), "id", None)
-    stores = (n for n in ast.walk(node) if type(n) is ast.Subscript and type(n.ctx) is ast.Store)
+    stores = (n for n in syntax.walk(node) if type(n) is ast.Subscript and type(n.ctx) is ast.Store)
     return key is not None and any(getattr(store.slice, "id", None) == key for store in stores)
 
 
@@ -115,7 +115,7 @@ def _to_a_fixed_point(
                 known = seen.setdefault((id(cells), key), _likeness(vm, old))
                 changed |= not new <= known
                 known |= new
-        if not changed:
+        if not changed or vm.recording.is_exhausted:
             break
         last = Unknown()
         arms: list[Arm] = [

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import sys
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -52,27 +53,48 @@ class NeedsContext(Exception):
     """What a call does depends on more than a summary is told, so its caller must run it."""
 
 
+MAX_WORK = {"entry": 40_000, "import": 15_000, "summary": 8_000}
+"""How many expressions one run, import or summary may evaluate, without the summaries it uses."""
+
+
 class Recording:
     """What one piece of work depended on and saw: an entry point, an import, or a summary."""
 
     def __init__(
-        self, kind: Literal["entry", "import", "summary"], outer: Recording | None
+        self,
+        kind: Literal["entry", "import", "summary"],
+        outer: Recording | None,
+        home: Module | None = None,
     ) -> None:
         self.kind = kind
+        self.home = home
+        """The module of the entry point or the summarised definition that it is a part of."""
         self.in_summary: bool = kind == "summary" or bool(outer and outer.in_summary)
         self.owner: Frame | None = None
         """The globals of the module that is being imported."""
         self.private = False
-        """Whether an import came out in a way that holds only for this entry point."""
-        self.decisive: set[Unknown] = set()
-        """The questions on which the settings hang, and the unknowns that those are about."""
+        """Whether it came out in a way that holds only for this entry point."""
         self.born = 0
         self.work = 0
-        """Added to the clock of the state, this says how much has been done."""
-        self.used: set[Recording] = set()
+        """The expressions that it has evaluated."""
+        self.limit = MAX_WORK[kind]
+        self.earlier_work, self.allowance = 0, sys.maxsize
+        """For the set-up pass: the work of its finished runs, and see `allowance.py`."""
+        self.paid_for: set[Hashable] = set()
+        self.keys: dict[Hashable, set[Hashable]] = {}
+        """For each call, the summaries that it has asked for."""
+        self.repeats: dict[Hashable, list[tuple[Hashable, Value]]] = {}
+        """What calls in place were given, and what they returned. See `repeats.py`."""
+        self.fresh = self.repeated = 0
+        """The work in the first walk of each function, and in the further ones."""
+        self.in_layer = False
+        """In the check or summary of a layer, what is stored in a module's globals is undone."""
+        self.shape: Hashable = None
+        """For the summary of a function, what callers go by when they choose to ask for it."""
         self.modules: set[Module] = set()
-        self.named: set[Module] | None = None
-        """For a summary, the modules that its inputs point into, once that has been asked."""
+        """Those whose top level it used."""
+        self.ran: set[Module] = set()
+        """Those in which it ran or read a function."""
         self.entered: set[int] = set()
         """The functions that ran, by `Site.number`."""
         self.reads: dict[tuple[Frame, str], Value | None] = {}
@@ -83,11 +105,18 @@ class Recording:
         """The objects that the framework is yet to finish."""
         self.generators: list[Generator] = []
 
+    @property
+    def is_exhausted(self) -> bool:
+        return self.work > self.limit
+
+    def forget_working_state(self) -> None:
+        self.made, self.notes, self.generators, self.keys, self.repeats = [], {}, [], {}, {}
+
 
 class Trial:
     """What some code does, found by running it without leaving a trace."""
 
-    def __init__(self, follows: Literal["nothing", "setters", "all"]) -> None:
+    def __init__(self, follows: Literal["nothing", "setters", "set-up"]) -> None:
         self.follows = follows
         self.present = self.missing = False
         """Whether it touches a versioned name that the target has, and one that it lacks."""
@@ -104,6 +133,16 @@ class Machine(ABC):
     frame: Frame | None = None
     """That of the function which was entered last."""
     turns: tuple[Turn, ...] = ()
+    building = False
+    """Whether a layer's constructor is running."""
+    asides = 0
+    """How many of the running functions have nothing to do with the framework."""
+    notable = 0
+    """How many events there have been that are not `is_repeatable`."""
+    evaluations = 0
+    """The expressions that all finished work has evaluated."""
+    checks_dtypes = True
+    """Without this, no layer is entered. The migration rules need none."""
 
     def __init__(self, workspace: Workspace, vocabulary: Vocabulary, group: Group) -> None:
         self.workspace = workspace
@@ -162,17 +201,20 @@ class Machine(ABC):
     def change_class(self, cls: Class, name: str, value: Value) -> None: ...
 
     @abstractmethod
-    def in_place(self, callee: Value, args: Args, site: Site) -> Value:
-        """Call a function as a part of the present work, without a summary of its own."""
+    def complete(self, instance: Instance) -> None:
+        """Run an instance's constructor, if that is still pending."""
 
     @abstractmethod
     def fill(self, container: Instance, key: object) -> Reason | None:
         """If a container is a registry, register what a key may name, or say why not."""
 
     @abstractmethod
-    def summarised(self, action: Action, args: Args, site: Site, limit: int = 300) -> Value:
-        """Do something, or reuse what came of it for like arguments, unless these hold more objects
-        than `limit`: then describing them would cost more than the work.
+    def summarised(
+        self, action: Action, args: Args, site: Site, home: Module, of_layer: bool = False
+    ) -> Value | None:
+        """Run code of the module `home`, or reuse what came of that for like arguments.
+
+        None if that depends on more than a summary is told.
         """
 
     @abstractmethod
@@ -199,7 +241,7 @@ class Machine(ABC):
         """A private global is read. A summary may rely on one that cannot change in itself."""
         value, recording = frame.cells.get(name), self.recording
         if recording.kind == "summary" and (value is None or all(map(_is_fixed, value.options))):
-            recording.reads[frame, name] = value
+            recording.reads[frame, name], recording.private = value, True
         elif recording.owner is not frame:
             self.needs_context()
 
@@ -225,6 +267,11 @@ class Machine(ABC):
         """Whether the program goes on from here, which after a trial of one block it does not."""
         return self.trial is None or self.trial.follows == "setters"
 
+    @property
+    def is_in_layer(self) -> bool:
+        """Whether a layer is being made or called."""
+        return self.building or self.framework.inside_layer()
+
     def role(self, module: Module) -> Role:
         found = self.roles.get(module)
         return found or self.roles.setdefault(module, self.group.roles.get(module.path, Role()))
@@ -245,18 +292,11 @@ class Machine(ABC):
         self.state.write(self.settings, key, value)
         if self.trial and self.trial.follows == "setters" and self.framework.at_stake():
             self.trial.follows = "nothing"  # A quick look has seen enough.
-        self.decide(self.state.path.union(*(condition for _, condition in value.options)))
-
-    def decide(self, condition: Condition) -> None:
-        for question, _ in condition:
-            about: Unknown | None = question
-            while about is not None:
-                self.recording.decisive.add(about)
-                about = about.parent
 
     def record(self, event: AnyEvent, site: Site) -> AnyEvent:
         self.needs_context()
         self.order += 1
+        self.notable += not event.is_repeatable
         event.site, event.condition, event.turns = site, self.state.path, self.turns
         event.run, event.order, event.stack = self.run, self.order, tuple(self.stack)
         (self.trial or self.run).events.append(event)
@@ -276,6 +316,8 @@ class Machine(ABC):
 
     def escape(self, values: Iterable[Value], reason: Reason, site: Site) -> bool:
         """Note what goes out of sight, however it is held. Returns whether that was anything."""
+        if not self.vocabulary.follows_uses:
+            return False
         items = list(within(values))
         self.recording.work += len(items) // 32
         lost = [made for item in items for made in self.framework.made_at(item)]

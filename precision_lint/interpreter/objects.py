@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar, Literal, NamedTuple, Protocol
+from typing import ClassVar, Literal, NamedTuple
 
 from precision_lint.interpreter.state import Exits
 from precision_lint.interpreter.values import (
@@ -20,6 +20,7 @@ from precision_lint.interpreter.values import (
     one,
     unknown,
 )
+from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Module, Site
 
 FunctionNode = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
@@ -65,10 +66,14 @@ class Frame:
     methods: list[Function] | None = None
     """Set in the body of a class."""
     captured = False
+    is_importing = False
+    """Whether it is the globals of a module whose top level is still running."""
     private = False
     """Set in the globals of a module that this entry point runs or changes in a way of its own."""
     declared: dict[str, Frame] | None = None
     on_yield: Callable[[Value], None] | None = None
+    tensors: dict[ast.AST, bool] | None = None
+    """In a layer, each target that is assigned a tensor, and whether its dtype was always known."""
 
     def __init__(self, module: Module, cells: Cells, parent: Frame | None = None) -> None:
         self.module = module
@@ -99,6 +104,8 @@ class Function:
     remembers: Cells | None = None
     """The results of a function under `lru_cache` or `cached_property`."""
     home: Cells | None = None
+    portable_name: str | None = None
+    """The name that leads to it in its module, or "" if there is none. See `keys.py`."""
 
     def __init__(self, node: FunctionNode, closure: Frame) -> None:
         self.node = node
@@ -124,6 +131,7 @@ class Function:
 
 class Class:
     home: Cells | None = None
+    portable_name: str | None = None
 
     def __init__(self, site: Site, bases: Sequence[object], body: Frame) -> None:
         self.site = site
@@ -150,6 +158,14 @@ class Class:
     def method_names(self) -> frozenset[str]:
         return frozenset(method.name for cls in self.lineage for method in cls.methods)
 
+    @cached_property
+    def stored_names(self) -> frozenset[str]:
+        """The attributes that its own body may store, by assignment or by name."""
+        nodes = syntax.walk(self.site.node)
+        stores = (n for n in nodes if type(n) is ast.Attribute and type(n.ctx) is ast.Store)
+        named = (n.value for n in nodes if type(n) is ast.Constant and type(n.value) is str)
+        return frozenset([*(store.attr for store in stores), *named])
+
     def find(self, name: str, after: Class | None = None) -> Value | None:
         """Look a name up in the classes of the project, in method resolution order."""
         lineage = self.lineage
@@ -159,32 +175,26 @@ class Class:
         return None
 
 
-class Packed(Protocol):
-    """The contents of an object as a summary left them."""
+class Pending(NamedTuple):
+    """A constructor that has not run yet: its arguments, and the settings to run it under."""
 
-    def unpack(self, owner: Instance) -> Cells: ...
+    args: Args
+    settings: tuple[tuple[str, Value], ...]
 
 
 class Instance(Unknown):
     """An object whose attributes are followed. Those never stored are unknown."""
 
     described_by: ClassVar[tuple[str, ...] | None] = ("cls",)
-    stays_packed: ClassVar[bool] = False
-    """Whether one that comes out of a summary is unpacked only when something looks inside."""
+    cells: Cells
     cls: Class | None = None
-    packed: Packed | None = None
+    pending: Pending | None = None
     registry: Module | None = None
     """The module that left this container empty, for others to fill."""
 
     def __init__(self, cells: Cells, cls: Class | None = None) -> None:
         self.cells = cells
         self.cls = cls
-
-    @cached_property
-    def cells(self) -> Cells:  # type: ignore[override]
-        assert self.packed is not None
-        packed, self.packed = self.packed, None
-        return packed.unpack(self)
 
 
 class Options(Instance):
@@ -302,6 +312,8 @@ class Args:
     """The call of `functools.partial` that gave some of them."""
     unpacked: tuple[Value, ...] = ()
     """The sequences that follow the `positional` ones, from the first `*` of unknown length on."""
+    unknown: frozenset[str] = frozenset()
+    """The parameters that may have been given anything, and so do not take their defaults."""
 
     def __init__(
         self,
@@ -328,7 +340,9 @@ class Args:
         return [*self.positional, *self.keywords.values()]
 
     def after(self, *leading: Value) -> Args:
-        return Args([*leading, *self.positional], self.keywords, self.more)
+        made = Args([*leading, *self.positional], self.keywords, self.more)
+        made.unknown = self.unknown
+        return made
 
     def rest(self) -> Args:
         return Args(self.positional[1:], self.keywords, self.more)
@@ -354,7 +368,10 @@ def held_by(item: object) -> list[Value]:
     if isinstance(item, Partial):
         return [item.function, *item.args.values()]
     cells = vars(item).get("cells") if isinstance(item, Unknown) else None
-    return list(cells.values()) if cells else []
+    held = list(cells.values()) if cells else []
+    return (
+        held + item.pending.args.values() if isinstance(item, Instance) and item.pending else held
+    )
 
 
 def within(values: Iterable[Value]) -> Iterator[object]:

@@ -23,6 +23,7 @@ class Why(Enum):
     UNRELATED = "`{}`, a long computation that has nothing to do with precision"
     RECURSION = "a recursive call"
     WORK = "a call beyond the limit on the work of one run"
+    KEYS = "a call that is made with too many different arguments"
     TURNS = "a loop whose values keep changing"
     POSSIBILITIES = "a choice among too many possibilities"
 

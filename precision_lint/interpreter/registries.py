@@ -1,6 +1,7 @@
 """Finds what a name that is not known may stand for: in a registry, a module or an object."""
 
 from precision_lint.interpreter import scopes
+from precision_lint.interpreter.definitions import fills_itself
 from precision_lint.interpreter.imports import Modules
 from precision_lint.interpreter.machine import Machine
 from precision_lint.interpreter.objects import (
@@ -21,7 +22,7 @@ MAX_CHOICES = 8
 def fill(vm: Machine, key: object, home: Module) -> Reason | None:
     """Definitions are postponed, and so are the decorators that put them in a registry."""
     registrants = vm.group.registrants.get(home.path)
-    if not registrants or vm.decorating or vm.recording.kind == "import":
+    if not registrants or fills_itself(vm, home) or vm.decorating or vm.recording.kind == "import":
         return None
     named = key.value if isinstance(key, Const) else None
     named = vars(key.site.node)["name"] if isinstance(key, Class) else named

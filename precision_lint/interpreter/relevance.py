@@ -1,22 +1,38 @@
-"""Tells code that can matter to the framework from code that only computes something else.
+"""Decides whether a call is followed, and whether through a summary.
 
-Most of a large project reads data, parses configs and writes logs. A call into such code is not
-followed if there is much of it and it is given nothing of the framework's.
+Most of a large project reads data, parses configs and writes logs. Outside a layer, such code is
+followed only a little way, unless it is given something of the framework's.
 """
 
 import ast
-from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Literal, NamedTuple, TypeVar, cast
 
-from precision_lint.interpreter.machine import Machine
-from precision_lint.interpreter.objects import Bound, Class, Function, Instance, within
-from precision_lint.interpreter.values import Value, one
+from precision_lint.interpreter.machine import Machine, Trial
+from precision_lint.interpreter.objects import Args, Bound, Class, Function, Instance, within
+from precision_lint.interpreter.values import NONE, Unknown, Value, number_kind, one
 from precision_lint.workspace import syntax
-from precision_lint.workspace.modules import Module
-from precision_lint.workspace.outline import Key
+from precision_lint.workspace.modules import Site
 
-MUCH = 40
-"""Statements, in the other functions of its module that a function calls."""
+_Answer = TypeVar("_Answer")
+
+SMALL = 20
+"""Statements. A longer function that has nothing to do with the framework is not followed."""
+MAX_ASIDES = 2
+"""How many calls deep such functions are followed."""
+_DTYPE_WORDS = frozenset({"cast", "float", "half", "float16", "bfloat16", "float32"})
+
+
+class Shape(NamedTuple):
+    """What the text of a function says about how to follow it."""
+
+    is_small: bool
+    is_trivial: bool
+    """One statement with at most one call. A summary would cost more than a run."""
+    is_generator: bool
+    is_recursive: bool
+    is_walk: bool
+    """It recurses by the type of what it is given, as through nested containers."""
 
 
 class Contents(NamedTuple):
@@ -26,32 +42,92 @@ class Contents(NamedTuple):
     code: list[Function | Bound]
 
 
-def form(function: Function) -> Literal["generator", "walk", "recursive", "short", "long"]:
-    """A walk recurses by the type of what it is given, as through nested containers. For a short
-    function, one statement with at most one call, a summary would cost more than a run.
-    """
-    node, module = function.node, function.closure.module
-    called = syntax.calls_in(node)
-    if "yield" in module.text and syntax.yields(node):  # The first test only saves time.
-        return "generator"
-    itself = [
-        (*owner, function.name) for owner in ([("self",), ("cls",)] if function.owner else [()])
-    ]
-    if any(syntax.dotted(call.func) in itself for call in called):
-        return "walk" if "isinstance" in map(syntax.called_name, called) else "recursive"
+def _once(question: Callable[[Function], _Answer]) -> Callable[[Function], _Answer]:
+    """Keep the answer to a question about a function's text, for as long as that is unchanged."""
+
+    def ask(function: Function) -> _Answer:
+        memo, key = function.closure.module.memo, (function.node, question)
+        if key not in memo:
+            memo[key] = question(function)
+        return cast("_Answer", memo[key])
+
+    return ask
+
+
+@_once
+def shape(function: Function) -> Shape:
+    node, text = function.node, function.site.text
     body: list[ast.AST] = [node.body] if isinstance(node, ast.Lambda) else list(node.body)
     code = [n for n in body if not isinstance(getattr(n, "value", None), ast.Constant)]
-    return "short" if len(code) < 2 and len(called) < 2 else "long"
+    is_trivial = len(code) < 2 and len(syntax.calls_in(node)) < 2
+    for statement in code:
+        code += syntax.inner_statements(statement) if isinstance(statement, ast.stmt) else ()
+    # The tests of the text only save time.
+    is_generator = "yield" in text and syntax.yields(node)
+    called = syntax.calls_in(node) if text.count(function.name) > 1 else []
+    owners = [("self",), ("cls",)] if function.owner else [()]
+    itself = [(*owner, function.name) for owner in owners]
+    recurses = any(syntax.dotted(call.func) in itself for call in called)
+    walks = recurses and "isinstance" in map(syntax.called_name, called)
+    return Shape(len(code) <= SMALL, is_trivial, is_generator, recurses, walks)
 
 
 def is_related(vm: Machine, function: Function) -> bool:
+    """Whether it leads to code that builds a model, trains one or sets precision up."""
     return function.key not in vm.role(function.closure.module).unrelated
 
 
-def hooks(vm: Machine, cls: Class) -> list[Function]:
-    """The methods of a class that lead to the framework."""
-    latest = {method.name: method for owner in cls.lineage[::-1] for method in owner.methods}
-    return [method for method in latest.values() if is_related(vm, method)]
+def handles_set_up(vm: Machine, function: Function) -> bool:
+    """Whether it leads to a policy, a region, an optimizer or a scaler."""
+    return function.key in vm.role(function.closure.module).handling
+
+
+def sets_up_when_made(vm: Machine, cls: Class) -> bool:
+    return any(m.name == "__init__" and handles_set_up(vm, m) for m in cls.methods)
+
+
+def given(vm: Machine, function: Function, args: Args) -> Contents:
+    return contents(vm, reachable(vm, function, args))
+
+
+def reachable(vm: Machine, function: Function, args: Args) -> list[Value]:
+    """What a call can reach. Of its `self`, that is only the attributes which it names."""
+    values = args.values()
+    receiver = values[0].only(Instance) if function.owner and values else None
+    if receiver and receiver.cls and not vm.framework.concerns(receiver):
+        names = _attributes_named(vm, receiver.cls, function)
+        values[:1] = [value for name, value in receiver.cells.items() if name in names]
+    return [one(function), *values] if function.closure.parent else values
+
+
+def _attributes_named(vm: Machine, cls: Class, method: Function) -> set[str]:
+    return set().union(*(_words(each) for each in _methods_reached(vm, cls, method)))
+
+
+def attributes_stored(vm: Machine, cls: Class, method: Function) -> set[str]:
+    """Those that a method may store, itself or through other methods."""
+    return set().union(*(_stores(each) for each in _methods_reached(vm, cls, method)))
+
+
+def _methods_reached(vm: Machine, cls: Class, method: Function) -> list[Function]:
+    methods, found = [method], set[str]()
+    for each in methods:
+        vm.recording.ran.add(each.closure.module)
+        for name in (_words(each) - found) & cls.method_names:
+            methods += [m for owner in cls.lineage for m in owner.methods if m.name == name]
+        found |= _words(each)
+    return methods
+
+
+@_once
+def _words(function: Function) -> set[str]:
+    return syntax.words(function.node)
+
+
+@_once
+def _stores(function: Function) -> set[str]:
+    nodes = (node for node in syntax.walk(function.node) if type(node) is ast.Attribute)
+    return {node.attr for node in nodes if isinstance(node.ctx, ast.Store)}
 
 
 def contents(vm: Machine, values: Iterable[Value]) -> Contents:
@@ -63,12 +139,19 @@ def contents(vm: Machine, values: Iterable[Value]) -> Contents:
             if is_related(vm, item.function if isinstance(item, Bound) else item):
                 code.append(item)
         elif isinstance(item, Instance) and item.cls is not None:
-            wanted = (m for m in hooks(vm, item.cls) if m.name[0] != "_")
-            code += [Bound(method, item) for method in wanted if method.binding == "function"]
+            latest = {m.name: m for owner in item.cls.lineage[::-1] for m in owner.methods}
+            public = (m for m in latest.values() if m.name[0] != "_" and m.binding == "function")
+            code += [Bound(method, item) for method in public if handles_set_up(vm, method)]
     return Contents(False, code)
 
 
-def may_set_up(vm: Machine, values: Iterable[Value]) -> bool:
+def is_tried(vm: Machine, trial: Trial, function: Function, args: Args) -> bool:
+    if trial.follows == "set-up":
+        return vm.role(function.closure.module).involved and is_related(vm, function)
+    return trial.follows == "setters" and _may_set_up(vm, [one(function), *args.values()])
+
+
+def _may_set_up(vm: Machine, values: Iterable[Value]) -> bool:
     """Whether values hold code that leads to a setter."""
     for item in within(values):
         owner = getattr(item, "cls", item)
@@ -85,39 +168,128 @@ def matters(vm: Machine, item: object) -> bool:
     return found.concerned or bool(found.code)
 
 
-def reach(vm: Machine, function: Function) -> int:
-    """How many statements of its module a function can call into."""
-    module = function.closure.module
-    if module.tree not in module.memo:
-        module.memo[module.tree] = _calls(vm, module), {}
-    graph, known = module.memo[module.tree]
-    if function.key not in known:
-        found, pending = set[Key](), [function.key]
-        for key in pending:
-            new = graph.get(key, (0, set()))[1] - found
-            found |= new
-            pending += new
-        known[function.key] = sum(graph[key][0] for key in found - {function.key})
-    return int(known[function.key])
+@_once
+def _may_change_or_register(decorator: Function) -> bool:
+    """Whether it names a dtype or stores a parameter. Most long ones only check or document."""
+    nodes = syntax.walk(decorator.node)
+    parameters = {node.arg for node in nodes if isinstance(node, ast.arg)}
+    stored = {value.id for node in nodes for value in _stored(node) if type(value) is ast.Name}
+    return bool(parameters & stored or _words(decorator) & _DTYPE_WORDS)
 
 
-def _calls(vm: Machine, module: Module) -> dict[Key, tuple[int, set[Key]]]:
-    """The size of each function of a module, and those that it names."""
-    sizes = {}
-    for top in module.tree.body:
-        owner = top.name if isinstance(top, ast.ClassDef) else ""
-        for node in top.body if isinstance(top, ast.ClassDef) else [top]:
-            if isinstance(node, ast.FunctionDef):
-                statements = list(node.body)
-                for statement in statements:
-                    statements += syntax.inner_statements(statement)
-                sizes[owner, node.name] = len(statements)
-    named = dict(vm.workspace.outline(module.path).definitions)
-    return {
-        key: (
-            size,
-            {(o, n.lstrip(".")) for n in named.get(key, "").split() for o in (key[0], "")}
-            & sizes.keys(),
-        )
-        for key, size in sizes.items()
-    }
+def _stored(node: ast.AST) -> list[ast.expr]:
+    if isinstance(node, ast.Assign) and any(type(t) is ast.Subscript for t in node.targets):
+        return getattr(node.value, "elts", [node.value])
+    is_store = syntax.called_name(node) in ("append", "add", "setdefault", "setattr")
+    return node.args[-1:] if isinstance(node, ast.Call) and is_store else []
+
+
+Route = Literal["in place", "summary", "aside", "skip"]
+
+
+def route(vm: Machine, function: Function, args: Args, site: Site) -> Route:
+    """An `aside` is a small helper that may give a constant. It is run in place."""
+    form = shape(function)
+    if function.closure.module is vm.watched or handles_set_up(vm, function):
+        return "in place"
+    if vm.decorating and not form.is_small and not _may_change_or_register(function):
+        return "skip"
+    is_named = function.owner is None and function.closure.parent is None
+    followed: Route = "summary" if is_named and not form.is_trivial else "in place"
+    if vm.building:
+        if _helps_to_build(vm, function, args, site):
+            return followed
+    elif vm.framework.inside_layer() and (not form.is_recursive or _casts(vm, function)):
+        if _helps_to_compute(vm, function, args, site):
+            return followed
+    elif _helps_to_set_up(vm, function, args):
+        # A function that makes or changes a model leaves more behind than a summary can hold.
+        has_layers = any(vm.framework.is_layer(i) for value in args.values() for i in value.items)
+        return followed if _has_tensors(vm, args) and not has_layers else "in place"
+    if (
+        vm.is_in_layer
+        and is_named
+        and args.values()
+        and all(_is_dull(vm, v) for v in args.values())
+    ):
+        return "skip"
+    if vm.building and function.owner and not _is_near(vm, function) and not form.is_trivial:
+        return "skip"
+    is_import = vm.recording.kind == "import" and not vm.role(site.module).involved
+    if is_import and function.closure.module is not site.module and not args.values():
+        return "skip"  # as `is_available()`
+    if is_named and not args.values() and form.is_small and not form.is_trivial:
+        return "summary"
+    is_small = form.is_small and vm.asides < MAX_ASIDES and not form.is_recursive
+    return "aside" if is_small or form.is_trivial else "skip"
+
+
+def _is_near(vm: Machine, function: Function) -> bool:
+    return function.closure.module is vm.recording.home or is_related(vm, function)
+
+
+def _is_dull(vm: Machine, value: Value) -> bool:
+    """Whether a helper could make nothing telling of it. A constructor's numbers are sizes."""
+    return all(
+        (type(item) is Unknown and not item.reason.of_tensors)
+        or (vm.building and number_kind(item) is int)
+        for item in value.items
+    )
+
+
+def _makes(vm: Machine, function: Function) -> bool:
+    return function.key in vm.role(function.closure.module).making
+
+
+def _has_tensors(vm: Machine, args: Args) -> bool:
+    return any(vm.framework.likeness(item) for value in args.values() for item in value.items)
+
+
+def _helps_to_set_up(vm: Machine, function: Function, args: Args) -> bool:
+    if is_related(vm, function) and not shape(function).is_walk:
+        return True
+    items = (item for value in args.values() for item in value.items)
+    takes_tensors = _has_tensors(vm, args) or any(map(vm.framework.is_vague, items))
+    if takes_tensors and vm.recording.kind != "import" and vm.framework.at_stake():
+        return _casts(vm, function) or given(vm, function, args).concerned
+    return given(vm, function, args).concerned
+
+
+def _helps_to_build(vm: Machine, function: Function, args: Args, site: Site) -> bool:
+    """Most of what a large base class does in its constructor is to check a config."""
+    first, others = args.first(), args.values()[bool(function.owner) :]
+    if _makes(vm, function) or (
+        function.name == "__init__" and any(map(vm.framework.is_layer, first.items))
+    ):
+        return True
+    if site.is_statement or shape(function).is_walk:
+        return False
+    return (not function.owner and is_related(vm, function)) or contents(vm, others).concerned
+
+
+def _helps_to_compute(vm: Machine, function: Function, args: Args, site: Site) -> bool:
+    if _has_tensors(vm, args) or _makes(vm, function) or function.name in vm.vocabulary.hooks:
+        return True
+    is_near = function.closure.module is site.module or is_related(vm, function)
+    return (is_near or _casts(vm, function)) and not site.is_statement
+
+
+def _casts(vm: Machine, function: Function) -> bool:
+    """Whether it may give a tensor of known dtype, whatever it is given."""
+    vm.recording.ran.add(function.closure.module)
+    return not _DTYPE_WORDS.isdisjoint(_words(function))
+
+
+def is_bookkeeping(vm: Machine, cls: Class, args: Args, site: Site) -> bool:
+    """Whether a layer makes an object without bearing on dtypes, such as a cache or a config."""
+    initializer = (cls.find("__init__") or NONE).only(Function)
+    if (
+        not vm.is_in_layer
+        or initializer is None
+        or cls.site.module is site.module
+        or cls.find("__call__")
+    ):
+        return False
+    if any(_casts(vm, method) for method in cls.methods):
+        return False
+    return not (_makes(vm, initializer) or contents(vm, args.values()).concerned)

@@ -7,7 +7,7 @@ from precision_lint.interpreter.events import Reference
 from precision_lint.interpreter.machine import Machine
 from precision_lint.interpreter.objects import Api, Frame, Imported, Postponed, ProjectModule
 from precision_lint.interpreter.reasons import Reason, Why
-from precision_lint.interpreter.relevance import is_related
+from precision_lint.interpreter.relevance import contents, is_related
 from precision_lint.interpreter.values import ABSENT, EMPTY, Unknown, Value, join, one, unknown
 from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
@@ -43,7 +43,14 @@ def look_up(vm: Machine, node: ast.Name, frame: Frame) -> Value:
 def from_stars(vm: Machine, frame: Frame, name: str, site: Site) -> Value | None:
     """A star import that only some paths run gives its name only on those."""
 
+    searched: dict[int, Value] = {}
+
     def search(link: object) -> Value:
+        if id(link) not in searched:
+            searched[id(link)] = look(link)
+        return searched[id(link)]
+
+    def look(link: object) -> Value:
         if not isinstance(link, tuple):
             return one(ABSENT)
         source, earlier = link
@@ -51,7 +58,9 @@ def from_stars(vm: Machine, frame: Frame, name: str, site: Site) -> Value | None
             api = vm.vocabulary.api(f"{source.path}.{name}", site, source.origin)
             return one(api) if vm.framework.exports(api) else earlier.map(search)
         assert isinstance(source, ProjectModule)
-        return vm.defined_in(source, name, site) or earlier.map(search)
+        is_file = source.path in vm.workspace.digests
+        may_have = not is_file or not vm.workspace.offered(source.path).isdisjoint({name, "*"})
+        return (vm.defined_in(source, name, site) if may_have else None) or earlier.map(search)
 
     chain = frame.cells.get(STARS)
     found = [option for option in chain.map(search) if option[0] is not ABSENT] if chain else []
@@ -96,11 +105,12 @@ def declare(vm: Machine, node: ast.Global | ast.Nonlocal, frame: Frame) -> bool:
 
 
 def _can_wait(vm: Machine, name: str, value: Value, frame: Frame) -> bool:
-    """A global that is filled on first use with something from outside, such as a logger, may as
+    """A global that is filled on first use with something such as a logger, may as
     well be filled on each use. Otherwise no two entry points could share a module that logs.
     """
     function = frame.function
-    if function is None or type(value.only(object)) is not Unknown or is_related(vm, function):
+    is_plain = isinstance(value.only(object), Unknown) and not contents(vm, [value]).concerned
+    if function is None or not is_plain or is_related(vm, function):
         return False
     tests = [node.test for node in ast.walk(function.node) if isinstance(node, ast.If)]
     return name in syntax.identifiers(*tests)

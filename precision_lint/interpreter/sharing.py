@@ -38,11 +38,14 @@ class Sharing:
         """The modules whose top level this entry point ran for itself."""
         self._journal: list[tuple[Cells, Hashable, Value | None]] = []
 
+    def modules(self) -> set[Module]:
+        return set().union(*(made.modules | made.ran for _, made in self._shared.values()))
+
     def forget(self, stale: set[Module]) -> None:
         self._shared = {
             key: result
             for key, result in self._shared.items()
-            if stale.isdisjoint(result.recording.modules)
+            if stale.isdisjoint(result.recording.modules | result.recording.ran)
         }
         self._frames = {key: f for key, f in self._frames.items() if f.module not in stale}
 
@@ -71,6 +74,8 @@ class Sharing:
         self._vm.private_modules.add(frame.module)
 
     def disturb(self, cells: Cells, key: Hashable) -> None:
+        if self._vm.recording.in_layer:
+            return
         self._vm.needs_context()
         self._journal.append((cells, key, cells.get(key)))
         if frame := self._frames.get(id(cells.home)):
@@ -100,6 +105,7 @@ class Sharing:
         if made.private and not is_module:
             vm.needs_context()
         vm.recording.modules |= made.modules
+        vm.recording.ran |= made.ran
         if made.observations:
             vm.recording.observations.update(made.observations)
         return result.value
@@ -108,23 +114,26 @@ class Sharing:
         vm, is_module = self._vm, isinstance(key, Module)
         saved = vm.recording, vm.state, vm.stack, vm.trial, vm.decorating, vm.settings
         outer = vm.recording
-        recording = Recording("import", outer)
+        recording = Recording("import", outer, outer.home)
         recording.modules.add(frame.module)
-        recording.work = -vm.state.clock
         recording.born, recording.owner = -1, frame if is_module else None
         meanwhile, work = start(frame)
         self._in_use[key] = Result(meanwhile, recording)
         vm.recording, vm.state, vm.stack = recording, State(vm.disturb), []
         vm.state.clock, vm.trial, vm.decorating = saved[1].clock, None, False
+        depths, (vm.building, vm.asides) = (vm.building, vm.asides), (False, 0)
         try:
             if frame.private and not is_module:
                 vm.needs_context()
-            frame.private |= is_module
+            frame.is_importing |= is_module
             result = Result(work(), recording)
         finally:
             saved[1].clock = vm.state.clock
             outer.modules |= recording.modules
+            vm.evaluations += recording.work
+            vm.building, vm.asides = depths
             vm.recording, vm.state, vm.stack, vm.trial, vm.decorating, vm.settings = saved
+            frame.is_importing &= not is_module
             del self._in_use[key]
         if is_module:
             _mark_registries(frame)
@@ -134,12 +143,15 @@ class Sharing:
             outer.entered |= recording.entered
             if is_module:
                 self._make_private(frame)
+        elif frame.is_importing:  # It is shared with the rest of its module, if that is.
+            assert isinstance(key, Postponed)
+            key.value = result.value
         else:
-            frame.private = False
             self._frames[id(frame.cells)] = frame
             _publish(frame.cells, frame.cells.values() if is_module else [result.value])
             frame.cells.home = frame.cells
             self._shared[key] = result
+            recording.home = None  # It outlives this version of the module that first needed it.
         return result
 
 

@@ -16,7 +16,7 @@ from precision_lint.interpreter import (
 )
 from precision_lint.interpreter.assignments import assign, watch
 from precision_lint.interpreter.machine import Machine
-from precision_lint.interpreter.objects import Frame
+from precision_lint.interpreter.objects import Frame, Postponed
 from precision_lint.interpreter.state import Arm
 from precision_lint.interpreter.values import (
     DISABLED,
@@ -25,6 +25,7 @@ from precision_lint.interpreter.values import (
     Unknown,
     Value,
     answer_to,
+    one,
     unknown,
 )
 from precision_lint.workspace import syntax
@@ -34,24 +35,74 @@ def _block(vm: Machine, block: Sequence[ast.stmt], frame: Frame) -> Value | None
     return NONE if vm.execute(block, frame) else None
 
 
+def _is_aside(vm: Machine, frame: Frame) -> bool:
+    """Whether checks and messages can be passed over, since they hold nothing to migrate."""
+    return frame.module is not vm.root and not vm.role(frame.module).involved
+
+
 def other(vm: Machine, node: ast.stmt, frame: Frame) -> bool:
-    for child in ast.iter_child_nodes(node):
+    for child in ast.iter_child_nodes(node) if not _is_aside(vm, frame) else ():
         if isinstance(child, ast.expr):
             vm.evaluate(child, frame)
     return not isinstance(node, ast.Raise)
 
 
 def _expression(vm: Machine, node: ast.Expr, frame: Frame) -> bool:
-    if not isinstance(node.value, ast.Constant):
-        vm.evaluate(node.value, frame)
+    value = node.value
+    if isinstance(value, ast.Call) and _is_logging(value, frame):
+        for argument in value.args:
+            vm.evaluate(argument, frame)
+    elif not isinstance(value, ast.Constant) and not _extends_a_table(vm, value, frame):
+        vm.evaluate(value, frame)
     return True
+
+
+def _is_logging(call: ast.Call, frame: Frame) -> bool:
+    """Whether it is a method of what `_can_wait`, so that the logger need not be made."""
+    holder = getattr(getattr(call.func, "value", None), "id", None)
+    while holder not in frame.cells and frame.parent:
+        frame = frame.parent
+    logger = frame.cells.get(holder, NONE).only(Postponed)
+    return logger is not None and isinstance(logger.site.node, ast.Call)
+
+
+def _extends_a_table(vm: Machine, node: ast.expr, frame: Frame) -> bool:
+    """Whether an import adds plain text to a dictionary. If that were another module's, each entry
+    point would need its own copy of both.
+    """
+    if not frame.is_importing or syntax.called_name(node) != "update" or not _is_aside(vm, frame):
+        return False
+    texts = [getattr(each, "value", 0) for each in getattr(syntax.argument(node, 0), "values", ())]
+    return len(texts) > 2 and all(
+        type(text) is str and not vm.framework.concerns(Const(text)) for text in texts
+    )
 
 
 def _assign(vm: Machine, node: ast.Assign, frame: Frame) -> bool:
-    value = vm.evaluate(node.value, frame)
+    if frame.is_importing and _can_wait(vm, node, frame):
+        value = one(Postponed(frame.module.sites[node.value], frame))
+    elif frame.is_importing and _decorates(node) and _is_aside(vm, frame):
+        value = definitions.redecorated(vm, node.value, frame)
+    else:
+        value = vm.evaluate(node.value, frame)
     for target in node.targets:
         assign(vm, target, value, frame)
     return True
+
+
+def _can_wait(vm: Machine, node: ast.Assign, frame: Frame) -> bool:
+    """Nearly every module has `logger = get_logger(__name__)`, and few runs use it."""
+    call, module = node.value, frame.module
+    if not isinstance(call, ast.Call) or call.keywords or not isinstance(node.targets[0], ast.Name):
+        return False
+    is_of_module = [syntax.dotted(each) for each in call.args] == [("__name__",)]
+    return is_of_module and module.path not in vm.group.registrants
+
+
+def _decorates(node: ast.Assign) -> bool:
+    """As `Model = documented(Model)` does."""
+    given = syntax.argument(node.value, 0)
+    return isinstance(given, ast.Name) and syntax.dotted(node.targets[0]) == (given.id,)
 
 
 def _annotated(vm: Machine, node: ast.AnnAssign, frame: Frame) -> bool:
@@ -83,6 +134,13 @@ def _return(vm: Machine, node: ast.Return, frame: Frame) -> bool:
 def _if(vm: Machine, node: ast.If, frame: Frame) -> bool:
     if frame.parent is None and frame.module is not vm.root and syntax.tests_for_main(node.test):
         return vm.execute(node.orelse, frame)
+    if (
+        type(node.body[0]) is ast.Raise
+        and not node.orelse
+        and vm.is_in_layer
+        and _is_aside(vm, frame)
+    ):
+        return True  # It only checks its arguments.
     test = vm.evaluate(node.test, frame)
     versioned = branches.is_versioned(vm, test)
 

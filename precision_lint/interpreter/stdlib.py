@@ -66,7 +66,7 @@ def function(vm: Machine, api: Api, args: Args, site: Site) -> Value | None:
         def apply(*items: object) -> Value:
             growing = name == "builtins.len" and isinstance(items[0], Seq)
             parts = items[0].parts.only(Parts) if isinstance(items[0], Seq) and growing else None
-            if parts and parts.written and parts.values and vm.framework.wants_everything():
+            if parts and parts.written and parts.values and vm.framework.inside_layer():
                 return const(len(parts.values))
             known = (
                 None
@@ -93,7 +93,7 @@ def function(vm: Machine, api: Api, args: Args, site: Site) -> Value | None:
 def _number(vm: Machine, name: str, items: Sequence[object]) -> Value | None:
     """Elsewhere it matters more that two calls give the same than what type that has."""
     kinds, last = set(map(number_kind, items)), name.rpartition(".")[2]
-    if None in kinds and not vm.framework.wants_everything():
+    if None in kinds and not vm.framework.inside_layer():
         return None
     if (
         last in ("int", "float")

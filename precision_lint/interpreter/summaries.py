@@ -1,186 +1,251 @@
-"""Does a piece of work once for each set of inputs that the analysis can tell apart.
+"""Works a call out once for each description of its inputs, whoever makes it.
 
-A summary is made from a snapshot of the inputs and from nothing else, so it is the same whichever
-caller or entry point asks first, and the findings do not depend on what was cached.
+A summary is made from its key and from nothing else. So it is the same whichever caller asks first,
+and the findings do not depend on what was cached. A caller in another file only notes that it asked
+for the summary, and `store.py` keeps that as a record of its own.
 """
+
+from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
+from precision_lint.interpreter import allowance
+from precision_lint.interpreter.events import Observation, Requested
+from precision_lint.interpreter.framework import Origins
+from precision_lint.interpreter.keys import Builder, Code, Describer, ResultDescriber
 from precision_lint.interpreter.machine import Action, Machine, NeedsContext, Recording
-from precision_lint.interpreter.objects import Args, Instance
-from precision_lint.interpreter.snapshots import Code, Packer, Shape, Unpacker, modules_in
+from precision_lint.interpreter.modes import Modes
+from precision_lint.interpreter.objects import Args
+from precision_lint.interpreter.reasons import Why
 from precision_lint.interpreter.state import State
-from precision_lint.interpreter.values import ALWAYS, NEVER, Unknown, Value
+from precision_lint.interpreter.store import Store
+from precision_lint.interpreter.values import NEVER, Value, unknown
+from precision_lint.workspace.cache import digest
 from precision_lint.workspace.modules import Module, Site
+
+MAX_NESTING = 48
+MAX_KEYS = 8
+"""One call gets this many different summaries. Beyond that, its result is unknown."""
+
+
+class Key(NamedTuple):
+    action: Action
+    home: Module
+    """The module of the function or class that is summarised."""
+    of_layer: bool
+    """Whether it is the call of a layer, which may construct the layers that it is given."""
+    args: Code
+    settings: Code
+    modes: int
+    """How many there are."""
+
+    @property
+    def name(self) -> str:
+        return digest([self.action.__qualname__, self.home.path, *self[2:]])
 
 
 class Effects(NamedTuple):
-    """What a call left, as a snapshot whose links are these `inputs`."""
-
-    nodes: Sequence[Code]
-    inputs: Sequence[int]
     result: Code
-    changes: Sequence[tuple[int, Code, Code, Code]]
-    """For an input: its changed fields, its changed cells, and its new contents if it is packed."""
-    notes: Sequence[tuple[Hashable, Code]]
+    notes: tuple[tuple[Hashable, Code], ...]
+
+
+class Contents(NamedTuple):
+    """What the store keeps of a summary."""
+
+    effects: Effects
+    observations: tuple[Observation, ...]
+    entered: frozenset[int]
 
 
 class Summary(NamedTuple):
     recording: Recording
-    recursion: tuple[int, ...]
-    """The functions that it entered which were already running."""
-    private: set[Module]
-    """The modules that it used which the entry point had a version of its own of."""
     effects: Effects | None
     """None if the caller has to do the work itself."""
 
 
 class Summaries:
-    def __init__(self, vm: Machine) -> None:
-        self._vm = vm
-        self._shared: dict[Hashable, list[Summary]] = {}
-        self.private: dict[Hashable, list[Summary]] = {}
+    def __init__(self, vm: Machine, store: Store, context: str) -> None:
+        """`context` is whatever else a result depends on, such as the target."""
+        self._vm, self._store, self._context = vm, store, context
+        self.shared: dict[Key, Summary] = {}
+        self.private: dict[Key, Summary] = {}
         """Those that hold for the present entry point only."""
-        self._shapes: dict[Hashable, Shape] = {}
+        self._requests: dict[Key, tuple[str, str, Effects]] = {}
+        self._open: dict[Key, Recording] = {}
 
-    def forget(self, stale: set[Module]) -> None:
-        """Those also go whose inputs name a stale module, since nothing can ask for them again."""
-        for key, known in list(self._shared.items()):
-            first = known[0].recording
-            if first.named is None:
-                first.named = modules_in(key)
-            known[:] = [summary for summary in known if stale.isdisjoint(summary.recording.modules)]
-            if not known or not stale.isdisjoint(first.named):
-                del self._shared[key]
-        self._shapes.clear()
+    def clear(self) -> None:
+        """Forget what is in memory. The store still has what other files asked for."""
+        self.shared, self.private, self._requests = {}, {}, {}
 
-    def result(self, action: Action, args: Args, site: Site, limit: int) -> Value:
+    def result(
+        self, action: Action, args: Args, site: Site, home: Module, of_layer: bool
+    ) -> Value | None:
+        """None if the caller has to do the work itself."""
         vm = self._vm
-        if vm.recording.kind == "import" or vm.trial is not None or vm.decorating:
-            return action(vm, args)
-        packer = Packer(vm, self._shapes, path=vm.state.path)
+        if (
+            vm.trial is not None
+            or vm.decorating
+            or (vm.recording.kind == "import" and not of_layer)
+        ):
+            return None
+        if NEVER in vm.state.path:  # Code that is switched off holds no fault.
+            return unknown()
         settings = {str(k): value for k, value in vm.settings.items() if str(k)[0] != "_"}
-        for setting in settings.values():
-            packer.prefer(setting)
-        packer.limit = limit
+        leading = [*settings.values(), *vm.framework.own_modes(args.values())]
+        describer = Describer(vm, Modes.of(vm, leading), exact=not vm.framework.inside_layer())
         try:
-            inputs = packer.item(args), packer.settings(settings)
+            described = describer.args(args), describer.item(tuple(settings.items()))
         except NeedsContext:
-            inputs = None
-        vm.recording.work += len(packer.nodes) // 6
-        if inputs is None:
-            return action(vm, args)
-        key = action, inputs, tuple(packer.nodes)
-        summary = next(filter(self._holds, self._shared.get(key, ())), None) or next(
-            filter(self._holds, self.private.get(key, ())), None
-        )
-        if summary is None:
-            summary = self._make(action, inputs, packer.nodes)
-            table = self.private if summary.private else self._shared
-            table.setdefault(key, []).append(summary)
-        if summary.recording not in vm.recording.used:
-            vm.recording.used.add(summary.recording)
-            vm.recording.work += summary.recording.work
-        if summary.effects is None:
-            return action(vm, args)
-        return self._apply(summary.recording, summary.effects, packer.objects, site)
+            return None
+        vm.recording.work += len(describer.objects)
+        key = Key(action, home, of_layer, *described, len(describer.modes))
+        if key in self._open or len(self._open) > MAX_NESTING:
+            return self._stop_recursion(key, site, args)
+        asked = vm.recording.keys.setdefault((action, site), set())
+        if key not in asked and len(asked) >= MAX_KEYS:
+            return vm.stop_short(Why.KEYS, site, args.values())
+        asked.add(key)
+        if of_layer and not allowance.pays_for(vm, key, home):
+            return allowance.refused(vm, args, site)
+        is_stored = describer.is_portable and home is not vm.recording.home and not vm.watched
+        origins = vm.framework.origins_for(args)
+        effects = self._requested(key, site, origins) if is_stored else None
+        effects = effects or self._included(key, origins)
+        if effects is None:
+            return None
+        return self._apply(effects, Builder(vm, describer.modes, describer.objects, origins), site)
 
-    def _holds(self, summary: Summary) -> bool:
-        recording = summary.recording
-        return (
-            self._vm.private_modules & recording.modules == summary.private
-            and tuple([n for n in self._vm.stack if n in recording.entered]) == summary.recursion
-            and all(f.cells.get(name) is value for (f, name), value in recording.reads.items())
-        )
+    def _stop_recursion(self, key: Key, site: Site, args: Args) -> Value:
+        """What comes of a cycle depends on where it was entered, so none of it is shared."""
+        waiting = list(self._open)
+        cycle = waiting[waiting.index(key) if key in self._open else 0 :]
+        for each in cycle if len(cycle) > 1 else ():
+            self._open[each].private = True
+        return self._vm.stop_short(Why.RECURSION, site, args.values())
 
-    def _make(self, action: Action, inputs: Code, nodes: Sequence[Code]) -> Summary:
+    def _summary(self, key: Key) -> Summary:
         vm = self._vm
-        outer, state, settings, depth = vm.recording, vm.state, vm.settings, len(vm.stack)
-        vm.recording = recording = Recording("summary", outer)
-        frame, turns = vm.frame, vm.turns
-        vm.state = State(vm.disturb)
-        recording.born = vm.state.clock = vm.state.floor = state.clock + 1
-        recording.work, effects = -recording.born, None
+        summary = self.private.get(key)
+        if summary and all(
+            frame.cells.get(name) is value
+            for (frame, name), value in summary.recording.reads.items()
+        ):
+            return summary
+        summary = self.shared.get(key)
+        if summary is None or self._is_changed_here(summary.recording):
+            summary = self._make(key)
+            recording = summary.recording
+            recording.private |= not vm.private_modules.isdisjoint(recording.modules)
+            (self.private if recording.private else self.shared)[key] = summary
+        return summary
+
+    def _is_changed_here(self, recording: Recording) -> bool:
+        asked = (each.name for each in recording.observations if type(each) is Requested)
+        private = self._vm.private_modules
+        return not private.isdisjoint(recording.modules) or any(map(self._uses_private, asked))
+
+    def _uses_private(self, name: str) -> bool:
+        """Whether a stored summary used a module that this entry point has its own version of."""
+        private = {str(module.path) for module in self._vm.private_modules}
+        return bool(private) and not private.isdisjoint(self._store.files(name))
+
+    def _included(self, key: Key, origins: Origins) -> Effects | None:
+        """Take a summary as a part of the present work."""
+        made, effects = self._summary(key)
+        recording = self._vm.recording
+        if effects is not None:
+            recording.modules |= made.modules
+            recording.ran |= made.ran
+            recording.entered |= made.entered
+            recording.reads.update(made.reads)
+            seen = made.observations
+            if origins:
+                seen = {self._vm.framework.placed(each, origins): None for each in seen}
+            recording.observations.update(seen)
+        return effects
+
+    def _requested(self, key: Key, site: Site, origins: Origins) -> Effects | None:
+        """Take a summary from the store, which first gets it if need be."""
+        request = self._requests.get(key)
+        if request is None:
+            name = self._context + key.name
+            record = self._store.current(name, self.replay)
+            if record is None:
+                self._keep(name, key)
+                record = self._store.current(name)
+            if record is None:
+                return None
+            request = self._requests[key] = name, record.result, self._store.contents(name).effects
+        name, result, effects = request
+        if self._uses_private(name):
+            return None
+        self._vm.observe(Requested(site.module.top, name, result, origins))
+        return effects
+
+    def _keep(self, name: str, key: Key) -> None:
+        made, effects = self._summary(key)
+        if effects is not None and not made.private:
+            contents = Contents(effects, tuple(made.observations), frozenset(made.entered))
+            depends_on = made.modules, made.ran, made.observations
+            self._store.keep(name, *depends_on, contents, digest([effects, made.shape]), key)
+
+    def replay(self, name: str, key: Key) -> None:
+        if key not in self._open:
+            self._keep(name, key)
+
+    def _make(self, key: Key) -> Summary:
+        vm = self._vm
+        saved = vm.recording, vm.state, vm.settings, vm.stack, vm.frame, vm.turns, vm.building
+        asides, vm.asides = vm.asides, 0
+        vm.recording = self._open[key] = recording = Recording("summary", vm.recording, key.home)
+        recording.born, recording.in_layer = vm.state.clock + 1, vm.framework.inside_layer()
+        vm.state, vm.stack, vm.building = State(vm.disturb), [], False
+        vm.state.clock = vm.state.floor = recording.born
+        effects = None
         try:
-            unpacker = Unpacker(vm, nodes, (), recording.born)
-            args, (given, path) = map(unpacker.item, inputs)
-            vm.state.path = path.options[0][1]
-            for value in (path, *given.values()):
-                vm.decide(ALWAYS.union(*(condition for _, condition in value.options)))
+            inputs = Builder(vm, Modes.fresh(key.modes))
+            args, settings = inputs.item(key.args), inputs.item(key.settings)
             vm.settings = vm.state.cells()
-            vm.settings.update(given.keywords.items())
-            before = [_state_of(item) for item in unpacker.objects]
-            effects = self._effects(action(vm, args), unpacker.objects, before)
+            vm.settings.update(settings)
+            watched = [x for x in inputs.objects if not (key.of_layer and vm.framework.is_layer(x))]
+            before = _contents_of(watched)
+            result = key.action(vm, args)
+            if _contents_of(watched) == before:
+                effects = self._effects(result, inputs)
         except NeedsContext:
             pass
         finally:
-            recording.work += vm.state.clock
-            if vm.state.rewind_older(recording.born):
+            if vm.state.rewind_older(recording.born) and not recording.in_layer:
                 effects = None
-            vm.recording, vm.state, vm.settings, vm.decorating = outer, state, settings, False
-            del vm.stack[depth:]
-            vm.frame, vm.turns = frame, turns
-        recording.made, recording.notes, recording.generators = [], {}, []
-        recording.used, recording.decisive = set(), set()
-        recursion = tuple([number for number in vm.stack if number in recording.entered])
-        return Summary(recording, recursion, vm.private_modules & recording.modules, effects)
+            vm.evaluations += recording.work
+            del self._open[key]
+            vm.recording, vm.state, vm.settings, vm.stack, vm.frame, vm.turns, vm.building = saved
+            vm.decorating, vm.asides = False, asides
+        recording.forget_working_state()
+        return Summary(recording, effects)
 
-    def _effects(self, result: Value, inputs: list[Any], before: list[Any]) -> Effects:
+    def _effects(self, result: Value, inputs: Builder) -> Effects:
         vm, recording = self._vm, self._vm.recording
-        places = {item: index for index, item in enumerate(inputs)}
-        packer = Packer(vm, self._shapes, places, vm.state.path)
-        code = packer.value(result)
-        changes: list[tuple[int, Code, Code, Code]] = []
-        for index, (item, old) in enumerate(zip(inputs, before, strict=True)):
-            if (new := _state_of(item)) != old:
-                names = zip(item.described_by, old[0], new[0], strict=True)
-                fields = [(name, packer.item(now)) for name, was, now in names if now is not was]
-                if old[1] is not None:
-                    changes.append((index, fields, (), packer.contents(item, packs=True)))
-                else:
-                    cells = [
-                        (k, packer.value(v)) for k, v in new[2].items() if v is not old[2].get(k)
-                    ]
-                    changes.append((index, fields, cells, None))
-        kept = packer.numbers.keys() | packer.reached
-        recording.made = [item for item in recording.made if item not in kept]
+        describer = ResultDescriber(vm, inputs)
+        code = describer.value(result)
+        returned = set(map(id, describer.objects))
+        recording.made = [item for item in recording.made if id(item) not in returned]
         vm.finish()
-        notes = [(key, packer.item(note)) for key, note in recording.notes.items()]
-        return Effects(packer.nodes, [places[item] for item in packer.links], code, changes, notes)
+        notes = tuple([(key, describer.item(note)) for key, note in recording.notes.items()])
+        recording.private |= not describer.is_portable
+        return Effects(code, notes)
 
-    def _apply(self, made: Recording, effects: Effects, inputs: list[Any], site: Site) -> Value:
+    def _apply(self, effects: Effects, builder: Builder, site: Site) -> Value:
         vm, recording = self._vm, self._vm.recording
-        recording.work += len(effects.nodes)
-        recording.modules |= made.modules
-        recording.reads.update(made.reads)
-        if NEVER in vm.state.path:
-            for observation in made.observations:
-                vm.observe(observation)
-        else:
-            recording.entered |= made.entered
-            recording.observations.update(made.observations)
-        unpacker = Unpacker(vm, effects.nodes, [inputs[i] for i in effects.inputs], vm.state.clock)
-        for index, fields, cells, contents in effects.changes:
-            for name, code in fields:
-                setattr(inputs[index], name, unpacker.item(code))
-            for key, code in cells:
-                vm.state.write(vm.cells_of(inputs[index]), key, unpacker.item(code))
-            if contents is not None:
-                unpacker.fill(inputs[index], contents)
-        if NEVER not in vm.state.path:
-            recording.made += [
-                m for m in unpacker.objects if isinstance(m, Instance) and m.stays_packed
-            ]
+        result: Value = builder.item(effects.result)
+        recording.made += filter(vm.framework.is_layer, builder.objects)
         for key, code in effects.notes:
             if key not in recording.notes:
-                vm.note(key, unpacker.item(code), site)
-        result: Value = unpacker.item(effects.result)
+                vm.note(key, builder.item(code), site)
         return result
 
 
-def _state_of(item: object) -> tuple[list[object], object, dict[Hashable, Value]]:
-    if not isinstance(item, Unknown):
-        return [], None, {}
-    fields = [getattr(item, name) for name in item.described_by or ()]
-    return fields, getattr(item, "packed", None), dict(vars(item).get("cells") or ())
+def _contents_of(objects: Sequence[Any]) -> list[object]:
+    """A call that changes one of its arguments has to be made by its caller."""
+    return [(dict(x.cells or ()), [getattr(x, name) for name in x.described_by]) for x in objects]

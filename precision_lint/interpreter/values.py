@@ -8,7 +8,6 @@ the opposite flag.
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from functools import lru_cache
 from typing import ClassVar, TypeVar
 
 from precision_lint.interpreter.reasons import UNMODELLED, Reason, Why
@@ -62,7 +61,7 @@ class Unknown:
 
 
 _MEMORY = frozenset(
-    {"parent", "label", "cells", "home", "derived", "_equalities", "packed", "registry"}
+    {"parent", "label", "cells", "home", "derived", "_equalities", "pending", "registry"}
 )
 
 
@@ -108,6 +107,8 @@ class Marker(Unknown):
 
     def __reduce__(self) -> str:
         return str(self.label)
+
+    __repr__ = __reduce__
 
 
 class Cells(dict[Hashable, "Value"]):
@@ -157,19 +158,16 @@ ABSENT = Marker("ABSENT")
 
 def compatible(first: Condition, second: Condition) -> bool:
     """Whether both conditions can hold in one run."""
-    return first is second or not first or not second or _agree(first, second)
-
-
-@lru_cache(maxsize=1 << 12)
-def _agree(first: Condition, second: Condition) -> bool:
+    if first is second or not first or not second:
+        return True
     if len(second) < len(first):
         first, second = second, first
     for question, answer in first:
         if (question, not answer) in second:
             return False
-        if answer and question.rivals:
-            for rival in question.rivals:
-                if rival is not question and (rival, True) in second:
+        if answer:
+            for other in question.rivals:
+                if other is not question and (other, True) in second:
                     return False
     return True
 

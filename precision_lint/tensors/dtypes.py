@@ -1,9 +1,9 @@
 """Dtypes, their limits, and where a tensor's dtype can come from."""
 
-from collections.abc import Collection
-from pathlib import Path
-from typing import Literal, NamedTuple
+from collections.abc import Collection, Mapping
+from typing import Any, Literal, NamedTuple
 
+from precision_lint.interpreter.events import AnyObservation
 from precision_lint.interpreter.reasons import Reason, Why
 from precision_lint.workspace.modules import Site
 
@@ -22,18 +22,44 @@ EXACT_INTEGERS = {"float16": 2048, "bfloat16": 256}
 class InForce(NamedTuple):
     """A policy, and where it was set. Without a `site`, it is a default or was assumed.
 
-    `loader` is the script that is taken to load, by name, the code that runs under it.
+    One that is `project_wide` is a mode of the project, under which code without a caller is
+    checked.
     """
 
     name: str
     site: Site | None = None
-    loader: Path | None = None
+    project_wide: bool = False
 
     def __str__(self) -> str:
         where = f"set at {self.site}" if self.site else "assumed"
-        if self.loader:
-            where += f"; this is taken to be the model that {self.loader.name} loads by name"
+        if self.project_wide:
+            where += "; no caller in sight brings it here"
         return f"`{self.name}` ({where})"
+
+    def among(self, origins: Mapping[str, "InForce"]) -> "InForce":
+        """The same with its site, if it was known only by name."""
+        if self.site:
+            return self
+        # A layer that is given the compute dtype has a policy of that name.
+        found = origins.get(self.name) or origins.get(f"mixed_{self.name}")
+        return found._replace(name=self.name) if found else self
+
+
+def attributed(observation: AnyObservation, origins: Mapping[str, InForce]) -> AnyObservation:
+    """Tensors know their policy by name alone. Say, in an observation, who set it."""
+    fields = vars(observation)
+    if "policy" not in fields and "policies" not in fields:
+        return observation
+    changes: dict[str, Any] = {}
+    if policy := fields.get("policy"):
+        changes["policy"] = policy.among(origins)
+    if policies := fields.get("policies"):
+        changes["policies"] = tuple([each.among(origins) for each in policies])
+    if all(fields[name] == value for name, value in changes.items()):
+        return observation
+    made = object.__new__(type(observation))  # `dataclasses.replace` takes five times as long
+    vars(made).update(fields, **changes)
+    return made
 
 
 class Written(NamedTuple):
@@ -59,6 +85,9 @@ class Untraced:
 
     def __hash__(self) -> int:
         return 0
+
+    def __repr__(self) -> str:
+        return "Untraced"
 
 
 def promoted(dtypes: Collection[str]) -> str:

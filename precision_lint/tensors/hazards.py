@@ -12,11 +12,11 @@ from precision_lint.tensors.scene import Scene, halves
 from precision_lint.tensors.tensor import Tensor, Trail, as_tensor
 from precision_lint.workspace.modules import Site
 
-_FLOAT16 = Const("float16")
+_FLOAT16 = Const("float16"), Const("torch.float16")
 
 
 def is_not_float16(condition: Condition) -> bool:
-    return any(question.label == _FLOAT16 and not answer for question, answer in condition)
+    return any(question.label in _FLOAT16 and not answer for question, answer in condition)
 
 
 def conversions(

@@ -1,6 +1,6 @@
 """What is known of a tensor. A value holds one of these for each dtype that it may have."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import Literal, NamedTuple
 
@@ -201,3 +201,45 @@ def carried(values: list[Value], *, manual: bool = False) -> Value | None:
         return one(Tensor(scaling=old._replace(touched=True, manual=old.manual or unseen)))
 
     return found[0].map(carry)
+
+
+def has_known_dtype(value: Value) -> bool | None:
+    """None unless the value is a tensor, or was computed from one by code out of sight."""
+    known = None
+    for item, _ in value.options:
+        if type(item) is Tensor and not item.host:
+            known = known is not False and item.dtype is not None
+        elif type(item) is Unknown and item.reason.of_tensors:
+            known = False
+    return known and not any(type(item) is Unknown for item, _ in value.options)
+
+
+def is_vague(item: object) -> bool:
+    """Whether it is a tensor of which nothing is known."""
+    return type(item) is Tensor and not (item.dtype or item.range or item.scaling or item.host)
+
+
+def most_telling(alike: Sequence[object]) -> Sequence[object]:
+    """Tensors of one dtype. What goes wrong with a plain one goes wrong with any other too."""
+    tensors = [item for item in alike if type(item) is Tensor]
+    if len(tensors) < max(2, len(alike)):
+        return alike
+    marked = [t for t in tensors if for_a_key(t).range or t.heads or t.follows or t.scaling]
+    return marked or [min(tensors, key=lambda t: (t.origin == ASSUMED, not t.float32, not t.holds))]
+
+
+def for_a_key(tensor: Tensor) -> Tensor:
+    """Without what a callee cannot tell apart. Only a range that is near a limit matters."""
+    span = tensor.range
+    is_harmless = (
+        span and span.kind in ("values", "bounded") and not (span.extreme or span.is_lowest)
+    )
+    if span and span.kind == "positions":
+        span = span._replace(site=None)
+    return without_reason(tensor)._replace(trail=None, range=None if is_harmless else span)
+
+
+def without_reason(tensor: Tensor) -> Tensor:
+    """Why a dtype is unknown is a matter for the `dtypes` command alone."""
+    is_unexplained = tensor.dtype is None and tensor.origin is not None
+    return tensor._replace(origin=PLAIN.origin) if is_unexplained else tensor

@@ -20,6 +20,7 @@ from precision_lint.config.settings import Settings
 
 MAX_IDLE_SAVES = 30
 """An entry goes when the file has been saved this often without it being used."""
+SECONDS_BETWEEN_CHECKPOINTS = 10
 SECONDS_BETWEEN_WRITES = 60
 """For a process that lasts, as the server does."""
 
@@ -58,6 +59,7 @@ class Cache:
         self._entries: dict[str, tuple[int, Any]] = {}
         self._saves = 0
         self._changed, self._next_write = False, 0.0
+        self._next_checkpoint = time.monotonic() + SECONDS_BETWEEN_CHECKPOINTS
         if self._path is not None:
             with suppress(OSError, ValueError):
                 checksum, _, body = self._path.read_bytes().partition(b"\n")
@@ -74,15 +76,25 @@ class Cache:
         self._entries[key] = self._saves, value
         self._changed = True
 
+    def checkpoint(self) -> None:
+        """Write what there is now and then, so that a run which is stopped loses little."""
+        if self._changed and time.monotonic() > self._next_checkpoint:
+            self._write()
+
     def save(self) -> None:
         if not self._changed:
             return
         self._saves, self._changed = self._saves + 1, False
         oldest = self._saves - MAX_IDLE_SAVES
         self._entries = {key: entry for key, entry in self._entries.items() if entry[0] >= oldest}
-        if self._path is None or time.monotonic() < self._next_write:
+        if time.monotonic() >= self._next_write:
+            self._next_write = time.monotonic() + SECONDS_BETWEEN_WRITES
+            self._write()
+
+    def _write(self) -> None:
+        self._next_checkpoint = time.monotonic() + SECONDS_BETWEEN_CHECKPOINTS
+        if self._path is None:
             return
-        self._next_write = time.monotonic() + SECONDS_BETWEEN_WRITES
         body = marshal.dumps((self._saves, self._entries))
         scratch = self._path.with_suffix(f".{os.getpid()}.tmp")
         try:

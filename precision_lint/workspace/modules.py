@@ -13,7 +13,7 @@ from zlib import crc32
 
 from precision_lint.config.settings import Target
 from precision_lint.source.document import Document
-from precision_lint.workspace.syntax import dotted
+from precision_lint.workspace.syntax import dotted, inner_statements, walk
 
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef, ast.Module)
 
@@ -51,6 +51,23 @@ class Module:
     def tree(self) -> ast.Module:
         return self.document.parse()
 
+    @property
+    def is_parsed(self) -> bool:
+        return "tree" in vars(self)
+
+    def dismantle(self) -> None:
+        """Free the tree of a module that is no longer used.
+
+        Left to the garbage collector, that would take longer than parsing it did.
+        """
+        for site in self._placed.values():
+            vars(site).pop("node", None)
+        for node in self.tree.body if self.is_parsed else ():
+            members = node.body if isinstance(node, ast.ClassDef) else []
+            for definition in (*members, node):
+                vars(definition).clear()
+        vars(self).clear()
+
     @cached_property
     def _lines(self) -> list[str]:
         return self.text.split("\n")
@@ -74,6 +91,13 @@ class Module:
     @cached_property
     def nodes(self) -> dict[Position, ast.AST]:
         return {_position(node): node for node in (self.tree, *self.parents)}
+
+    @cached_property
+    def expression_statements(self) -> set[tuple[int, ...]]:
+        statements = list(self.tree.body)
+        for node in statements:
+            statements += inner_statements(node) if hasattr(node, "body") else ()
+        return {_position(node.value)[:4] for node in statements if type(node) is ast.Expr}
 
     @cached_property
     def names(self) -> dict[str, list[ast.Name]]:
@@ -107,7 +131,7 @@ class Module:
     def variables(self, node: ast.AST) -> list[str]:
         """The variables that occur in a function."""
         if node not in self._variables:
-            found = {inner.id for inner in ast.walk(node) if isinstance(inner, ast.Name)}
+            found = {inner.id for inner in walk(node) if isinstance(inner, ast.Name)}
             self._variables[node] = sorted(found)
         return self._variables[node]
 
@@ -211,6 +235,11 @@ class Site:
     @property
     def statement(self) -> ast.stmt:
         return next(n for n in (self.node, *self.ancestors()) if isinstance(n, ast.stmt))
+
+    @property
+    def is_statement(self) -> bool:
+        """Whether this expression stands alone, so that nothing takes its value."""
+        return self.position[:4] in self.module.expression_statements
 
     @property
     def block(self) -> list[ast.stmt]:

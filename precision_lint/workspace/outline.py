@@ -2,12 +2,14 @@
 
 import ast
 from collections.abc import Iterable
+from itertools import chain
 from typing import NamedTuple
 
 from precision_lint.config.proofs import Choice, proof_in
 from precision_lint.source.diagnostics import Location
 from precision_lint.source.document import Document
 from precision_lint.workspace import syntax
+from precision_lint.workspace.cache import digest
 
 ON_IMPORT, AS_SCRIPT = "<import>", "<script>"
 """The names of the definitions that stand for a module's own calls."""
@@ -48,6 +50,18 @@ class Outline(NamedTuple):
     problems: tuple[tuple[str, Location], ...] = ()
     """Why the file, or a cell of it, cannot be read."""
     parses: bool = True
+    top_level: str = ""
+    """A digest of the text outside the bodies of its functions and methods."""
+    size: int = 0
+    """The length of its text, rounded up to a power of two so that few edits change it."""
+
+    @property
+    def globals(self) -> set[str]:
+        """The names that its top level may bind. In a package, an import binds the submodule."""
+        names = {name for (owner, name), _ in self.definitions if not owner}
+        for each in self.imports:
+            names.update(each.bound.split(".")[:1], each.module.split("."))
+        return names - {"*"}
 
 
 def outline(document: Document, tree: ast.Module) -> Outline:
@@ -63,7 +77,7 @@ def outline(document: Document, tree: ast.Module) -> Outline:
             pending += syntax.inner_statements(node)
     reader = _Reader()
     reader.block(tree.body, ON_IMPORT)
-    for call in ast.walk(tree) if reader.words & IMPORTERS else ():
+    for call in syntax.calls_in(tree) if reader.words & IMPORTERS else ():
         name = syntax.called_name(call) in IMPORTERS and syntax.argument(call, 0, "name")
         if isinstance(name, ast.Constant) and isinstance(name.value, str):
             module = name.value.lstrip(".")
@@ -75,7 +89,18 @@ def outline(document: Document, tree: ast.Module) -> Outline:
         " ".join(sorted(reader.words)),
         proof_in(tree, reader.words),
         tuple((problem.message, problem.location) for problem in document.problems),
+        top_level=_top_level(document.text, tree),
+        size=1 << len(document.text).bit_length(),
     )
+
+
+def _top_level(text: str, tree: ast.Module) -> str:
+    lines = text.split("\n")
+    classes = (node.body for node in tree.body if isinstance(node, ast.ClassDef))
+    for node in sorted(chain(tree.body, *classes), key=lambda node: -node.lineno):
+        if isinstance(node, ast.FunctionDef) and node.body[0].lineno > node.lineno:
+            del lines[node.body[0].lineno - 1 : node.end_lineno]
+    return digest(lines)
 
 
 class _Reader:
@@ -88,6 +113,8 @@ class _Reader:
         found, used = syntax.read(nodes)
         self.words |= found | used & IMPORTERS
         is_function = len(nodes) == 1 and isinstance(nodes[0], syntax.DEFINITIONS)
+        if is_function and isinstance(nodes[0], ast.FunctionDef):
+            used.update(f"{each.arg}=" for each in nodes[0].args.args[:3])
         text = " ".join([FUNCTION] * is_function + sorted(used))
         self.definitions += [((owner, name), text) for name in names]
 
@@ -131,7 +158,7 @@ class _Reader:
             self.define([method.name], node.name, method)
 
     def statement(self, node: ast.stmt, phase: str) -> None:
-        nodes = list(ast.walk(node))
+        nodes = syntax.walk(node)
         names = [n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)]
         acts = any(isinstance(inner, ast.Call) for inner in nodes)
         self.define([*names, phase if acts else ""], "", node)

@@ -1,11 +1,13 @@
 """Small questions about a syntax tree, which no comment or layout can change."""
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _LEAVES = frozenset({"ctx", "op", "ops", "type_comment", "name", "arg", "kind", "level", "module"})
+_DTYPES = ("float16", "bfloat16", "half")
 _CHILDREN = {
     kind: tuple(field for field in kind._fields if field not in _LEAVES)
     for kind in vars(ast).values()
@@ -17,8 +19,9 @@ def read(nodes: Iterable[ast.AST]) -> tuple[set[str], set[str]]:
     """The `words` of some code, and all that it names of what is defined outside it.
 
     The second has `.a` for an attribute, or `a` if a module may be what has it. A call of
-    `f` or `x.f` adds `f()`. A class that is only tested for with `isinstance` is there as `C?`, and
-    a keyword, a string or a part of an import as `word'`.
+    `f` or `x.f` adds `f()`. A keyword, a string or a part of an import is there as `word'`. What
+    has no effect is there as `name?`: a class that is tested for with `isinstance`, a dtype that
+    is compared, and a function that is called with `enabled=False`.
     """
     found: set[str] = set()
     attributes: set[tuple[str, str]] = set()
@@ -45,12 +48,16 @@ def read(nodes: Iterable[ast.AST]) -> tuple[set[str], set[str]]:
         elif kind is ast.Call:
             name = called_name(node)
             names.add(f"{name}()")
-            pending.append(node.func)
+            (tested if _is_disabled(node) else pending).append(node.func)
             pending += node.args[:1] if name == "isinstance" else node.args
             tested += node.args[1:] if name == "isinstance" else ()
             for keyword in node.keywords:
                 found.add(keyword.arg or "")
                 pending.append(keyword.value)
+        elif kind is ast.Compare:
+            for side in (node.left, *node.comparators):
+                for part in getattr(side, "elts", None) or (side,):
+                    (tested if getattr(part, "attr", "") in _DTYPES else pending).append(part)
         elif kind is ast.arg:
             own.add(node.arg)
             pending.append(node.annotation)
@@ -68,6 +75,13 @@ def read(nodes: Iterable[ast.AST]) -> tuple[set[str], set[str]]:
     names -= own
     marked.update([name if holder in names else f".{name}" for holder, name in attributes])
     return found.union(inner, [name for _, name in attributes]), names | marked
+
+
+def _is_disabled(call: ast.Call) -> bool:
+    for keyword in call.keywords:
+        if keyword.arg == "enabled":
+            return isinstance(keyword.value, ast.Constant) and keyword.value.value is False
+    return False
 
 
 def words(*nodes: ast.AST) -> set[str]:
@@ -92,13 +106,18 @@ def rebinds_outer(function: ast.AST) -> bool:
     return any(isinstance(node, ast.Nonlocal) for node in ast.walk(function))
 
 
-def calls_in(node: ast.AST) -> list[ast.Call]:
-    pending: list[Any] = [node]
-    for inner in pending:  # Three times as fast as `ast.walk`.
+def walk(node: ast.AST) -> list[Any]:
+    """As `ast.walk`, but three times as fast. It also gives some fields that are no nodes."""
+    found: list[Any] = [node]
+    for inner in found:
         for field in _CHILDREN.get(type(inner), ()):
             child = getattr(inner, field)
-            pending += child if type(child) is list else (child,)
-    return [inner for inner in pending if type(inner) is ast.Call]
+            found += child if type(child) is list else (child,)
+    return found
+
+
+def calls_in(node: ast.AST) -> list[ast.Call]:
+    return [inner for inner in walk(node) if type(inner) is ast.Call]
 
 
 def tests_for_main(test: ast.AST) -> bool:
@@ -108,6 +127,19 @@ def tests_for_main(test: ast.AST) -> bool:
         "__name__",
         "'__main__'",
     }
+
+
+def is_switched_off(tree: ast.Module, nested: Sequence[ast.AST]) -> bool:
+    """Whether a node, given with its ancestors, is under `if FLAG:` and the module has only ever
+    `FLAG = False`.
+    """
+    for inner, outer in pairwise(nested):
+        if isinstance(outer, ast.If) and inner in outer.body and isinstance(outer.test, ast.Name):
+            assignments = (node for node in ast.walk(tree) if isinstance(node, ast.Assign))
+            values = [n.value for n in assignments if dotted(n.targets[0]) == (outer.test.id,)]
+            if values and all(isinstance(v, ast.Constant) and not v.value for v in values):
+                return True
+    return False
 
 
 def yields(function: ast.AST) -> bool:

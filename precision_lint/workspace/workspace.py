@@ -22,13 +22,20 @@ from precision_lint.workspace.resolver import Resolver
 
 SETTLED_NS = 2 * 10**9
 """A file this young may change again without its timestamp changing."""
-_DERIVED = ("resolver", "imports", "importers")
+MAX_PARSED_BYTES = 16_000_000
+"""A tree takes about 40 times the memory of its text."""
+_DERIVED = ("resolver", "imports", "importers", "_offered")
 
 
 class Workspace:
-    """`packages` are the frameworks, which no folder of the project stands in for."""
+    """`packages` are the frameworks, which no folder of the project stands in for.
 
-    def __init__(self, settings: Settings, packages: Collection[str]) -> None:
+    The tree of a linted file is kept from its outline on, if it defines one of the `hooks`.
+    """
+
+    def __init__(
+        self, settings: Settings, packages: Collection[str], hooks: Collection[str] = ()
+    ) -> None:
         self.settings = settings
         self.cache = Cache(settings)
         self.targets = Targets(settings)
@@ -39,7 +46,12 @@ class Workspace:
         self.unreadable: dict[Path, str] = {}
         self.looked_around = False
         """Whether a result hangs on files beside these, so that it cannot be kept."""
-        self._packages = packages
+        self.revision = 0
+        """Goes up whenever a module is replaced or released."""
+        self._packages, self._hooks = packages, hooks
+        self._named: frozenset[Path] = frozenset()
+        self._kept_bytes = 0
+        """The text of the trees that were kept from their outlines."""
         self._outlines: dict[Path, Outline] = {}
         self._modules: dict[Path, Module] = {}
 
@@ -49,10 +61,11 @@ class Workspace:
     def refresh(self, named: Iterable[Path], unsaved: Mapping[Path, bytes]) -> None:
         """Catch up with the disk. The `named` files belong to the project whatever they are."""
         self.unsaved, self.unreadable = dict(unsaved), {}
+        self._named = frozenset(named)
         stamps = self.cache.get("stamps") or {}
         fresh: dict[str, tuple[object, str]] = {}
         digests = {}
-        for path in sorted({*project_files(self.settings), *named}, key=str):
+        for path in sorted({*project_files(self.settings), *self._named}, key=str):
             try:
                 digests[path] = self._digest(path, stamps, fresh)
             except OSError as error:
@@ -94,14 +107,21 @@ class Workspace:
         self._forget(document.path)
 
     def _forget(self, path: Path) -> None:
+        self.revision += 1
         self._outlines.pop(path, None)
         self._modules.pop(path, None)
         for name in _DERIVED:
             vars(self).pop(name, None)
 
-    def release(self) -> None:
-        """Drop the trees, which take far more memory than the text."""
-        self._modules.clear()
+    def release(self) -> list[Module]:
+        """Drop the modules, whose trees take far more memory than their text, and return them."""
+        released, self._modules = list(self._modules.values()), {}
+        self.revision += 1
+        return released
+
+    @property
+    def parsed_bytes(self) -> int:
+        return sum(len(module.text) for module in self._modules.values() if module.is_parsed)
 
     def data(self, path: Path) -> bytes:
         """A file's bytes. One that cannot be read is empty here, and reported if it is linted."""
@@ -136,10 +156,16 @@ class Workspace:
     def keep_outline(self, path: Path, found: Outline) -> None:
         self._outlines[path] = found
         data = pickle.dumps(found)
-        self.cache.put(self._outline_key(path), (digest(data), data))
+        self.cache.put(self._outline_key(path), (digest(data), data, found.top_level))
 
     def outline_digest(self, path: Path) -> str:
         found: str = self.cache.get(self._outline_key(path))[0]
+        return found
+
+    def top_level_digest(self, path: Path) -> str:
+        """Stays the same through any edit inside a function."""
+        stored = self.cache.get(self._outline_key(path))
+        found: str = stored[2] if stored else self.outline(path).top_level
         return found
 
     def _outline_key(self, path: Path) -> str:
@@ -154,8 +180,11 @@ class Workspace:
         except SourceError as error:
             return Outline(problems=((error.message, error.location),), parses=False)
         found = outline(document, tree)
-        module = self._modules[path] = Module(document, self.targets.given(found.proof).target)
-        vars(module)["tree"] = tree
+        is_wanted = path in self._named and any(n in self._hooks for (_, n), _ in found.definitions)
+        if self._kept_bytes < MAX_PARSED_BYTES // 2 and is_wanted and path not in self._modules:
+            self._kept_bytes += len(document.text)
+            module = self._modules[path] = Module(document, self.targets.given(found.proof).target)
+            vars(module)["tree"] = tree
         return found
 
     def words(self, path: Path) -> set[str]:
@@ -179,6 +208,28 @@ class Workspace:
             & self.digests.keys()
             for path in self.digests
         }
+
+    def star_sources(self, path: Path) -> list[Path | None]:
+        """The modules from which a file imports `*`. None stands for one outside the project."""
+        stars = (each for each in self.outline(path).imports if each.member == "*")
+        found = (self.sources(path, each) for each in stars)
+        return [chain[-1] if chain and chain[-1] in self.digests else None for chain in found]
+
+    def offered(self, path: Path) -> frozenset[str]:
+        """The names that a star import of a file may bring in. `*` stands for any."""
+        if path not in self._offered:
+            files, seen, names = [path], {path}, set[str]()
+            for file in files:
+                sources = self.star_sources(file)
+                names |= self.outline(file).globals | ({"*"} if None in sources else set())
+                files += (new := {each for each in sources if each} - seen)
+                seen |= new
+            self._offered[path] = frozenset(names)
+        return self._offered[path]
+
+    @cached_property
+    def _offered(self) -> dict[Path, frozenset[str]]:
+        return {}
 
     def may_import(self, path: Path) -> set[Path]:
         """By name, a file may import any below its folder, or in a package that it names."""
@@ -227,21 +278,25 @@ class Workspace:
                 return True
         return False
 
-    def loads(self, data: bytes) -> Any:
-        """Read what was pickled, with this workspace's modules."""
-        return _Unpickler(data, self).load()
+    def loads(self, data: bytes, used: set[Module] | None = None) -> Any:
+        """Read what was pickled, with this workspace's modules. Those are added to `used`."""
+        return _Unpickler(data, self, set() if used is None else used).load()
 
 
 class _Unpickler(pickle.Unpickler):
-    def __init__(self, data: bytes, workspace: Workspace) -> None:
+    def __init__(self, data: bytes, workspace: Workspace, used: set[Module]) -> None:
         super().__init__(io.BytesIO(data))
-        self._workspace = workspace
+        self._workspace, self._used = workspace, used
+
+    def _module(self, path: str) -> Module:
+        self._used.add(module := self._workspace.module(path_at(path)))
+        return module
 
     def find_class(self, module: str, name: str) -> Any:
         found = super().find_class(module, name)
         if found is type(self._workspace.settings.root):
             return lambda *parts: path_at(os.path.join(*parts) if parts else "")
-        return (lambda path: self._workspace.module(path_at(path))) if found is module_at else found
+        return self._module if found is module_at else found
 
 
 def closure(start: Iterable[Path], *edges: Mapping[Path, Collection[Path]]) -> set[Path]:

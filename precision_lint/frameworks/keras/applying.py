@@ -109,16 +109,21 @@ def note_outputs(keras: Context, model: Layer, result: Value, called: bool = Fal
 
 def _result(keras: Context, layer: Layer, args: Args, site: Site) -> Value:
     vm, inputs = keras.vm, args.first("inputs")
-    if layer.cls is not None and layer.cls.find("call"):
+    if layer.cls is not None and (layer.pending or layer.cls.find("call")):
         if not keras.may_be_half(layer):
             return unknown(NO_POLICY)
-        given = _cast_arguments(vm, layer, args, site).after(one(layer))
-        watched = layer.cls.site.module is vm.watched
-        return (
-            _built_and_called(vm, given)
-            if watched
-            else vm.summarised(_built_and_called, given, site)
-        )
+        if not layer.pending:
+            return _built_and_called(keras, layer, args, site)
+        for tensor in tensors_in(inputs).of(Tensor) if layer.cls.find("call") else ():
+            if tensor.dtype in FLOATS:
+                _note_fed(vm, tensor)
+        with keras.casting_for(layer):
+            cast = _cast_arguments(vm, layer, args, site) if layer.cls.find("call") else args
+            given = cast.after(one(_unplaced(layer)))
+            result = vm.summarised(
+                _constructed_and_called, given, site, layer.cls.site.module, True
+            )
+        return result or _constructed_and_called(vm, args.after(one(layer)))
     if layer.outputs is not None:
         return layer.outputs
     if layer.kind != "Sequential" or "layers" not in layer.cells:
@@ -147,16 +152,36 @@ def _cast_arguments(vm: Machine, layer: Layer, args: Args, site: Site) -> Args:
     return Args(positional, keywords, args.more)
 
 
-def _built_and_called(vm: Machine, args: Args) -> Value:
+def _unplaced(layer: Layer) -> Layer:
+    """A copy of a pending layer that does not say where it was made, unless its output will."""
+    assert layer.cls is not None
+    is_own = layer.kind in ("Layer", "Model")
+    made = Layer(
+        layer.cells, layer.kind, layer.cls.site.module.top if is_own else layer.site, layer.policy
+    )
+    made.cls, made.pending, made.applied, made.nested = layer.cls, layer.pending, True, True
+    return made
+
+
+def _constructed_and_called(vm: Machine, args: Args) -> Value:
     layer = args.positional[0].of(Layer)[0]
     assert layer.cls is not None and isinstance(vm.framework, Context)
-    build, call, site = layer.cls.find("build"), layer.cls.find("call"), layer.cls.site
+    vm.complete(layer)
+    if layer.pending:  # The script has used up its allowance.
+        return unknown()
+    return _result(vm.framework, layer, args.rest(), layer.cls.site)
+
+
+def _built_and_called(keras: Context, layer: Layer, args: Args, site: Site) -> Value:
+    assert layer.cls is not None
+    vm, build, call = keras.vm, layer.cls.find("build"), layer.cls.find("call")
+    args = _cast_arguments(vm, layer, args, site)
     if build is not None and not layer.built:
         layer.built = True
-        with vm.framework.casting_for(layer, building=True):
-            vm.in_place(build, Args([one(layer), _shapes(args.rest().first())]), site)
-    with vm.framework.casting_for(layer):
-        return vm.in_place(call, args, site) if call else unknown()
+        with keras.casting_for(layer, building=True):
+            vm.call(build, Args([one(layer), _shapes(args.first())]), layer.cls.site)
+    with keras.casting_for(layer):
+        return vm.call(call, args.after(one(layer)), layer.cls.site) if call else unknown()
 
 
 def _shapes(inputs: Value) -> Value:

@@ -4,13 +4,14 @@ import ast
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from precision_lint.frameworks.keras.objects import Layer, Policy, Shape, Tape
+from precision_lint.interpreter.events import Requested
 from precision_lint.interpreter.machine import Machine
 from precision_lint.interpreter.reasons import Reason, Why
 from precision_lint.interpreter.values import NONE, Value, const, one
-from precision_lint.tensors.dtypes import InForce
+from precision_lint.tensors.dtypes import InForce, attributed
 from precision_lint.tensors.scaling import Call
 from precision_lint.tensors.scene import holds
 from precision_lint.tensors.tensor import Tensor, Variable
@@ -18,7 +19,6 @@ from precision_lint.workspace.modules import Site
 
 _Call = TypeVar("_Call", bound=Call)
 
-_WITH_POLICIES = frozenset({"policy", "policies", "settings"})
 HALF_LAYER, HALF_WORK = "a half layer is made", "half work is done"
 NO_POLICY = Reason(Why.UNMODELLED, None, "a layer that no known policy reaches")
 _WEIGHT = Tensor(origin=Reason(Why.UNMODELLED, None, "a weight, which Keras casts inside `call`"))
@@ -41,22 +41,14 @@ class Context:
     def attribute_policies(self) -> None:
         """Tensors know their policy by name alone. Say, in what was seen so far, who set it."""
         recording = self.vm.recording
-        seen = list(recording.observations) if recording.kind == "entry" else []
-        for old in seen:
-            named = {k: self.attributed(v) for k, v in vars(old).items() if k in _WITH_POLICIES}
-            if named and (new := replace(old, **named)) != old:
-                del recording.observations[old]
-                recording.observations[new] = None
-
-    def attributed(self, field: Any) -> Any:
-        if not isinstance(field, InForce):
-            return tuple(map(self.attributed, field))
-        if field.site or field.loader:
-            return field
-        # A layer that is given the compute dtype has a policy of that name.
-        return self.origins.get(field.name) or self.origins.get(
-            f"mixed_{field.name}", field
-        )._replace(name=field.name)
+        if recording.kind != "entry":
+            return
+        seen, origins = list(recording.observations), tuple(self.origins.values())
+        recording.observations.clear()
+        for each in seen:
+            if type(each) is Requested and not each.settings:
+                each = replace(each, settings=origins)
+            recording.observations[attributed(each, self.origins)] = None
 
     @property
     def policy(self) -> Value:
@@ -157,6 +149,8 @@ class Context:
     def may_be_half(self, layer: Layer | None) -> bool:
         """It also counts if some layer has been given a half policy of its own."""
         vm = self.vm
+        if not vm.checks_dtypes:
+            return False
         if (
             vm.watched
             or vm.settings["half"].literal() is not False

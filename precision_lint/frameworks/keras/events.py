@@ -101,6 +101,8 @@ class RunEnded(Call): ...
 class LayerMade(Event):
     """One stands for all the layers that a summarised call makes under the same policy."""
 
+    is_repeatable = True
+
     def __init__(self, policy: Value, computes: bool) -> None:
         self.policy = policy
         self.computes = computes

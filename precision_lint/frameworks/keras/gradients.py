@@ -144,7 +144,7 @@ def _scale(keras: Context, method: Method, args: Args, site: Site) -> Value:
     made = _event(keras, LossScaled(args), method, loss, site)
     made.recorded = bool(keras.tapes) or "backward" in site.module.attributes
     for tensor, _ in halves(keras.vm, made.tensors, "float16"):
-        made.float16_under = keras.attributed(tensor.policy)
+        made.float16_under = tensor.policy and tensor.policy.among(keras.origins)
 
     def scale(item: object) -> Value:
         old = as_tensor(item)

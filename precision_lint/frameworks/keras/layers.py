@@ -13,20 +13,17 @@ from precision_lint.frameworks.keras import (
 )
 from precision_lint.frameworks.keras.context import HALF_LAYER, Context
 from precision_lint.frameworks.keras.objects import Layer, Loss, Policy
-from precision_lint.interpreter.events import Reached
 from precision_lint.interpreter.objects import Api, Args, Class
 from precision_lint.interpreter.reasons import Reason, Why
 from precision_lint.interpreter.values import (
     NONE,
-    Const,
-    Number,
     Value,
     const,
     either,
     one,
     unknown,
 )
-from precision_lint.tensors.dtypes import Written, is_extreme
+from precision_lint.tensors.dtypes import Written
 from precision_lint.tensors.tensor import DType, Tensor, as_tensor
 from precision_lint.workspace.modules import Site
 
@@ -34,6 +31,10 @@ _LAYER_HOMES = ("keras.layers.", "keras.models.", "keras.engine.", "keras.applic
 _MERGES = frozenset({"concatenate", "add", "multiply", "average", "subtract", "maximum", "dot"})
 _INPUT = Tensor(origin=Reason(Why.UNMODELLED, None, "a model's input"), symbolic=True)
 _NO_POSITION = 99
+_SET_BY_CONSTRUCTOR = frozenset(
+    {"dtype", "dtype_policy", "compute_dtype", "variable_dtype", "output", "outputs"}
+    | {"_dtype", "_dtype_policy", "_compute_dtype", "_compute_dtype_object"}
+)
 LOADERS = ("keras.models.load_model", "keras.saving.load_model")
 
 
@@ -57,49 +58,13 @@ def allocate(keras: Context, base: Api, site: Site, cls: Class | None = None) ->
         vm.recording.made.append(made)
     governed = any(policy.name and not policy.default for policy in made.policy.of(Policy))
     vm.observe(events.LayersMade(site.module.top, symbols.keras_root(base.path) or "", governed))
-    if governed:
-        vm.observe(Reached(site.module.top))
     return made
 
 
-def _base(cls: Class) -> Api | None:
-    return next((base for base in cls.order if isinstance(base, Api) and _kind(base.name)), None)
-
-
-def is_plain(keras: Context, cls: Class) -> bool:
-    """Whether this is a class of layer that has nothing to do with setting precision up."""
-    roles = (keras.vm.role(part.site.module) for part in cls.lineage)
-    return _base(cls) is not None and not any(role.sets_up for role in roles)
-
-
-def prepare(keras: Context, cls: Class, args: Args, site: Site) -> Args | Layer:
-    """A layer's sizes and name make no difference to its dtypes, and would only multiply its
-    summaries. Without a half policy, nothing inside it makes a difference.
-    """
-    vm = keras.vm
-    base = _base(cls)
-    if base is None:
-        return args
-    given = (
-        item for value in args.values() for item in value.items if not isinstance(item, Layer | Api)
-    )
-    if (
-        is_plain(keras, cls)
-        and not keras.may_be_half(None)
-        and not any(map(vm.framework.concerns, given))
-    ):
-        return allocate(keras, base, cls.site, cls) or args
-
-    def blurred(item: object) -> Value:
-        number = item.value if isinstance(item, Const) else None
-        if type(number) not in (int, float) or not isinstance(number, int | float):
-            return one(item)
-        if number > 256 and not is_extreme(number):
-            return one(Number(type(number), 2048 if number <= 2049 else 4096))
-        return one(item if number < 0 or is_extreme(number) else Number(type(number)))
-
-    keywords = {k: unknown() if k == "name" else v.map(blurred) for k, v in args.keywords.items()}
-    return Args([value.map(blurred) for value in args.positional], keywords, args.more)
+def made_under(keras: Context, layer: Layer, args: Args) -> tuple[tuple[str, Value], ...]:
+    """Until its constructor has run, a layer is taken to hand its `dtype` on to Keras."""
+    layer.policy = policies.as_policy(keras, args.get(None, "dtype") or NONE)
+    return ("policy", keras.policy), ("floatx", keras.floatx)
 
 
 def initialize(keras: Context, layer: Layer, args: Args, site: Site) -> None:
@@ -107,7 +72,7 @@ def initialize(keras: Context, layer: Layer, args: Args, site: Site) -> None:
     vm, dtype = keras.vm, args.get(None, "dtype")
     if dtype is not None:
         policies.note_name(keras, dtype, site, _NO_POSITION, "dtype")
-        layer.policy = policies.as_policy(keras, dtype)
+    layer.policy = policies.as_policy(keras, dtype or NONE)
     layer.autocast = (args.get(None, "autocast") or const(True)).literal() is True
     layer.activation = _activation(layer.kind, args, site)
     if layer.activation is not NONE:
@@ -144,8 +109,7 @@ def announce(keras: Context, layer: Layer) -> None:
     vm, found = keras.vm, layer.policy.of(Policy)
     origins, computes = (
         tuple([p.anonymous for p in found]),
-        layer.kind not in vocabulary.MODELS
-        or (layer.cls is not None and not layer.packed and not layer.cells),
+        layer.kind not in vocabulary.MODELS or (layer.cls is not None and not layer.cells),
     )
     vm.note(
         (origins, computes, *(p.default for p in found)),
@@ -214,6 +178,8 @@ def note_saving(keras: Context, args: Args, site: Site) -> None:
 def attribute(keras: Context, layer: Layer, name: str, site: Site) -> Value | None:
     if name in ("get_layer", "layers", "submodules") and layer.is_model:
         keras.vm.observe(events.LayersTaken(site, layer.site))
+    if name in _SET_BY_CONSTRUCTOR or layer.kind not in ("Layer", "Model"):
+        keras.vm.complete(layer)
     if name in ("dtype_policy", "_dtype_policy"):
         return layer.policy
     if name in ("compute_dtype", "_compute_dtype", "_compute_dtype_object"):

@@ -77,7 +77,12 @@ def method(keras: Context, method: Method, args: Args, site: Site) -> Value | No
         if name == "save":
             layers.note_saving(keras, args, site)
         if name.startswith("predict") and keras.may_be_half(receiver):
+            own_step(keras, receiver, "predict_step", batches.batch(keras, args, site), site)
             return _predicted(applying.run(keras, receiver))
+        if name in ("evaluate", "test_on_batch") or args.get(
+            None, "validation_data", "validation_split"
+        ):
+            own_step(keras, receiver, "test_step", batches.batch(keras, args, site), site)
         if name in TRAINING:
             _train(keras, receiver, batches.batch(keras, args, site), site)
             _call_back(keras, receiver, args, site)
@@ -175,6 +180,14 @@ def _train(keras: Context, model: Layer, data: Value, site: Site) -> None:
         vm.call_method(model, "compute_loss", Args([x, y, predicted], more=True), site)
 
 
+def own_step(keras: Context, model: Layer, name: str, data: Value, site: Site) -> None:
+    """Run a `test_step` or a `predict_step` of the project's."""
+    step = ((model.cls and model.cls.find(name)) or NONE).only(Function)
+    if step and keras.may_be_half(model):
+        stateless = len(step.node.args.args) == 3  # as on JAX
+        keras.vm.call_method(model, name, Args([*[unknown()] * stateless, data]), site)
+
+
 def _call_back(keras: Context, model: Unknown, args: Args, site: Site) -> None:
     """Run the hooks of the project's own callbacks, which reach the optimizer by `self.model`."""
     vm, listed = keras.vm, (args.get(5, "callbacks") or NONE).of(Seq)
@@ -191,7 +204,7 @@ def _call_back(keras: Context, model: Unknown, args: Args, site: Site) -> None:
 def call_hook(keras: Context, layer: Layer, name: str) -> bool:
     if name == "build" and layer.built:
         return True
-    if name == "call" and not layer.applied and keras.may_be_half(layer):
+    if name == "call" and (layer.pending or not layer.applied) and keras.may_be_half(layer):
         applying.run(keras, layer)
         return True
     uncompiled = name == "train_step" and "optimizer" not in layer.cells
@@ -209,30 +222,19 @@ def finish(keras: Context, made: Sequence[Layer]) -> None:
             part.nested |= part is not layer and (part.is_model or part.cls is not None)
     for layer in sorted(dict.fromkeys(made), key=lambda layer: (layer.nested, not layer.is_model)):
         with vm.state.undone(layer.condition):
+            if layer.is_model and not layer.nested and layer.cls and not layer.cls.find("call"):
+                vm.complete(layer)  # Its constructor gives Keras its outputs.
             if layer.outputs is not None:
                 applying.note_outputs(keras, layer, layer.outputs)
             elif (not layer.applied or (layer.used and layer.nested)) and keras.may_be_half(layer):
                 built, _ = layer.built, applying.run(keras, layer)
-                layer.built = built or layer.packed is not None
+                layer.built = built
             if "optimizer" in vars(layer).get("cells", ()) and not layer.trained:
                 _train(keras, layer, unknown(), layer.site)
-
-
-def has_run(keras: Context, cls: Class) -> bool:
-    calls = (cls.find("call") or NONE).of(Function)
-    return all(call.site.number in keras.vm.recording.entered for call in calls)
 
 
 def reload(keras: Context, cls: Class, policy: Value) -> None:
     """A saved layer gets its own policy back. Its parts get the global one, unless it says."""
     with keras.vm.state.undone(), keras.within_a_layer():
         for layer in keras.vm.call(one(cls), Args((), {"dtype": policy}, True), cls.site).of(Layer):
-            applying.run(keras, layer)
-
-
-def run_alone(keras: Context, cls: Class, policy: Value) -> None:
-    """Check a class of layer that was made as a part of something, and that nothing has called."""
-    with keras.vm.state.undone(), keras.within_a_layer():
-        keras.policy = policy
-        for layer in keras.vm.call(one(cls), Args(more=True), cls.site).of(Layer):
             applying.run(keras, layer)

@@ -110,9 +110,8 @@ class Layer(Instance):
 
     described_by = (
         *("cls", "kind", "site", "policy", "activation", "inner", "outputs", "width", "obstacle"),
-        *("autocast", "built", "applied", "nested", "used"),
+        *("autocast", "built", "applied", "nested", "used", "pending"),
     )
-    stays_packed = True
     activation = inner = NONE
     """`inner` is the layer or function that it wraps."""
     outputs: Value | None = None

@@ -2,7 +2,9 @@
 
 import ast
 from collections.abc import Callable, Hashable, Sequence
+from typing import TypeGuard, TypeVar
 
+from precision_lint.frameworks import guesses
 from precision_lint.frameworks.keras import (
     accesses,
     applying,
@@ -38,7 +40,7 @@ from precision_lint.frameworks.keras.objects import (
 )
 from precision_lint.interpreter import stdlib
 from precision_lint.interpreter.events import Event
-from precision_lint.interpreter.framework import Keywords, Operands
+from precision_lint.interpreter.framework import Keywords, Operands, Origins
 from precision_lint.interpreter.machine import Machine, NeedsContext
 from precision_lint.interpreter.objects import Api, Args, Class, Function, Instance, Method
 from precision_lint.interpreter.reasons import Reason
@@ -46,7 +48,20 @@ from precision_lint.interpreter.values import NONE, Const, Unknown, Value, const
 from precision_lint.tensors.dtypes import ASSUMED, HALF, InForce, Written, is_extreme
 from precision_lint.tensors.observations import MeetsHalf
 from precision_lint.tensors.scaling import Scaling
-from precision_lint.tensors.tensor import DType, Tensor, Variable, as_tensor, carried, tensors_in
+from precision_lint.tensors.tensor import (
+    DType,
+    Tensor,
+    Variable,
+    as_tensor,
+    carried,
+    for_a_key,
+    has_known_dtype,
+    is_vague,
+    most_telling,
+    tensors_in,
+    without_reason,
+)
+from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
 
 _BUILDING = (
@@ -65,6 +80,7 @@ _SCALING = events.WrapperMade, events.ScaleMade, events.RewriteEnabled, events.R
 _WITH_METHODS = gradients, models, optimizers, policies, control, batches, functions, numpy_calls
 _WITH_FUNCTIONS = control, functions, layers, policies, optimizers, gradients, variables, batches
 _OURS = ("mp.", "tf.", "keras.")
+_Found = TypeVar("_Found")
 
 
 class Keras(Context):
@@ -72,23 +88,34 @@ class Keras(Context):
 
     def __init__(self, vm: Machine) -> None:
         super().__init__(vm)
-        self._parts: dict[Class, Value | None] = {}
-        """The project's classes of layer that were made in half precision, until they are run."""
         self._made: dict[Class, Value] = {}
+        """The project's classes of layer that were made in half precision, and their policy."""
 
     def start(self, assumed: Sequence[Hashable]) -> None:
+        start = {"floatx": const("float32"), "inside": const(False), "half": const(False)}
+        self.vm.settings.update({"_tape": NONE, "casting": NONE, **start}.items())
+        self._made = {}
+        self.assume(assumed or ["float32"])
+        for policy in self.policy.of(Policy):
+            policy.default = not assumed
+
+    def assume(self, modes: Sequence[Hashable]) -> None:
         made = []
-        for given in assumed or ["float32"]:
+        for given in modes:
             origin = given if isinstance(given, InForce) else InForce(str(given))
             made.append(Policy(self.vm.state.cells(), origin.name))
-            made[-1].origin, made[-1].default = origin, not assumed
-            made[-1].inherited = origin.loader is None
-        start = {"floatx": const("float32"), "inside": const(False), "half": const(False)}
-        self.vm.settings.update(
-            {"policy": either([*map(one, made)]), "_tape": NONE, "casting": NONE, **start}.items()
-        )
-        self._parts, self._made = {}, {}
+            made[-1].origin, made[-1].inherited = origin, True
+        self.vm.settings.update(policy=either([*map(one, made)]), half=const(False))
         self.origins = {policy.origin.name: policy.origin for policy in made}
+
+    def modes(self) -> tuple[str, ...]:
+        settings = self.vm.settings
+        own = [t.policy.name for t in settings["casting"].of(Tensor) if t.policy]
+        names = own or [p.name for p in settings["policy"].live if type(p) is Policy and p.name]
+        return tuple(dict.fromkeys(names))
+
+    def own_modes(self, arguments: Sequence[Value]) -> Sequence[Value]:
+        return [layer.policy for value in arguments for layer in value.of(Layer)]
 
     def forget_defaults(self) -> None:
         if all(policy.default for policy in self.policy.of(Policy)):
@@ -135,7 +162,11 @@ class Keras(Context):
             return item.policy is not None or item.scaling is not None or item.symbolic
         return isinstance(item, Layer | Optimizer | Policy | LossScale | Tape | DType)
 
-    def wants_everything(self) -> bool:
+    def is_of_set_up(self, item: object) -> bool:
+        is_flowing = type(item) is Tensor and item.scaling is not None
+        return is_flowing or isinstance(item, Optimizer | Policy | LossScale | Tape)
+
+    def inside_layer(self) -> bool:
         return self.inside
 
     def comparable(self, item: object) -> object:
@@ -153,13 +184,49 @@ class Keras(Context):
             return item.origin, bool(item.cleared_by)
         return item.scaling if isinstance(item, Optimizer) else None
 
-    def essence(self, item: object) -> object:
+    def is_vague(self, item: object) -> bool:
+        return is_vague(item)
+
+    def most_telling(self, alike: Sequence[object]) -> Sequence[object]:
+        return most_telling(alike)
+
+    def mode_name(self, setting: object) -> str:
+        if isinstance(setting, Policy):
+            return setting.name or ""
+        return str(setting.value if type(setting) is Const else as_tensor(setting).dtype)
+
+    def outline_of(self, item: object) -> Hashable:
+        if type(item) is Tensor:
+            return item.dtype, item.host, item.scaling, item.heads, item.follows
+        if type(item) is Tape or type(item) is Policy:
+            return (item.name, item.set_by, item.made) if type(item) is Policy else None
+        is_plain = self.inside and type(item) is Layer and item.cls is None and not item.is_model
+        return (item.kind, *item.activation.items) if is_plain and type(item) is Layer else item
+
+    def summary_key(self, item: object) -> Hashable:
+        if type(item) is not Tensor:
+            return self.summary_result(item)
+        if item.scaling:
+            raise NeedsContext
+        is_dull = isinstance(item.origin, Written) and not item.float32
+        origin = None if is_dull else item.origin
+        holds = item.heads if self.inside else item.holds
+        return for_a_key(item._replace(origin=origin, holds=holds))
+
+    def summary_result(self, item: object) -> Hashable:
         if isinstance(item, PolicyScope) or (isinstance(item, Tensor) and item.scaling):
             raise NeedsContext
-        if isinstance(item, Tensor):
-            dull = isinstance(item.origin, Written) and not item.float32
-            return item._replace(origin=None if dull else item.origin, trail=None)
-        return item
+        return without_reason(item) if type(item) is Tensor and not self.vm.watched else item
+
+    def origins_for(self, args: Args) -> Origins:
+        """Its tensors never say where their policy was set. See `attribute_policies`."""
+        return ()
+
+    def placed(self, found: _Found, origins: Origins) -> _Found:
+        return found
+
+    def has_known_dtype(self, value: Value) -> bool | None:
+        return has_known_dtype(value)
 
     def made_at(self, item: object) -> Sequence[Site]:
         if isinstance(item, Policy):
@@ -177,7 +244,7 @@ class Keras(Context):
         return [
             Tensor(
                 t.dtype,
-                t.policy and self.attributed(t.policy),
+                t.policy and t.policy.among(self.origins),
                 getattr(t.origin, "reason", t.origin),
                 t.range,
                 t.scaling and Scaling(*t.scaling[:2]),
@@ -334,13 +401,17 @@ class Keras(Context):
 
     def arguments(self, function: Function) -> Args:
         """Under an assumed policy, a loss or metric gets a model's output as Keras gives it."""
-        names = [parameter.arg for parameter in function.node.args.args]
-        assumed = all(p.inherited and p.is_half for p in self.policy.of(Policy))
-        keras2 = function.site.module.target == "keras2"
-        if not assumed or "y_pred" not in names or not (keras2 or function.name == "update_state"):
+        names = [p.arg for p in function.node.args.args if p.arg not in ("self", "cls")]
+        if not all(p.inherited and p.is_half for p in self.policy.of(Policy)):
             return Args(more=True)
+        gets_half = function.site.module.target == "keras2" or function.name == "update_state"
+        takes_data = function.name == "call" or function.name.endswith("_step")
+        first = guesses.activation_of(function.node)
+        half = [first] if first and not takes_data else []
+        if "y_pred" in names:
+            half = ["y_pred"] if gets_half else []
         output = self.policy.map(lambda policy: one(computed(policy, Tensor(origin=ASSUMED))))
-        return Args((), {"y_pred": output}, more=True)
+        return Args((), dict.fromkeys(half, output), more=True)
 
     def rebound(self, old: Value, new: Value, loop: Site) -> None:
         """In a graph, a loop's variable must keep its dtype."""
@@ -355,7 +426,7 @@ class Keras(Context):
             tape.saw_half = True
         if tapes and any(value.has(Optimizer, Tape) for value in values):
             tapes[0].incomplete = True
-        if self.vm.watched and any(tensors_in(value).options for value in values):
+        if (self.vm.watched or self.inside) and any(tensors_in(v).options for v in values):
             for item in result.of(Unknown):
                 item.reason = Reason(*item.reason[:3], of_tensors=True)
         return carried(values, manual=True) or result
@@ -380,12 +451,27 @@ class Keras(Context):
                     return made
         return None
 
-    def prepare(self, cls: Class, args: Args, site: Site) -> Args | Instance:
-        return layers.prepare(self, cls, args, site)
+    def stand_in(self, cls: Class, args: Args, site: Site) -> Instance | None:
+        return None
+
+    def is_layer(self, item: object) -> TypeGuard[Instance]:
+        return type(item) is Layer
+
+    def made_under(self, layer: Instance, args: Args) -> tuple[tuple[str, Value], ...]:
+        assert isinstance(layer, Layer)
+        return layers.made_under(self, layer, args)
+
+    def importing(self) -> None: ...
+
+    def completing(self, layer: Instance) -> None: ...
+
+    def is_worth_checking(self, cls: Class, method: Function) -> bool:
+        bases = [base.name for base in cls.order if isinstance(base, Api)]
+        builds = not syntax.words(method.node).isdisjoint(("Model", "Sequential", "Input"))
+        return builds or any(name.startswith(("keras.", "tf.metrics.")) for name in bases)
 
     def constructed(self, made: Value, site: Site) -> None:
         for item in made.of(Layer):
-            item.site = site if item.kind != "Layer" else item.site
             item.condition = self.vm.state.path
             layers.announce(self, item)
         for other in made.of(Instance):
@@ -397,7 +483,6 @@ class Keras(Context):
     def noted(self, note: object, site: Site) -> None:
         match note:
             case (Class() as cls, Value() as policy):
-                self._parts.setdefault(cls, policy)
                 self._made.setdefault(cls, policy)
             case (Site() as made, Value() as policy, bool(computes)):
                 self.vm.record(events.LayerMade(policy, computes), made)
@@ -410,16 +495,5 @@ class Keras(Context):
                 for tape in self.tapes:
                     tape.saw_half = True
 
-    def is_model(self, item: object) -> bool:
-        return isinstance(item, Layer) and item.is_model
-
     def finish(self, made: Sequence[Instance]) -> None:
         models.finish(self, [layer for layer in made if isinstance(layer, Layer)])
-        notes = self.vm.recording.notes
-        for key, note in list(notes.items()):
-            if type(note) is tuple and type(note[0]) is Class and models.has_run(self, note[0]):
-                del notes[key]
-        for cls, policy in list(self._parts.items()) if self.vm.recording.kind == "entry" else ():
-            self._parts[cls] = None
-            if policy is not None and not models.has_run(self, cls):
-                models.run_alone(self, cls, policy)

@@ -102,8 +102,6 @@ def _of_output(facts: Facts, made: Site) -> Iterator[Lost]:
     for model, run in facts.observed_in(events.EndsIn):
         if model.output is not made:
             continue
-        if loader := model.policy.loader:
-            yield model.site, f"{loader.name} loads its model by a name which only a run knows"
         yield from (
             _handed(e, "its model") for e, _ in escapes_of(facts, model.site) if _may_matter(e)
         )

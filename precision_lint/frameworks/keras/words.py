@@ -1,5 +1,6 @@
 """The words by which code that has to do with Keras's precision is found. This is data only."""
 
+from precision_lint.frameworks.guesses import ACTIVATIONS
 from precision_lint.frameworks.keras import symbols
 from precision_lint.interpreter.framework import Vocabulary
 
@@ -9,7 +10,7 @@ _SETTERS = frozenset(
     | {"LossScaleOptimizer", "LossScaleOptimizerV1", *symbols.V1_MEMBERS}
 )
 _OTHERS = frozenset(
-    {"mixed_precision", "mixed_float16", "mixed_bfloat16", "global_policy", "dtype_policy"}
+    {"mixed_precision", "mixed_float16", "mixed_bfloat16", "global_policy"}
     | {"get_scaled_loss", "get_unscaled_gradients", "scale_loss", "loss_scaling_gradient_tape"}
     | {"experimental_aggregate_gradients", "experimental_autocast", "should_cast_variables"}
     | {"_compute_dtype", "loss_scale", "get_layer_policy", "auto_mixed_precision"}
@@ -30,11 +31,19 @@ VOCABULARY = Vocabulary(
     name="keras",
     packages=symbols.FRAMEWORKS,
     words=_SETTERS | _OTHERS | {f"{word}?" for word in (*_SETTERS, "mixed_precision")},
+    casts=frozenset({"dtype_policy"}),
+    modes=frozenset({"mixed_float16", "mixed_bfloat16"}),
     builders=_BUILDERS | HALF_DTYPE | TELLING_STRINGS,
     steps=frozenset({"optimizers", "apply_gradients", "minimize", "train_step", "compile"}),
+    layers=frozenset({"keras", "tf_keras", "layers", "optimizers", "losses"}),
+    parts=frozenset({"layers", "Sequential()", "Model()", "add_weight", "Variable()"}) | HALF_DTYPE,
     setters=_SETTERS,
+    is_global=True,
+    follows_uses=True,
     implied={"Policy": "compile", "PolicyV1": "compile"},  # which took a policy's loss scale
-    models=frozenset({"Model()", "Sequential()", "Layer()"}),
-    parts=frozenset({"layers", "losses", "applications", "GradientTape"}) | HALF_DTYPE,
+    models=frozenset({"Model()", "Sequential()", "Input()"}),
+    bases=frozenset({"Layer()", "Model()"}),
+    hooks=("call", "train_step", "test_step", "predict_step", "compute_loss", "update_state"),
+    activations=ACTIVATIONS,
     identify=symbols.spelling,
 )

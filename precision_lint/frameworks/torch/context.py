@@ -4,10 +4,14 @@ import ast
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from precision_lint.frameworks import guesses
 from precision_lint.frameworks.torch.objects import Region
 from precision_lint.interpreter.machine import Machine
-from precision_lint.interpreter.values import NONE, Const, Unknown, Value
+from precision_lint.interpreter.objects import Function
+from precision_lint.interpreter.values import NONE, Const, Unknown, Value, const, one, unknown
+from precision_lint.tensors.dtypes import ASSUMED, InForce
 from precision_lint.tensors.scene import holds
+from precision_lint.tensors.tensor import Tensor, as_tensor
 from precision_lint.workspace.modules import Site
 
 
@@ -31,6 +35,26 @@ class Context:
         return [item for item in self.autocast.live if isinstance(item, Region) and item.dtype]
 
     @property
+    def casts(self) -> list[InForce]:
+        """The casts that may have made the weights half, of the module that is being called."""
+        weights = self.vm.settings["weights"].given(self.vm.state.path).live
+        return [t.policy for t in weights if type(t) is Tensor and t.policy and t.is_half]
+
+    def activations(self, function: Function) -> dict[str, Value]:
+        """Where weights are cast, the first activation of a function without a caller is too."""
+        name = guesses.activation_of(function.node)
+        if name is None:
+            return {}
+
+        def like(weight: object) -> Value:
+            tensor = as_tensor(weight)
+            return (
+                one(Tensor(tensor.dtype, tensor.policy, ASSUMED)) if tensor.is_half else unknown()
+            )
+
+        return {name: self.vm.settings["weights"].map(like)} if self.casts else {}
+
+    @property
     def inside(self) -> bool:
         """Whether a module is being called."""
         return self.vm.settings["inside"].literal() is True
@@ -42,12 +66,23 @@ class Context:
     @contextmanager
     def having(self, **values: Value) -> Iterator[None]:
         settings = self.vm.settings
-        outer = {key: settings[key] for key in values}
+        outer = {key: settings.get(key, NONE) for key in values}
         settings.update(values.items())
         try:
             yield
         finally:
             settings.update(outer.items())
+
+    @contextmanager
+    def as_if_with_gradients(self) -> Iterator[None]:
+        """Let one summary serve with and without gradients. Without, its work does not count."""
+        if self.has_gradients:
+            yield
+            return
+        notes = dict(self.vm.recording.notes)
+        with self.having(grad=const(True), _idle=const(True)):
+            yield
+        self.vm.recording.notes = notes
 
     def spelt(self, dtype: str, site: Site, *near: Site | None) -> str:
         frame = self.vm.frame

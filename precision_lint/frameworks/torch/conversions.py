@@ -5,6 +5,7 @@ import re
 
 from precision_lint.frameworks.torch import inquiries, signatures
 from precision_lint.frameworks.torch.context import Context
+from precision_lint.frameworks.torch.objects import cast_name
 from precision_lint.interpreter.constants import combine
 from precision_lint.interpreter.framework import Operands
 from precision_lint.interpreter.objects import Api, Args, Seq
@@ -43,7 +44,7 @@ def typed(item: object, site: Site, function: str) -> Tensor:
     if type(item) is DType and item.policy:
         return Tensor(name, item.policy)
     if name in HALF:
-        return Tensor(name, InForce(f"{name} cast", site))
+        return Tensor(name, InForce(cast_name(name), site))
     return Tensor(name, None, Written(site, "argument", function)) if name else as_tensor(item)
 
 
@@ -126,10 +127,13 @@ def created(torch: Context, name: str, args: Args, site: Site) -> Value | None:
     written = syntax.argument(site.node, _FILLS[name] - name.startswith("new_"), "fill_value")
     operand = [(site.at(written) if written else None, fill)]
     hazards.conversions(torch, "fill", operand, list(halves(torch.vm, made, "float16")), site)
+    shape = syntax.argument(site.node, 0, "size")
+    if name == "full" and getattr(shape, "elts", None) == []:
+        made = made.map(lambda item: one(as_tensor(item)._replace(scalar=True)))
     number = fill.only(Const) and as_tensor(fill.only(Const), operand[0][0] or site)
     if not number or not number.host:
         return made
-    extras = {"range": number.range, "scalar": "full" not in name}
+    extras = {"range": number.range} | ({} if "full" in name else {"scalar": True})
     return made.map(lambda t: one(t if as_tensor(t).is_half else as_tensor(t)._replace(**extras)))  # type: ignore[arg-type]
 
 
@@ -146,7 +150,9 @@ def _inferred(torch: Context, name: str, items: tuple[object, ...], site: Site) 
     origin = Written(site, "default", f"torch.{name}")
     if dtype:
         return one(Tensor(dtype, None, origin))
-    return torch.vm.setting("floats").map(
+    if not torch.vm.is_in_layer and any(not cast.site for cast in torch.casts):
+        return one(PLAIN)  # Where the cast of a model is assumed, so is that of its inputs.
+    return torch.vm.settings["floats"].map(
         lambda item: one(Tensor("float32", None, origin) if as_tensor(item).dtype else PLAIN)
     )
 

@@ -11,6 +11,9 @@ from precision_lint.interpreter.facts import Facts, remembered
 from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import SCOPES, Module, Site
 
+_SPELLINGS = [frozenset(name.split(".")[1:]) for name in symbols.DEPRECATED]
+"""The words that a module needs to spell each name."""
+
 
 class Use(NamedTuple):
     """An expression that means a name. It goes through the import at `holder`, if through any."""
@@ -31,18 +34,22 @@ def mentions(facts: Facts, module: Module) -> list[Use]:
             imports.setdefault(found.name, []).append((site, found))
     uses = []
     for name, candidates in imports.items():
-        for node in module.names.get(name, ()):
+        nodes = module.names.get(name, ())
+        stores = [module.sites[node] for node in nodes if isinstance(node.ctx, ast.Store)]
+        for node in nodes:
             site = module.sites[node]
             around = [site.node, *site.ancestors()]
             if isinstance(node.ctx, ast.Load) and dead.isdisjoint(around):
-                uses += _resolved(site, around, candidates)
+                uses += _resolved(site, around, candidates, stores)
     return sorted(uses, key=lambda use: use.site.position)
 
 
-def _resolved(site: Site, around: list[ast.AST], imports: list[tuple[Site, Import]]) -> list[Use]:
+def _resolved(
+    site: Site, around: list[ast.AST], imports: list[tuple[Site, Import]], stores: list[Site]
+) -> list[Use]:
     for scope in (node for node in around if isinstance(node, SCOPES)):
         own = [(alias, found) for alias, found in imports if alias.scope is scope]
-        if _is_a_variable(site, scope):
+        if _is_a_variable(site.text, stores, scope):
             return []
         if own:
             earlier = [each for each in own if each[0].position < site.position] or own
@@ -59,11 +66,10 @@ def _resolved(site: Site, around: list[ast.AST], imports: list[tuple[Site, Impor
     return []
 
 
-def _is_a_variable(site: Site, scope: ast.AST) -> bool:
+def _is_a_variable(name: str, stores: list[Site], scope: ast.AST) -> bool:
     """Whether a scope binds the name to something else than None, which nothing can call."""
     parameters = ast.walk(scope.args) if hasattr(scope, "args") else ()
-    stores = [site.at(n) for n in site.module.names[site.text] if isinstance(n.ctx, ast.Store)]
-    return any(getattr(node, "arg", None) == site.text for node in parameters) or any(
+    return any(getattr(node, "arg", None) == name for node in parameters) or any(
         store.scope is scope
         and getattr(getattr(store.parent, "value", store), "value", 0) is not None
         for store in stores
@@ -91,7 +97,9 @@ def other_binding(facts: Facts, use: Use) -> Site | None:
 
 
 def uses(facts: Facts) -> Iterator[Use]:
-    written = [u for m in facts.scripts for u in mentions(facts, m) if u.name in symbols.DEPRECATED]
+    words = facts.workspace.words
+    modules = (m for m in facts.scripts if any(map(words(m.path).issuperset, _SPELLINGS)))
+    written = [u for m in modules for u in mentions(facts, m) if u.name in symbols.DEPRECATED]
     yield from written
     seen = {use.site for use in written}
     for call in facts.observed(events.Named):

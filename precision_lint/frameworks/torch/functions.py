@@ -12,7 +12,7 @@ from precision_lint.interpreter.framework import Operands
 from precision_lint.interpreter.objects import Args, Seq
 from precision_lint.interpreter.values import NONE, Const, Unknown, Value, one, unknown
 from precision_lint.tensors import hazards, observations, operations, trails
-from precision_lint.tensors.dtypes import FLOATS, is_extreme
+from precision_lint.tensors.dtypes import FLOATS, INTEGERS, is_extreme
 from precision_lint.tensors.operations import Operation
 from precision_lint.tensors.ranges import SHARES
 from precision_lint.tensors.scene import halves
@@ -143,7 +143,8 @@ def _operands(
 
 def operator(torch: Context, name: str, operands: Operands, site: Site) -> Value | None:
     signature = signatures.of(OPERATORS.get(name, ""))
-    if torch.inside and name != "matmul":
+    has_integers = any(t.dtype in INTEGERS for _, value in operands for t in value.of(Tensor))
+    if torch.inside and name != "matmul" and not has_integers:
         operands = [(at, _as_setting(value) if _is_own(at) else value) for at, value in operands]
     return None if signature is None else apply(torch, signature, name, operands, site)
 

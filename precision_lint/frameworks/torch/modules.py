@@ -1,18 +1,14 @@
 """Makes and calls `nn.Module`s."""
 
-import ast
-
 from precision_lint.frameworks.torch import conversions, functions, signatures, weights
 from precision_lint.frameworks.torch.context import Context
 from precision_lint.frameworks.torch.objects import Module, Parameters
-from precision_lint.frameworks.torch.words import VOCABULARY
 from precision_lint.interpreter import containers
-from precision_lint.interpreter.events import Reached
+from precision_lint.interpreter.machine import Machine
 from precision_lint.interpreter.objects import (
     Api,
     Args,
     Class,
-    Function,
     Mapping,
     Method,
     Parts,
@@ -35,7 +31,6 @@ _WRAPPERS = (
 _TRAINED = (".LightningModule", ".PreTrainedModel")
 """Classes of other libraries that are plain modules as far as dtypes go."""
 _CONTAINERS = ("Sequential", "ModuleList", "ModuleDict")
-_PREPARING = frozenset({"dict", "partial", "setdefault", "pop", "get", "update"})
 _SELF = frozenset({"cuda", "cpu", "eval", "train", "apply", "requires_grad_", "to_empty"})
 _REGISTERING = ("register_buffer", "register_parameter")
 
@@ -47,30 +42,9 @@ def kind_of(api: Api) -> str | None:
     return "Module" if api.name.endswith(_TRAINED) else None
 
 
-def is_a_factory(function: Function, assumed: bool) -> bool:
-    """Whether it only works arguments out, and returns what its last statement makes of them.
-
-    Under an `assumed` region each class is run on its own, so any work but on tensors may go first.
-    """
-    node = function.node
-    if function.owner or not isinstance(node, ast.FunctionDef):
-        return False
-    *rest, last = node.body
-    if not isinstance(last, ast.Return) or not syntax.words(node).isdisjoint(VOCABULARY.words):
-        return False
-    making = rest.pop() if rest and isinstance(last.value, ast.Name) else last
-    called = {syntax.called_name(call) or "" for each in rest for call in syntax.calls_in(each)}
-    top = getattr(making, "value", None)
-    if assumed:
-        roots = {root for call in syntax.calls_in(node) for root in syntax.dotted(call.func)[:1]}
-        computes = roots & {"torch", "F"} or ast.MatMult in map(type, ast.walk(node))
-        return isinstance(top, ast.Call) and not computes and called.isdisjoint(VOCABULARY.steps)
-    return isinstance(top, ast.Call) and len(syntax.calls_in(top)) <= 2 and called <= _PREPARING
-
-
 def allocate(torch: Context, kind: str, cls: Class | None = None) -> Module:
     made = Module(torch.vm.state.cells(), kind, cls)
-    made.cells[Module.WEIGHTS] = torch.vm.setting("floats")
+    made.cells[Module.WEIGHTS] = torch.vm.settings["weights"]
     if kind in _CONTAINERS:
         made.cells[Module.PARTS] = torch.vm.sequence([])
     return made
@@ -81,7 +55,7 @@ def call(torch: Context, api: Api, args: Args, site: Site) -> Value | None:
     if name.endswith(_WRAPPERS):
         return args.get(0, "module", "model")
     if name == "torch.nn.Parameter":
-        return args.first("data").map(weights.as_weight)
+        return weights.registered(torch, args.first("data"))
     if name == "torch.utils.checkpoint.checkpoint" and args.positional:
         return vm.call(args.positional[0], Args(args.positional[1:], more=args.more), site)
     if name in ("torch.nn.ModuleList", "torch.nn.ParameterList"):
@@ -106,6 +80,9 @@ def _initialise(torch: Context, module: Module, args: Args, site: Site) -> None:
         )
         chosen = given if dtype.literal() is not None else module.cells[Module.WEIGHTS]
         vm.state.write(module.cells, Module.WEIGHTS, chosen)
+    affine = args.get(None, "elementwise_affine")
+    if affine is not None and affine.literal() is not True:  # It may have no weights at all.
+        vm.state.write(module.cells, Module.WEIGHTLESS, const(True))
     if args.values() and module.kind.endswith("Loss"):
         vm.state.write(module.cells, Module.PARTS, NONE)
     if module.kind not in _CONTAINERS:
@@ -139,6 +116,8 @@ def attribute(item: object, name: str) -> Value | None:
 def element(torch: Context, item: object, key: object) -> Value | None:
     if isinstance(item, Parameters):
         return weights.of(item)
+    if isinstance(item, Module):
+        torch.vm.complete(item)
     if not isinstance(item, Module) or not (parts := item.cells.get(Module.PARTS, NONE)).has(Seq):
         return None
     return (
@@ -156,7 +135,7 @@ def method(torch: Context, method: Method, args: Args, site: Site) -> Value | No
         return one(found)
     converts = name in ("to", "type", "half", "bfloat16", "float", "double")
     target = conversions.wanted(torch, name, args, site) if converts else None
-    if target and type(module) is Unknown and isinstance(site.parent, ast.Expr):
+    if target and type(module) is Unknown and site.is_statement:
         weights.convert(torch, module, target, site)  # No tensor is cast in place.
     if name == "requires_grad_" and isinstance(module, Unknown):
         weights.freeze(torch, one(module), args.get(0, "requires_grad") or const(True))
@@ -177,7 +156,9 @@ def method(torch: Context, method: Method, args: Args, site: Site) -> Value | No
         value = args.get(1, "tensor", "param", "module") or unknown()
         if isinstance(label := args.first("name").literal(), str):
             vm.state.write(
-                module.cells, label, value.map(weights.as_weight) if name in _REGISTERING else value
+                module.cells,
+                label,
+                weights.registered(torch, value) if name in _REGISTERING else value,
             )
         if name == "add_module":
             _append(torch, module, "append", value, site)
@@ -200,15 +181,48 @@ def _append(torch: Context, module: Module, how: str, value: Value, site: Site) 
 
 
 def apply(torch: Context, module: Module, args: Args, site: Site) -> Value:
+    if torch.vm.building and torch.casts:  # A constructor runs before its model is cast.
+        return unknown()
     torch.note_forward(site, is_loss=module.kind.endswith("Loss"))
     grad = const(False) if weights.is_frozen(module) else torch.vm.settings["grad"]
-    for cls in module.cls.lineage if module.cls and torch.regions else ():
-        torch.vm.observe(Reached(cls.site.module.top))
-    with torch.having(inside=const(True), grad=grad):
+    own = module.cells[Module.WEIGHTS].given(torch.vm.state.path)
+    with torch.having(inside=const(True), grad=grad, weights=own):
         torch.note_work(site)
-        if module.cls is not None and module.cls.find("forward"):
-            return torch.vm.call_method(module, "forward", args, site)
-        return _built_in(torch, module, args, site)
+        if module.cls is None:
+            return _built_in(torch, module, args, site)
+        if not torch.vm.checks_dtypes:
+            return unknown()
+        if module.pending:
+            given, home = args.after(one(_plain(torch, module))), module.cls.site.module
+            with torch.as_if_with_gradients():
+                result = torch.vm.summarised(_called, given, site, home, True)
+            return result or _called(torch.vm, args.after(one(module)))
+        return _forward(torch, module, args, site)
+
+
+def _plain(torch: Context, module: Module) -> Module:
+    """A copy of a pending module, without what concerns only its training."""
+    made = allocate(torch, module.kind, module.cls)
+    made.pending = module.pending
+    for key, value in module.cells.items():
+        if key not in (Module.HALVED, Module.FROZEN, Module.WEIGHTS):
+            made.cells[key] = value
+    return made
+
+
+def _called(vm: Machine, args: Args) -> Value:
+    module = args.positional[0].of(Module)[0]
+    assert module.cls is not None and isinstance(vm.framework, Context)
+    vm.complete(module)
+    if module.pending:  # The script has used up its allowance.
+        return unknown()
+    return _forward(vm.framework, module, args.rest(), module.cls.site)
+
+
+def _forward(torch: Context, module: Module, args: Args, site: Site) -> Value:
+    if module.cls is not None and module.cls.find("forward"):
+        return torch.vm.call_method(module, "forward", args, site)
+    return _built_in(torch, module, args, site)
 
 
 def _built_in(torch: Context, module: Module, args: Args, site: Site) -> Value:
@@ -216,7 +230,8 @@ def _built_in(torch: Context, module: Module, args: Args, site: Site) -> Value:
         return args.first("input")
     if module.kind == "Sequential":
         variants = module.cells[Module.PARTS].map(lambda i: i.parts if type(i) is Seq else NONE)
-        return torch.vm.each(variants, lambda parts: _in_turn(torch, parts, args.first(), site))
+        with torch.having(_sequential=one(site)):
+            return torch.vm.each(variants, lambda parts: _in_turn(torch, parts, args.first(), site))
     signature = signatures.of(f"nn.{module.kind}")
     if signature is None:
         return unknown()
@@ -229,7 +244,8 @@ def _built_in(torch: Context, module: Module, args: Args, site: Site) -> Value:
     if signature.operands and not operands:
         operands = [(None, args.first("input", "query", "src"))]
     if signature.weighted:
-        operands[1:] = [(None, module.cells[Module.WEIGHTS])]
+        has_weights = Module.WEIGHTLESS not in module.cells
+        operands[1:] = [(None, module.cells[Module.WEIGHTS])] if has_weights else []
     if Module.PARTS in module.cells:  # A loss that was given arguments.
         signature = signature._replace(weighted=True)
     return functions.apply(torch, signature, module.kind.lower(), operands, site)

@@ -16,6 +16,14 @@ Owners = frozenset[Unknown] | None
 """The modules whose parameters are meant, by `identity`. None stands for any."""
 
 
+def autocast_name(device: str, dtype: str | None) -> str:
+    return f"{device} {dtype} autocast"
+
+
+def cast_name(dtype: str) -> str:
+    return f"{dtype} cast"
+
+
 class Region(NamedTuple):
     """Autocast is on. The `device` is `cpu` only if it can be no other."""
 
@@ -27,7 +35,7 @@ class Region(NamedTuple):
 
     @classmethod
     def of(cls, device: str, dtype: str | None, site: Site | None) -> "Region":
-        return cls(device, dtype, InForce(f"{device} {dtype} autocast", site))
+        return cls(device, dtype, InForce(autocast_name(device, dtype), site))
 
     @property
     def half(self) -> Tensor:
@@ -61,8 +69,9 @@ class GradMode(NamedTuple):
 class Module(Instance):
     """`kind` is the name of the class in `torch.nn` that it is or derives from."""
 
-    described_by = ("cls", "kind")
+    described_by = ("cls", "kind", "pending")
     WEIGHTS, PARTS, HALVED, FROZEN = " weights", " parts", " halved", " frozen"
+    WEIGHTLESS = " weightless"
 
     def __init__(self, cells: Cells, kind: str, cls: Class | None = None) -> None:
         self.cells, self.kind, self.cls = cells, kind, cls

@@ -2,8 +2,10 @@
 
 import ast
 from collections.abc import Callable, Hashable, Sequence
+from typing import TypeGuard, TypeVar, cast
 
 from precision_lint.frameworks.torch import (
+    anonymity,
     autograd,
     conversions,
     events,
@@ -28,41 +30,75 @@ from precision_lint.frameworks.torch.objects import (
     Region,
     Scaler,
     State,
+    autocast_name,
+    cast_name,
+    is_autocast,
 )
 from precision_lint.interpreter.events import Event
-from precision_lint.interpreter.framework import Keywords, Operands
+from precision_lint.interpreter.framework import Keywords, Operands, Origins
 from precision_lint.interpreter.machine import NeedsContext
+from precision_lint.interpreter.modes import FLOAT32
 from precision_lint.interpreter.objects import Api, Args, Class, Function, Instance, Method, Seq
 from precision_lint.interpreter.reasons import Reason, Why
 from precision_lint.interpreter.values import (
+    EMPTY,
     NONE,
     Const,
     Unknown,
     Value,
     const,
     either,
+    join,
     one,
     unknown,
 )
 from precision_lint.tensors.dtypes import HALF, INTEGERS, InForce, Written
 from precision_lint.tensors.scaling import Scaling
-from precision_lint.tensors.tensor import PLAIN, Tensor, as_tensor, tensors_in
+from precision_lint.tensors.tensor import (
+    PLAIN,
+    Tensor,
+    as_tensor,
+    for_a_key,
+    has_known_dtype,
+    is_vague,
+    most_telling,
+    tensors_in,
+    without_reason,
+)
 from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
 
 _KEEP_THE_DTYPE = ("einops.rearrange", "einops.repeat", "apex.normalization.fused_layer_norm.fused")
+_FLOAT32 = one(Tensor("float32", None, WEIGHT))
 _TO_NUMPY = ("numpy.array", "numpy.asarray")
+_Found = TypeVar("_Found")
 
 
 class Torch(Context):
     watched = frozenset({"grad", "requires_grad"})
 
     def start(self, assumed: Sequence[Hashable]) -> None:
-        made = [one(_assumed(given)) for given in assumed] or [NONE]
-        start = {"grad": const(True), "inside": const(False), "function": NONE}
-        floats = one(Tensor("float32", None, WEIGHT))
-        self.vm.settings.update({"autocast": either(made), "floats": floats, **start}.items())
+        start = {"grad": const(True), "inside": const(False), "function": NONE, "autocast": NONE}
+        self.vm.settings.update({"floats": _FLOAT32, "weights": _FLOAT32, **start}.items())
         self.scalers = set()
+        if assumed:
+            self.assume(assumed)
+
+    def assume(self, modes: Sequence[Hashable]) -> None:
+        regions, weights = zip(*map(_mode, modes), strict=True)
+        choice = Unknown()
+        for key, values in (("autocast", regions), ("weights", weights)):
+            chosen = join([either(values, choice), EMPTY])
+            self.vm.settings[key] = values[0] if len(set(chosen.items)) == 1 else chosen
+
+    def modes(self) -> tuple[str, ...]:
+        around = self.vm.settings["autocast"].given(self.vm.state.path).live
+        names = [item.policy.name for item in around if type(item) is Region and item.dtype]
+        names += [policy.name for policy in self.casts]
+        return tuple(dict.fromkeys(names)) or (() if UNSURE in around else ("float32",))
+
+    def own_modes(self, arguments: Sequence[Value]) -> Sequence[Value]:
+        return [module.cells[Module.WEIGHTS] for value in arguments for module in value.of(Module)]
 
     def forget_defaults(self) -> None:
         if not self.autocast.has(Region):
@@ -71,7 +107,7 @@ class Torch(Context):
     def end_run(self) -> None: ...
 
     def at_stake(self) -> tuple[InForce, ...]:
-        return tuple(dict.fromkeys(region.policy for region in self.regions))
+        return tuple(dict.fromkeys([*(region.policy for region in self.regions), *self.casts]))
 
     def is_routine(self, event: Event) -> bool:
         acts = isinstance(event, events.Worked | events.ApexCall) or getattr(event, "scaler", None)
@@ -98,7 +134,11 @@ class Torch(Context):
             return item.value in (*HALF, "fp16", "bf16")
         return isinstance(item, Module | Optimizer | Scaler | Autocast | Parameters | State)
 
-    def wants_everything(self) -> bool:
+    def is_of_set_up(self, item: object) -> bool:
+        is_flowing = type(item) is Tensor and item.scaling is not None
+        return is_flowing or isinstance(item, Optimizer | Scaler | Autocast | State)
+
+    def inside_layer(self) -> bool:
         return self.inside
 
     def comparable(self, item: object) -> object:
@@ -114,13 +154,41 @@ class Torch(Context):
     def likeness(self, item: object) -> Hashable:
         return item.dtype if isinstance(item, Tensor) else None
 
-    def essence(self, item: object) -> object:
+    def is_vague(self, item: object) -> bool:
+        return is_vague(item)
+
+    def most_telling(self, alike: Sequence[object]) -> Sequence[object]:
+        return most_telling(alike)
+
+    def mode_name(self, setting: object) -> str:
+        if type(setting) is Region:
+            return f"{setting.device} {setting.dtype}"
+        if setting is Part.SWITCHED_OFF or setting == Const(None):
+            return FLOAT32
+        return str(setting.value if type(setting) is Const else as_tensor(setting).dtype)
+
+    def outline_of(self, item: object) -> Hashable:
+        return (item.dtype, item.host, item.scaling) if type(item) is Tensor else item
+
+    def summary_key(self, item: object) -> Hashable:
+        item = anonymity.anonymous(item)
+        if type(item) is not Tensor or item.scaling:
+            return self.summary_result(item)
+        return for_a_key(item._replace(origin=None) if isinstance(item.origin, Written) else item)
+
+    def summary_result(self, item: object) -> Hashable:
         if isinstance(item, State) or (isinstance(item, Tensor) and item.scaling):
             raise NeedsContext
-        if isinstance(item, Tensor):
-            dull = isinstance(item.origin, Written)
-            return item._replace(origin=None if dull else item.origin, trail=None)
-        return item
+        return without_reason(item) if type(item) is Tensor and not self.vm.watched else item
+
+    def origins_for(self, args: Args) -> Origins:
+        return anonymity.origins(self, args)
+
+    def placed(self, found: _Found, origins: Origins) -> _Found:
+        return cast("_Found", anonymity.placed(found, origins))
+
+    def has_known_dtype(self, value: Value) -> bool | None:
+        return has_known_dtype(value)
 
     def made_at(self, item: object) -> Sequence[Site]:
         return ()
@@ -255,7 +323,8 @@ class Torch(Context):
         if name.startswith("torch.set_default_") and "type" in name:
             self.vm.needs_context()
             kept = inquiries.dtype_name(args.first().only(object)) == "float32"
-            self.vm.set("floats", one(Tensor("float32" if kept else None, None, WEIGHT)))
+            for setting in ("floats", "weights"):
+                self.vm.set(setting, _FLOAT32 if kept else one(Tensor(None, None, WEIGHT)))
         return (
             regions.call(self, api, args, site)
             or modules.call(self, api, args, site)
@@ -272,7 +341,7 @@ class Torch(Context):
         values = args.values()
         if self.vm.recording.kind != "import":
             training.note_unseen(self, values, self.vm.run.module.top)
-        if self.vm.watched and any(tensors_in(value).options for value in values):
+        if (self.vm.watched or self.inside) and any(value.has(Tensor) for value in values):
             for item in result.of(Unknown):
                 item.reason = Reason(*item.reason[:3], of_tensors=True)
         scaled = any(
@@ -292,40 +361,41 @@ class Torch(Context):
         kinds.sort(key="Module".__eq__)
         return modules.allocate(self, kinds[0], cls) if kinds else None
 
-    def prepare(self, cls: Class, args: Args, site: Site) -> Args | Instance:
+    def stand_in(self, cls: Class, args: Args, site: Site) -> Instance | None:
         """What an optimizer of the project computes does not matter."""
         derived = any(type(base) is Api and training.is_optimizer(base) for base in cls.order)
         plain = derived and args.first("params").has(Parameters)
-        return training.optimizer(self, args) if plain else args
+        return training.optimizer(self, args) if plain else None
 
-    def constructed(self, made: Value, site: Site) -> None:
-        """A model that a script loads by name is taken to be called by it."""
-        building = self.inside or getattr(site.scope, "name", "") == "__init__"
-        if (
-            made.has(Module)
-            and not building
-            and self.vm.recording.kind != "import"
-            and self._is_loaded
-        ):
-            self.vm.call(made, Args(more=True), site)
+    def is_layer(self, item: object) -> TypeGuard[Instance]:
+        return type(item) is Module
 
-    @property
-    def _is_loaded(self) -> bool:
-        return any(region.policy.loader for region in self.regions)
+    def made_under(self, layer: Instance, args: Args) -> tuple[tuple[str, Value], ...]:
+        return (("floats", self.vm.settings["floats"]),)
+
+    def importing(self) -> None:
+        """What a module makes at its top is the same whoever imports it."""
+        self.vm.settings.update(floats=_FLOAT32, weights=_FLOAT32)
+
+    def completing(self, layer: Instance) -> None:
+        """Its parts take the dtype that it has been cast to since it was made."""
+        self.vm.settings["weights"] = layer.cells[Module.WEIGHTS]
+
+    def is_worth_checking(self, cls: Class, method: Function) -> bool:
+        return any(type(base) is Api and modules.kind_of(base) for base in cls.order)
+
+    def constructed(self, made: Value, site: Site) -> None: ...
 
     def call_hook(self, instance: Instance, name: str) -> bool:
         if not isinstance(instance, Module) or name != "forward" or instance.cls is None:
             return False
-        modules.apply(self, instance, Args(more=True), instance.cls.site)
+        forward = (instance.cls.find("forward") or NONE).only(Function)
+        half = self.activations(forward) if forward else {}
+        modules.apply(self, instance, Args((), half, more=True), instance.cls.site)
         return True
 
-    def arguments(self, function: Function) -> Args | None:
-        """A library may have a thousand variants of a model, which nothing then calls."""
-        assumed = any(region.policy.site is None for region in self.regions)
-        idle = (
-            modules.is_a_factory(function, assumed) and not self._is_loaded and not self.vm.watched
-        )
-        return None if idle else Args(more=True)
+    def arguments(self, function: Function) -> Args:
+        return Args((), self.activations(function), more=True)
 
     def noted(self, note: object, site: Site) -> None:
         vm = self.vm
@@ -333,22 +403,26 @@ class Torch(Context):
             vm.record(events.Forward(*note[1:]), note[0])
             return
         assert isinstance(note, Value)
+        if vm.settings.get("_idle", NONE).literal():
+            return
         last = (vm.trial or vm.run).events[-1:]
-        for region, condition in note.given(vm.state.path).cases(Region):
+        for named, condition in note.given(vm.state.path).cases(Region):
+            region = next((r for r in self.regions if r[:3] == named[:3]), named)
             path = vm.state.path | condition
             seen = [(e.region, e.condition, e.turns) for e in last if type(e) is events.Worked]
             if region.dtype and (region, path, vm.turns) not in seen:
                 vm.record(events.Worked(region), site).condition = path
 
-    def is_model(self, item: object) -> bool:
-        return isinstance(item, Module)
-
     def finish(self, made: Sequence[Instance]) -> None: ...
 
 
-def _assumed(given: Hashable) -> Region:
-    """A region that another script was in, or the one that `--assume-policy` stands for."""
-    if not isinstance(given, InForce):
-        return Region.of("cuda", str(given).removeprefix("mixed_"), None)
-    device, dtype, _ = given.name.split()
-    return Region(device, dtype, given)
+def _mode(given: Hashable) -> tuple[Value, Value]:
+    """The region and the weights of a mode of the project, or of `--assume-policy`."""
+    if isinstance(given, InForce):
+        policy, dtype = given, next(word for word in given.name.split() if word in HALF)
+    else:
+        dtype = str(given).removeprefix("mixed_")
+        policy = InForce(cast_name(dtype) if given == dtype else autocast_name("cuda", dtype))
+    if is_autocast(policy):
+        return one(Region(policy.name.split()[0], dtype, policy)), _FLOAT32
+    return NONE, one(Tensor(dtype, policy, WEIGHT))

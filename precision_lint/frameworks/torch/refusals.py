@@ -8,7 +8,7 @@ from precision_lint.frameworks.torch.objects import UNSURE, WEIGHT, Part, Region
 from precision_lint.frameworks.torch.signatures import Signature
 from precision_lint.interpreter.framework import Operands
 from precision_lint.interpreter.objects import within
-from precision_lint.interpreter.values import Value, possible
+from precision_lint.interpreter.values import NONE, Value, possible
 from precision_lint.tensors import agreement, hazards, observations
 from precision_lint.tensors.dtypes import FLOATS, HALF, INTEGERS
 from precision_lint.tensors.scene import halves
@@ -23,6 +23,8 @@ _LETTERS: dict[str | None, str] = {
     "bool": "b",
     **dict.fromkeys(FLOATS, "f"),
 }
+_PINNING = frozenset({"_keep_in_fp32_modules", "_keep_in_fp32_modules_strict"})
+"""With these, transformers and diffusers leave some of a model's weights in float32."""
 _TRANSFORMS = ("fft.", "stft")
 
 
@@ -30,7 +32,7 @@ def note(
     torch: Context, signature: Signature, setting: object, operands: Operands, site: Site
 ) -> None:
     region = setting if isinstance(setting, Region) else None
-    if region is UNSURE or (region and not region.dtype):
+    if region == UNSURE or (region and not region.dtype):
         mode = "cuda"  # under which the least raises
     else:
         (mode,) = results.modes(region)
@@ -86,6 +88,11 @@ def note_clash(
         # Code out of sight may have converted the weights for a tensor that was cast by hand.
         if high is None or low.scalar or (high.origin == WEIGHT and not is_autocast(low.policy)):
             continue
+        # If nothing tells the two apart, the other operand may be float32 only when this one is.
+        if any(t.dtype == "float32" and possible(when, c) for t, c in half[1].cases(Tensor)):
+            continue
+        if low.origin == WEIGHT and not _PINNING.isdisjoint(site.module.names):
+            continue
         if blamed := vm.settings["function"].only(Site):
             vm.observe(events.BackwardClash(blamed, site, low.policy))
             continue
@@ -95,7 +102,9 @@ def note_clash(
         spelt = f"{other.text}.dtype" if other and syntax.dotted(other.node) else ""
         callee = syntax.dotted(getattr(site.node, "func", None))
         if down and name.startswith(("nn.Conv", "nn.Linear")) and callee:
-            spelt = f"{'.'.join(callee)}.weight.dtype"
+            is_part = vm.settings.get("_sequential", NONE).only(Site) is site
+            written = ".".join(callee)
+            spelt = f"next({written}.parameters()).dtype" if is_part else f"{written}.weight.dtype"
         elif down and not spelt:
             spelt = torch.spelt(low.dtype, site, other)
         consumer = "an assignment through an index" if name == "[]=" else f"torch.{name}"

@@ -15,7 +15,7 @@ FAILURES = ("raises", "banned")
 
 
 def modes(region: Region | None) -> Sequence[str]:
-    return ("plain",) if region is None else MODES if region is UNSURE else (region.device,)
+    return ("plain",) if region is None else MODES if region == UNSURE else (region.device,)
 
 
 def deciding(operands: Sequence[Tensor]) -> list[Tensor]:
@@ -112,6 +112,8 @@ def _tensor(
     if result not in FLOATS and result not in INTEGERS:
         return PLAIN
     alike = next((tensor for tensor in known if tensor.dtype == result), None)
+    if alike and alike.origin == WEIGHT and any(tensor.origin != WEIGHT for tensor in known):
+        alike = alike._replace(origin=None)
     made = Tensor(
         result, None, Written(site, "result", f"torch.{signature.name}") if site else None
     )

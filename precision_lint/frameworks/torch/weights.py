@@ -1,7 +1,5 @@
 """What happens to the parameters of a module and of those that it holds."""
 
-import ast
-
 from precision_lint.frameworks.torch.context import Context
 from precision_lint.frameworks.torch.objects import WEIGHT, Module, Parameters
 from precision_lint.interpreter.constants import combine
@@ -16,7 +14,6 @@ from precision_lint.interpreter.objects import (
 from precision_lint.interpreter.values import NONE, Const, Unknown, Value, const, one
 from precision_lint.tensors.dtypes import FLOATS
 from precision_lint.tensors.tensor import PLAIN, Tensor, as_tensor
-from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
 
 
@@ -35,6 +32,20 @@ def as_weight(item: object) -> Value:
     return one(tensor._replace(origin=WEIGHT) if tensor.dtype in FLOATS else tensor)
 
 
+def registered(torch: Context, value: Value) -> Value:
+    """A parameter or a buffer, in the dtype that its module is cast to, if it is."""
+
+    def cast(item: object, weight: object) -> Value:
+        is_float = as_tensor(item).dtype in FLOATS and as_tensor(weight).is_half
+        return one(weight) if is_float else as_weight(item)
+
+    return (
+        combine([value, torch.vm.settings["weights"]], cast)
+        if torch.casts
+        else value.map(as_weight)
+    )
+
+
 def of(parameters: Parameters) -> Value:
     def weights(item: object) -> Value:
         return item.cells[Module.WEIGHTS] if isinstance(item, Module) else one(PLAIN)
@@ -43,14 +54,8 @@ def of(parameters: Parameters) -> Value:
 
 
 def convert(torch: Context, module: Unknown, target: Value, site: Site) -> None:
-    """A conversion under a flag leaves the dtype unknown. Far into a model, the analysis would
-    have lost that flag, and would pair the two dtypes with code that tests it again.
-    """
     vm = torch.vm
     halved = target.map(lambda item: one(site) if as_tensor(item).dtype == "float16" else NONE)
-    tests = [node.test for node in site.ancestors() if isinstance(node, ast.If | ast.IfExp)]
-    if not all(map(syntax.tests_for_main, tests)):
-        target = one(PLAIN)
 
     def retyped(old: object, new: object) -> Value:
         is_weight = type(old) is Tensor and old.origin == WEIGHT

@@ -1,24 +1,50 @@
-"""The words by which code that has to do with PyTorch's precision is found. This is data only."""
+"""The words by which code that has to do with PyTorch's precision is found."""
 
+from collections.abc import Sequence
+
+from precision_lint.frameworks.guesses import ACTIVATIONS
 from precision_lint.frameworks.torch import symbols
 from precision_lint.interpreter.framework import Vocabulary
 
 _SETTERS = frozenset({"autocast", "GradScaler", "ShardedGradScaler", "opt_level"})
 _OTHERS = frozenset(
-    {"amp", "unscale_", "scale_loss", "half", "float16", "bfloat16", "GradScaler?"}
+    {"=amp", "unscale_", "scale_loss", "GradScaler?", "amp?"}
     | {name.rpartition(".")[2] for name in symbols.DEPRECATED}
 )
+_CASTS = frozenset({"half()", "=half", "float16", "bfloat16"})
 _STEPS = frozenset({"backward", "step", "zero_grad", "clip_grad_norm_", "clip_grad_value_"})
+_PARTS = """
+    Sequential ModuleList ModuleDict Parameter ParameterList register_buffer register_parameter
+    add_module Linear Embedding Conv1d Conv2d Conv3d ConvTranspose1d ConvTranspose2d LSTM GRU
+    MultiheadAttention LayerNorm GroupNorm BatchNorm1d BatchNorm2d BatchNorm3d Softmax Sigmoid
+    Identity ReLU GELU BCELoss
+"""
+
+
+def _main_modes(modes: Sequence[str]) -> list[str]:
+    """Beside autocast on CUDA, that on a CPU is a fallback for machines without a GPU."""
+    has_cuda = any(mode.startswith("cuda") for mode in modes)
+    return [mode for mode in modes if not (has_cuda and mode.startswith("cpu"))]
+
 
 VOCABULARY = Vocabulary(
     name="torch",
     packages=frozenset({"torch", "apex"}),
     words=_SETTERS | _OTHERS,
-    builders=_STEPS | {"torch", "forward", "grad", "state_dict", "scaler"},
+    casts=_CASTS,
+    modes=_CASTS | {"autocast"},
+    builders=_STEPS | {"nn", "grad", "state_dict", "scaler"},
     steps=_STEPS - {"step"},
+    layers=frozenset({"Module()", "Sequential()", "Linear()", "Conv2d()", "optim"}),
+    parts=frozenset(f"{name}()" for name in _PARTS.split()),
     setters=_SETTERS,
+    is_global=False,
+    follows_uses=False,
     implied={"autocast": "backward", "GradScaler": "backward"},
-    models=frozenset({"Module()"}),
-    parts=frozenset({"functional"}),
+    models=frozenset(),
+    bases=frozenset({"Module()", "LightningModule()", "PreTrainedModel()"}),
+    hooks=("forward", "training_step", "validation_step", "test_step", "predict_step"),
+    activations=ACTIVATIONS,
     identify=symbols.spelling,
+    main_modes=_main_modes,
 )

@@ -69,8 +69,7 @@ class Linter:
         analysis = Analysis(self._settings)
         with tuned():
             analysis.workspace.refresh([self._script], program.contents)
-            group, explored = analysis.watch(self._script)
-        return analysis.facts(group, explored)
+            return analysis.facts(analysis.watch(self._script))
 
     def _seen(self, facts: Facts, kind: type[AnyEvent]) -> list[AnyEvent]:
         """What happens when the script runs, in order."""

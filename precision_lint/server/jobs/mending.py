@@ -107,10 +107,13 @@ def _remedies(loaded: Loaded, found: Diagnostic) -> Remedies:
 def _planned(loaded: Loaded, path: Path) -> Iterator[tuple[list[Item], Planner]]:
     """A fix may edit any file that is not excluded, open or not."""
     analysis = loaded.analysis
-    for group, explored in list(analysis.explore([path])):
-        ours = frozenset(p for p in group.roles if not discovery.is_excluded(p, analysis.settings))
+    for view in [view for views in analysis.explore([path]) for view in views]:
+        roles = view.group.roles
+        ours = frozenset(p for p in roles if not discovery.is_excluded(p, analysis.settings))
         checker = Checker(analysis.workspace, ours)
-        facts, items = checker.judge(analysis, group, explored, ours)
+        facts, items = checker.judge(
+            analysis, view._replace(files=ours) if view.is_complete and view.files else view
+        )
         yield items, Planner(facts, items, ours, checker.crashed)
 
 
