@@ -23,6 +23,7 @@ _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _CHOICES = (ast.If, ast.IfExp, ast.Try, ast.Match)
 _KEEP_TYPE_AND_DTYPE = {"shape", "size", "device", "ndim", "dim"}
 _MAX_CALLERS = 4
+_OTHER_ERRORS = {"KeyboardInterrupt", "SystemExit", "StopIteration", "ImportError", "OSError"}
 _GIVEN_BY_KERAS = {"call": 1, "train_step": 1, "test_step": 1, "update_state": 2, "compute_loss": 3}
 """The methods that Keras calls, and how many of their first arguments it makes into tensors."""
 
@@ -32,7 +33,7 @@ def only_repairs(draft: Draft, site: Site, *operands: Site | str | None) -> None
 
     A string is a dtype that the fix writes, such as `x.dtype`.
     """
-    if handler := _handler_around(site):
+    if handler := next(_handlers(draft.facts, site, _MAX_CALLERS), None):
         draft.unsafe(f"the error may be meant, since the handler at {handler} catches it")
     for operand in operands:
         if isinstance(operand, str):
@@ -42,6 +43,53 @@ def only_repairs(draft: Draft, site: Site, *operands: Site | str | None) -> None
         if doubt := next(doubts, None):
             draft.unsafe(f"it may change the result for another input, since {doubt}")
             return
+    if any(isinstance(operand, str) and operand for operand in operands):
+        return  # It follows another tensor's dtype, whatever that is.
+    if draft.facts.workspace.settings.assume_policy:
+        draft.unsafe("it would lower float64 to float32, if a caller out of sight uses that")
+    keeps_float64(draft, site)
+
+
+def keeps_float64(draft: Draft, site: Site) -> None:
+    """Make a move to float32 unsafe if a flag could give the same code float64 tensors."""
+    path, workspace = site.module.path, draft.facts.workspace
+    scripts = [m for m in draft.facts.scripts if path in workspace.imported_from([m.path])]
+    for module in dict.fromkeys([site.module, *scripts]):
+        if {"double", "float64", "getattr"} & {*module.attributes, *module.strings, *module.names}:
+            for place in filter(_selects_float64, map(module.sites.__getitem__, module.parents)):
+                draft.unsafe(f"it would lower the float64 of {place} to float32")
+                return
+
+
+def _selects_float64(site: Site) -> bool:
+    """Whether it is a dtype that a model or a policy can be given. NumPy's only makes data."""
+    name = syntax.dotted(site.node)
+    if syntax.called_name(site.node) == "double":
+        return True
+    if syntax.called_name(site.node) == "getattr":  # as in `getattr(torch, args.dtype)`
+        owner, member = (syntax.argument(site.node, position) for position in (0, 1))
+        return syntax.dotted(owner) in (("torch",), ("tf",)) and not syntax.is_literal(member)
+    is_named = name[:1] not in (("np",), ("numpy",)) and name[1:] in (("float64",), ("double",))
+    if not is_named and getattr(site.node, "value", None) != "float64":
+        return False
+    call = next((node for node in site.ancestors() if isinstance(node, ast.Call)), None)
+    callee = syntax.dotted(call.func) if call else ()
+    return syntax.called_name(call) != "astype" and callee[:1] not in (("np",), ("numpy",))
+
+
+def _handlers(facts: Facts, site: Site, callers: int) -> Iterator[Site]:
+    """Those that would catch an error at the site, in its function or in the callers of that."""
+    if handler := _handler_around(site):
+        yield handler
+    elif callers and isinstance(site.scope, ast.FunctionDef):
+        function = site.at(site.scope)
+        for mention in _mentions(facts, function, site.scope.name):
+            yield from _handlers(facts, mention, callers - 1)
+
+
+def _swallows_errors(handler: ast.ExceptHandler) -> bool:
+    caught = syntax.identifiers(handler.type) - {""} if handler.type else {"Exception"}
+    return not isinstance(handler.body[-1], ast.Raise) and not caught <= _OTHER_ERRORS
 
 
 def _handler_around(site: Site) -> Site | None:
@@ -49,8 +97,9 @@ def _handler_around(site: Site) -> Site | None:
     for outer in site.ancestors():
         if isinstance(outer, _FUNCTIONS):
             break
-        if isinstance(outer, ast.Try) and outer.handlers and inner in outer.body:
-            return site.at(outer.handlers[0])
+        if isinstance(outer, ast.Try) and inner in outer.body:
+            for handler in filter(_swallows_errors, outer.handlers):
+                return site.at(handler)
         if isinstance(outer, ast.With) and inner in outer.body:
             managers = (syntax.called_name(item.context_expr) or "" for item in outer.items)
             if any(name in ("suppress", "raises") or "Raises" in name for name in managers):

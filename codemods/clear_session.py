@@ -11,7 +11,7 @@ from precision_lint.frameworks.keras.objects import Policy
 @mends("PRC123")
 def restore_policy(finding: Finding[Policy], draft: Draft) -> None:
     site, setter = finding.site, finding.subject.set_by
-    if setter is None or not origins.predates(draft.facts, setter.run, origins.KERAS_3):
+    if setter is None or not origins.predates(draft.facts, setter, origins.KERAS_3):
         draft.unsafe("it assumes that the code was written for Keras 2, where the policy stayed")
     name = draft.fresh_name(site, "dtype_policy")
     draft.before(site, f"{name} = {spelling.keras(draft, site, 'mixed_precision.global_policy')}()")

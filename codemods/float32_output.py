@@ -14,6 +14,8 @@ from precision_lint.tensors.tensor import Producer
 from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
 
+from . import _inputs
+
 
 def _pin(draft: Draft, layer: Producer) -> None:
     site = layer.site
@@ -53,6 +55,7 @@ def float32_head(finding: Finding[list[Producer]], draft: Draft) -> None:
     heads = finding.subject
     head, site = heads[0], finding.site
     draft.depends_on("output", site)
+    _inputs.keeps_float64(draft, site)
     if not head.layer:
         _cast_logits(draft, head)
     elif head.layer == "application":
@@ -128,5 +131,6 @@ def float32_last_layer(finding: Finding[Producer], draft: Draft) -> None:
     ):
         raise NoFix("the layer before this one computes the output; pin both to float32")
     draft.depends_on("output", finding.site)
+    _inputs.keeps_float64(draft, finding.site)
     _pin(draft, layer)
     _note_other_uses(draft, finding.site, [layer])

@@ -77,7 +77,7 @@ def learning_rate(finding: Finding[Call], draft: Draft) -> None:
 
 def _may_be_ignored_today(facts: Facts, call: Call) -> bool:
     """Keras 3 rejects `lr`. A later Keras 2 only warns, and takes the default rate."""
-    if origins.predates(facts, call.run, origins.NEW_OPTIMIZERS):
+    if origins.predates(facts, call, origins.NEW_OPTIMIZERS):
         return False
     targets = facts.workspace.targets
     allows = any(origins.NEW_OPTIMIZERS <= each < origins.KERAS_3 for each in targets.tensorflows)

@@ -35,10 +35,12 @@ for x in torch.randn(3, 4, 4):
     scaler.scale(loss).backward()
     scaler.step(optimizer)
 """
+DET = "def volume():\n    return torch.linalg.det(y)\n"
 REGION = "import torch\nwith torch.cuda.amp.autocast():\n    pass\n"
 SCALER = "from torch.cuda.amp import GradScaler\n"
 TF_KERAS = 'import tensorflow as tf\ntf.keras.mixed_precision.set_global_policy("mixed_float16")\n'
 LEGACY = TF_KERAS.replace("set_global_policy", "experimental.set_policy")
+OPTIONAL = TF_KERAS + "if input():\n    tf.keras.mixed_precision.experimental.global_policy()\n"
 CLEARED = "tf.keras.backend.clear_session()\ntf.keras.layers.Dense(1)\n"
 RATE = "optimizer = tf.keras.optimizers.SGD(lr=0.9)\n"
 DECAY = LEGACY + "optimizer = tf.keras.optimizers.SGD(0.1, decay=0.5)\n"
@@ -77,6 +79,30 @@ CASES = {
         HALF + "try:\n    torch.linalg.det(y)\nfinally:\n    pass\n",
         HALF + "try:\n    torch.linalg.det(y)\nexcept RuntimeError:\n    pass\n",
         "the handler at main.py:7 catches it",
+    ),
+    "a caller catches the error": (
+        "PRC211",
+        HALF + DET + "try:\n    volume()\nexcept KeyboardInterrupt:\n    pass\n",
+        HALF + DET + "try:\n    volume()\nexcept RuntimeError:\n    pass\n",
+        "the handler at main.py:9 catches it",
+    ),
+    "the model is float64 without the half flag": (
+        "PRC211",
+        HALF + "import numpy as np\nnp.zeros(3, np.float64)\ntorch.linalg.det(y)\n",
+        HALF.replace("with", "if input():\n    model.double()\nwith") + "torch.linalg.det(y)\n",
+        "lower the float64 of main.py:4",
+    ),
+    "the model's dtype is chosen by name": (
+        "PRC211",
+        HALF + "torch.linalg.det(y)\n",
+        HALF.replace("with", "model.to(getattr(torch, input()))\nwith") + "torch.linalg.det(y)\n",
+        "lower the float64 of main.py:3",
+    ),
+    "the policy is float64 without the half flag": (
+        "PRC201",
+        CLASSIFIER.replace('"mixed_float16"', '"mixed_float16" if input() else "float32"'),
+        CLASSIFIER.replace('"mixed_float16"', '"mixed_float16" if input() else "float64"'),
+        "lower the float64 of main.py:4",
     ),
     "an angle's factor is already rounded": (
         "PRC204",
@@ -174,6 +200,8 @@ def test_a_name_that_is_patched_anywhere_is_not_renamed_safely(tmp_path, code, s
         ("PRC115", TF_KERAS + RATE, "", "keras2", "unsafe"),
         ("PRC115", TF_KERAS + RATE, "keras>=3", "keras3", "safe"),
         ("PRC115", LEGACY + RATE, "tensorflow==2.15.0", "keras2", "safe"),
+        ("PRC115", OPTIONAL + RATE, "tensorflow==2.15.0", "keras2", "unsafe"),
+        ("PRC123", OPTIONAL + CLEARED, "tensorflow>=2.16", "keras3", "unsafe"),
         ("PRC123", TF_KERAS + CLEARED, "tensorflow<2.16", "keras3", "safe"),
         ("PRC123", TF_KERAS + CLEARED, "tensorflow>=2.16", "keras3", "unsafe"),
         ("PRC123", TF_KERAS + CLEARED, "tensorflow", "keras3", "unsafe"),
@@ -267,3 +295,44 @@ def test_a_migration_does_not_hide_that_the_loss_is_never_scaled(tmp_path, head)
     assert "PRC302" in lint(tmp_path, "--fix").stdout
     assert lint(tmp_path, "--fix", "--unsafe-fixes").returncode == 0
     assert "scaled_loss = self.optimizer.scale_loss(" in (tmp_path / "main.py").read_text()
+
+
+def test_a_cast_to_float32_in_a_library_is_unsafe(tmp_path):
+    source = TORCH + "def volume(x):\n    return torch.linalg.det(x)\nvolume(torch.eye(2).half())\n"
+    ((kind, message),) = fixes(tmp_path, "PRC211", source, "torch>=2.4", "--assume-policy=float16")
+    assert (kind, "if a caller out of sight uses that" in message) == ("unsafe", True)
+
+
+NOISY = """\
+keras.mixed_precision.set_global_policy("mixed_float16")
+class Noisy(keras.layers.Layer):
+    def call(self, x):
+        return tf.concat([tf.sin(tf.cast(tf.range(2), tf.float32)), x], 0)
+Noisy()(tf.ones(2))
+"""
+
+
+def test_a_fix_uses_the_framework_that_the_project_passes_on(tmp_path):
+    compat = "import os\nos.environ['KERAS_HOME'] = 'here'\nimport keras, tensorflow as tf\n"
+    project(tmp_path, {"compat.py": compat, "main.py": "from compat import keras, tf\n" + NOISY})
+    assert lint(tmp_path, "--fix", "--target=keras3").returncode == 0
+    fixed = (tmp_path / "main.py").read_text()
+    assert (fixed.count("import"), fixed.count("tf.cast(")) == (1, 2)
+
+
+def test_a_new_import_comes_after_those_that_may_set_the_environment(tmp_path):
+    head = "import environment\nfrom backend import tf\nfrom backend import k\n"
+    source = head + NOISY.replace("keras.", "k.")
+    files = {
+        "backend.py": "from compat import tf, k\n",
+        "compat.py": "import tensorflow as tf, keras as k\n",
+    }
+    project(tmp_path, {**files, "environment.py": "", "main.py": source})
+    assert lint(tmp_path, "--fix", "--target=keras3").returncode == 0
+    assert (tmp_path / "main.py").read_text().splitlines()[3] == "import keras"
+
+
+def test_a_cast_for_a_sequential_reads_no_weight_of_it(tmp_path):
+    source = TORCH + "net = torch.nn.Sequential(model).half()\nnet(torch.ones(4))\n"
+    lint(project(tmp_path, {"main.py": source}), "--fix", "--unsafe-fixes")
+    assert ".to(next(net.parameters()).dtype)" in (tmp_path / "main.py").read_text()

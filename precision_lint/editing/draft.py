@@ -4,7 +4,7 @@ import ast
 from collections.abc import Hashable, Mapping
 from typing import Literal
 
-from precision_lint.editing import style
+from precision_lint.editing import fstrings, style
 from precision_lint.editing.steps import Insert, RenameAttribute, Replace, Step
 from precision_lint.frameworks.findings import Because, NoFix
 from precision_lint.frameworks.keras.sight import Dependency, Thing
@@ -41,7 +41,7 @@ class Draft:
         self.dependencies.append(Dependency(thing, made))
 
     def add(self, step: Step) -> None:
-        self.steps.setdefault(step.site.module, []).append(step)
+        self.steps.setdefault(step.site.module, []).append(fstrings.fitted(step))
 
     def replace(self, site: Site, *code: str | Site) -> None:
         self.add(Replace(site, code))

@@ -5,12 +5,15 @@ from collections.abc import Iterable, Sequence
 
 from precision_lint.editing.draft import Draft
 from precision_lint.editing.steps import Define, Insert
+from precision_lint.frameworks.findings import NoFix
 from precision_lint.frameworks.keras import queries, symbols
 from precision_lint.interpreter.bindings import Import
 from precision_lint.interpreter.facts import Facts, remembered
+from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import SCOPES, Module, Site
 
 TF_KERAS = "tensorflow.keras"
+_USUAL_NAMES = frozenset({"tf", "keras", "torch"})
 
 
 @remembered
@@ -63,7 +66,7 @@ def spell(
     if visible:
         draft.add(Insert(site.at(visible[0].statement), "before", statement))
     else:
-        draft.add(Define(site.module.top, start_of(site.module), statement, -1))
+        draft.add(Define(site.module.top, after_imports(site), statement, -1))
     return name
 
 
@@ -86,9 +89,12 @@ def _through_retargeted(
 def new_import(draft: Draft, site: Site, path: str) -> tuple[str, str]:
     """The statement that makes a path reachable, and how the path is then written."""
     package, _, rest = path.partition(".")
-    bound = {found.name for found in draft.facts.imports(site.module).values()}
+    outside = {found.name for found in draft.facts.imports(site.module).values()}
+    bound = {each.bound for each in draft.facts.workspace.outline(site.module.path).imports}
     if package == "tensorflow" and "tf" not in bound and not is_assigned(site.module, "tf"):
         return "import tensorflow as tf", f"tf.{rest}"
+    if package in bound - outside and site.module.names.get(package):
+        raise NoFix(f"`{package}` comes from the project here; write the change with that")
     return f"import {package}", path
 
 
@@ -111,7 +117,7 @@ def visible_imports(facts: Facts, site: Site) -> list[Import]:
     module = site.module
     around = [site.node, *site.ancestors()]
     visible = []
-    for found in facts.imports(module).values():
+    for found in (*facts.imports(module).values(), *_passed_on(facts, module)):
         place = site.at(found.statement)
         scope = place.scope
         enclosing = [node for node in place.ancestors() if not isinstance(node, ast.Try)]
@@ -131,6 +137,27 @@ def visible_imports(facts: Facts, site: Site) -> list[Import]:
     return [found for found in visible if latest[found.name].api.path == found.api.path]
 
 
+@remembered
+def _passed_on(facts: Facts, module: Module) -> list[Import]:
+    """The frameworks that a module takes from another, as in `from compat import tf`."""
+    found = []
+    for node in (node for node in module.tree.body if isinstance(node, ast.ImportFrom)):
+        chain = facts.workspace.resolver.resolve(module.path, node.module or "", node.level)
+        names = {alias.name: alias.asname or alias.name for alias in node.names}
+        if chain and chain[-1] in facts.workspace.digests and names.keys() & _USUAL_NAMES:
+            source = facts.workspace.module(chain[-1])
+            theirs = [each for each in facts.imports(source).values() if each.name in names]
+            found += [
+                each._replace(name=names[each.name], statement=node)
+                for each in theirs
+                if each.name in _USUAL_NAMES
+                and each.statement in source.tree.body
+                and sum(other.name == each.name for other in theirs) == 1
+                and not is_assigned(source, each.name)
+            ]
+    return found
+
+
 def is_assigned(module: Module, name: str, around: Sequence[ast.AST] | None = None) -> bool:
     """Whether a variable of this name hides the import."""
     stores = [n for n in module.names.get(name, ()) if isinstance(n.ctx, ast.Store)]
@@ -145,6 +172,17 @@ def is_assigned(module: Module, name: str, around: Sequence[ast.AST] | None = No
         and not any(isinstance(a, ast.ExceptHandler) for a in module.sites[node].ancestors())
         for node in stores
     )
+
+
+def after_imports(site: Site) -> int:
+    """Where a framework may be imported for a site. Earlier imports may set its environment up."""
+    module, offset = site.module, start_of(site.module)
+    for node in module.tree.body:
+        if isinstance(node, syntax.DEFINITIONS) or module.span(node).end > site.span.start:
+            break
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            offset = max(offset, module.lines(module.span(node)).end)
+    return offset
 
 
 def start_of(module: Module) -> int:

@@ -25,7 +25,7 @@ def spell(draft: Draft, site: Site, path: str) -> str:
     if first := next((each for each in ours if each.statement in module.tree.body), None):
         draft.add(Insert(site.at(first.statement), "before", "import torch"))
     else:
-        draft.add(Define(module.top, spelling.start_of(module), "import torch", -1))
+        draft.add(Define(module.top, spelling.after_imports(site), "import torch", -1))
     return path
 
 

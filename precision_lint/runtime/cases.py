@@ -26,6 +26,7 @@ class Case(NamedTuple):
     name: str
     original: Program
     migrated: Mapping[Goal, Program | None]
+    has_default_target: bool = False
 
 
 def goals(program: Program, targets: Sequence[Target]) -> tuple[Goal, ...]:

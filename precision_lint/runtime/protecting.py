@@ -19,6 +19,7 @@ _REFUSALS = {
     "namespaces": re.compile("Read-only file system|Value too large for defined data type"),
     "landlock": re.compile("Permission denied"),
 }
+_RENAME_REFUSED = "Invalid cross-device link"
 _MOST_NAMED = 5
 _TERMINAL_CONTROLS = re.compile(r"\x1b\[[\d;]*[A-Za-z]|\x08")
 
@@ -80,6 +81,11 @@ class Protector:
         ]
         for refusal in refusals[:_MOST_NAMED]:
             self._progress.warn(f"{refusal}. To let it really write there, add --writable PATH")
+        if protection == "namespaces" and any(_RENAME_REFUSED in line for line in output):
+            self._progress.warn(
+                "while your files are protected, `os.rename` cannot move a folder that existed "
+                "before the run, or cross from one layered folder to another; `shutil.move` can"
+            )
 
 
 def _stored_changes(program: Program, folder: Path) -> dict[str, str | None]:

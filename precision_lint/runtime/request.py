@@ -98,8 +98,8 @@ def _cases(request: Request) -> list[Case]:
     name = str(request.script)
     if request.before:
         original = programs.earlier(program, request.before)
-        return [Case(name, original, dict.fromkeys(targets, program))]
-    return [Case(name, program, dict.fromkeys(targets, None))]
+        return [Case(name, original, dict.fromkeys(targets, program), not request.targets)]
+    return [Case(name, program, dict.fromkeys(targets, None), not request.targets)]
 
 
 def _trace_path(request: Request, place: Path, case: Case) -> Path:

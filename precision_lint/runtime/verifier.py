@@ -67,6 +67,9 @@ class Verifier:
             original = self.record(case.original, options)
         except VerifyError as error:
             return [Result(case.name, target, str(error)) for target in case.migrated]
+        if case.has_default_target and original.trace["runtime"]["keras"].startswith("3."):
+            # Code that already needs Keras 3 is not meant to go back to Keras 2.
+            case = case._replace(migrated=dict.fromkeys(["keras3"], *case.migrated.values()))
         return [self.replay(case, target, original, options) for target in case.migrated]
 
     def record(self, program: Program, options: Options) -> Run:

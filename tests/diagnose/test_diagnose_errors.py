@@ -56,6 +56,8 @@ def run(folder, command, source, *arguments, recipe=environments.CURRENT):
         "losses = result.history['loss']\nprint(losses[49])",
         "def plot(values):\n    return np.arange(50) + values\nplot(result.history['loss'])",
         "assert len(result.history['loss']) == 50",
+        "np.column_stack([np.arange(50), result.history['loss']])",
+        "loss = model.evaluate(x, y)\nraise SystemExit(0 if loss < 1e-9 else 1)",
         "model.load_weights('epoch-50.weights.h5')",
     ],
 )
@@ -75,6 +77,12 @@ def test_an_error_that_short_training_explains_is_a_warning(tmp_path, ending):
         ("assert model.predict(x).shape == (64, 2)", "AssertionError"),
         ("assert np.allclose(model.predict(x), 2 * model.predict(x))", "AssertionError"),
         ("raise SystemExit(3)", "SystemExit"),
+        ("result.history['loss'][50]", "IndexError"),
+        ("top = 3; assert top < 2", "AssertionError"),
+        (
+            "import threading as t; w = t.Timer(0, lambda: x[99]); w.start(); w.join()",
+            "IndexError",
+        ),
     ],
 )
 def test_any_other_error_of_both_precisions_is_a_failure(tmp_path, ending, error):

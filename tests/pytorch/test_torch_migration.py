@@ -44,6 +44,7 @@ def test_an_import_changes_with_all_its_uses():
             return GradScaler(enabled=on)
     """
     after = """\
+        import torch
         from torch.amp import GradScaler, autocast, custom_bwd
 
 
@@ -53,6 +54,18 @@ def test_an_import_changes_with_all_its_uses():
             return GradScaler("cuda", enabled=on)
     """
     assert fixed(before) == dedent(after)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ('f"{torch.cuda.amp.GradScaler()}"', """f"{torch.amp.GradScaler('cuda')}\""""),
+        ("f'{torch.cuda.amp.GradScaler()}'", """f'{torch.amp.GradScaler("cuda")}'"""),
+        ('f"{torch.cuda.amp.GradScaler()=}"', 'f"{torch.cuda.amp.GradScaler()=}"'),
+    ],
+)
+def test_a_fix_inside_an_f_string_runs_on_every_python_and_prints_the_same(before, after):
+    assert fixed(f"import torch\nprint({before})\n") == f"import torch\nprint({after})\n"
 
 
 def test_an_import_stays_for_a_use_that_stays():

@@ -187,6 +187,12 @@ def test_with_landlock_a_refused_write_is_named(machine, user, source, status, n
     assert "--writable" in warning
 
 
+def test_a_folder_that_cannot_be_renamed_is_explained(machine):
+    done = machine.run('os.rename("ckpt", "older")')
+    assert (done.returncode, done.changed) == (2, set())
+    assert "`shutil.move` can" in done.stderr
+
+
 @everyone
 def test_without_protection_the_script_runs_only_if_asked(machine, user):
     source = 'Path(os.environ["DATA"], "ran").touch()'

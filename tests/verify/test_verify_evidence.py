@@ -48,6 +48,19 @@ def verify(folder, before, after, target="keras3", verifier=None, **options):
 
 
 @pytest.mark.tensorflow
+def test_without_a_target_code_that_needs_keras_3_stays_on_it(tmp_path):
+    source = """import keras, numpy as np
+model = keras.Sequential([keras.Input((4,)), keras.layers.RMSNormalization()])
+model.compile("sgd", "mse")
+model.fit(np.ones((32, 4)), np.zeros((32, 4)), batch_size=4, verbose=0)
+"""
+    program = programs.in_folder(project(tmp_path, {"train.py": source}) / "train.py")
+    case = Case("case", program, {"keras2": program}, has_default_target=True)
+    (result,) = shared_verifier().verify(case, Options())
+    assert (result.target, result.verdict) == ("keras3", "equivalent")
+
+
+@pytest.mark.tensorflow
 @pytest.mark.parametrize("target", ["keras2", "keras3"])
 def test_later_epochs_validation_and_tensorboard_are_reached(tmp_path, target):
     setup = """

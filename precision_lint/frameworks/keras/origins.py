@@ -5,8 +5,10 @@ up to TensorFlow 2.10, and is ignored from 2.11 to 2.15. To bring the old meanin
 for a program that cannot already be running with the new one.
 """
 
+from collections.abc import Iterator
+
 from precision_lint.frameworks.keras import events, symbols
-from precision_lint.interpreter.events import Reference, Run
+from precision_lint.interpreter.events import Event, Reference, Run
 from precision_lint.interpreter.facts import Facts
 from precision_lint.tensors.scaling import GradientsUnscaled, LossScaled
 
@@ -14,19 +16,23 @@ NEW_OPTIMIZERS, KERAS_3 = (2, 11), (2, 16)
 """The releases of TensorFlow that brought them."""
 
 
-def predates(facts: Facts, run: Run, release: tuple[int, int]) -> bool:
+def predates(facts: Facts, event: Event, release: tuple[int, int]) -> bool:
     """Whether the project's requirements rule this release out, or the program raises on it."""
     allowed = facts.workspace.targets.tensorflows
-    return (bool(allowed) and max(allowed) < release) or _raises_on(run, release)
-
-
-def _raises_on(run: Run, release: tuple[int, int]) -> bool:
-    target = "keras3" if release >= KERAS_3 else "keras2"
-    used = (symbols.of(reference.api) for reference in run.history(Reference))
-    if any(symbol and target not in symbol.targets for symbol in used):
+    if allowed and max(allowed) < release:
         return True
+    failures = _failures(event.run, "keras3" if release >= KERAS_3 else "keras2")
+    return any(failure.condition <= event.condition for failure in failures)
+
+
+def _failures(run: Run, target: str) -> Iterator[Event]:
+    """What raises on the target. Under a flag, it says nothing of the runs without that flag."""
+    for reference in run.history(Reference):
+        if (symbol := symbols.of(reference.api)) and target not in symbol.targets:
+            yield reference
     rejected = {"lr", "decay"} if target == "keras3" else {"decay"}
-    if any(rejected & made.args.keywords.keys() for made in run.history(events.OptimizerMade)):
-        return True
-    methods = {call.method for call in run.history(LossScaled, GradientsUnscaled)}
-    return target == "keras3" and bool(methods & {"get_scaled_loss", "get_unscaled_gradients"})
+    made = run.history(events.OptimizerMade)
+    yield from (each for each in made if rejected & each.args.keywords.keys())
+    for call in run.history(LossScaled, GradientsUnscaled) if target == "keras3" else ():
+        if call.method in ("get_scaled_loss", "get_unscaled_gradients"):
+            yield call

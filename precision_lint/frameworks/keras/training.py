@@ -175,7 +175,7 @@ def written_for_keras2(call: GradientsApplied) -> bool:
 
 
 def predates_keras3(facts: Facts, call: GradientsApplied) -> bool:
-    return written_for_keras2(call) and origins.predates(facts, call.run, origins.KERAS_3)
+    return written_for_keras2(call) and origins.predates(facts, call, origins.KERAS_3)
 
 
 def wrapped_at(step: Step) -> list[Because]:

@@ -110,6 +110,7 @@ def _fit(session: Session, original: Any, /, *args: Any, **kwargs: Any) -> Any:
     )
     _add_callbacks(session, call, first, last)
     callbacks = getattr(given["callbacks"], "callbacks", given["callbacks"])
+    session.most_epochs = max(session.most_epochs, given.get("epochs", 1))
     session.checkpoint_paths += [str(c.filepath) for c in callbacks if hasattr(c, "filepath")]
     given["shuffle"] = False
     try:

@@ -19,7 +19,7 @@ def exit_status(status: int) -> int:
 def adopt_orphans() -> None:
     """On Linux, a descendant whose parent has ended then becomes this process's child."""
     if sys.platform == "linux":
-        from .protection import linux
+        from . import linux
 
         with contextlib.suppress(OSError):
             linux.prctl(linux.PR_SET_CHILD_SUBREAPER, 1)

@@ -7,8 +7,10 @@ import os
 import re
 import runpy
 import sys
+import threading
 import traceback
-from typing import Any, Callable, NoReturn
+from contextlib import contextmanager
+from typing import Any, Callable, Iterator, NoReturn
 
 from . import alias, devices, hook_data, hook_fit, probing, pytorch, shortening
 from .bridge import Bridge
@@ -67,7 +69,8 @@ def _run_script(session: Session, run_file: Callable[[str], None]) -> Ending:
     sys.path[:] = project.search_path(script)
     sys.argv = [script, *job["args"]]
     try:
-        run_file(script)
+        with _errors_of_threads(project):
+            run_file(script)
     except Unable as reason:
         return ending("unable", str(reason))
     except BaseException as error:
@@ -79,6 +82,23 @@ def _run_script(session: Session, run_file: Callable[[str], None]) -> Ending:
                 session.flag("unexplained-error")
             return crash
     return ending("finished")
+
+
+@contextmanager
+def _errors_of_threads(project: Project) -> Iterator[None]:
+    """Raise what ended one of the script's threads, which Python itself only prints."""
+    errors: list[BaseException] = []
+
+    def keep(ended: threading.ExceptHookArgs) -> None:
+        error = ended.exc_value
+        if error and not isinstance(error, SystemExit) and _own_frames(error, project):
+            errors.append(error)
+        usual(ended)
+
+    usual, threading.excepthook = threading.excepthook, keep
+    yield
+    if errors:
+        raise errors[0]
 
 
 def _own_frames(error: BaseException, project: Project) -> list[traceback.FrameSummary]:

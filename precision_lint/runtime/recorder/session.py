@@ -72,6 +72,7 @@ class Session:
         self.patience = MAX_OVERFLOWS
         self.keras_loops = 0  # calls of fit, evaluate and the like that are under way
         self.checkpoint_paths: list[str] = []  # what the callbacks of `fit` were to write
+        self.most_epochs = 0  # that a call of `fit` asked for
         self.at_end: list[Callable[[], None]] = []
         self._replies = replies
         self._counts: collections.Counter[str] = collections.Counter()

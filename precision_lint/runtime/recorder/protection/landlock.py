@@ -6,7 +6,7 @@ import os
 import struct
 from typing import Iterable
 
-from . import linux
+from .. import linux
 
 _WRITE_FILE, _TRUNCATE = 1 << 1, 1 << 14
 _CHANGE_ENTRIES = sum(1 << bit for bit in range(4, 13))  # remove, or make, each kind of entry

@@ -23,7 +23,7 @@ import tempfile
 from pathlib import Path
 from typing import Sequence
 
-from . import linux
+from .. import linux
 from .image import COPIED_BYTES, SMALL_FILE, is_within
 
 SYSTEM = ("/boot", "/dev", "/etc", "/proc", "/run", "/snap", "/sys", "/usr", "/var/lib")

@@ -16,9 +16,9 @@ import signal
 from pathlib import Path
 from typing import NoReturn
 
+from .. import linux
 from ..processes import exit_status
 from ..schema import Job
-from . import linux
 from .layers import Layers
 
 
