@@ -223,3 +223,24 @@ def test_the_region_of_a_trainer_is_no_mode(tmp_path, owner, is_checked):
     )
     said = lint(project(tmp_path, {"net.py": TORCH_LAYER, "train.py": script})).stderr
     assert ("Checked 1 of 1 layer" in said) == is_checked
+
+
+def test_a_part_that_no_caller_switches_on_is_checked_too(tmp_path):
+    parts = f"""{TORCH_LAYER}
+class Stack(torch.nn.Module):
+    def __init__(self, extra_layer=Net):
+        super().__init__()
+        self.extra = extra_layer()
+    def forward(self, x):
+        return self.extra(x)
+"""
+    model = """import torch, parts
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.stack = parts.Stack(extra_layer=torch.nn.Identity)
+    def forward(self, x):
+        return self.stack(x)
+"""
+    project(tmp_path, {"parts.py": parts, "model.py": model})
+    assert findings(tmp_path, "--assume-policy=float16") == [("parts.py", 12, "PRC210")]

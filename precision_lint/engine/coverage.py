@@ -18,8 +18,8 @@ def measured(analysis: Analysis, view: View, facts: Facts) -> Coverage:
     best: dict[Site, Walked] = {}
     is_ours = cache(lambda module: module.path in files)
     for walked in {each for each, _ in facts.observed_in(Walked) if is_ours(each.site.module)}:
-        if half := [mode for mode in walked.modes if "16" in mode]:
-            coverage.modes.update(half)
+        if walked.half_modes:
+            coverage.modes.update(walked.half_modes)
             best[walked.site] = max(best.get(walked.site, walked), walked, key=_extent)
     coverage.tensors = sum(each.tensors for each in best.values())
     coverage.known = sum(each.known for each in best.values())

@@ -147,6 +147,10 @@ class Walked(Observation):
     tensors: int
     known: int
 
+    @property
+    def half_modes(self) -> list[str]:
+        return [mode for mode in self.modes if "16" in mode]
+
 
 @dataclass(frozen=True)
 class RuledOut(Observation):

@@ -1,7 +1,7 @@
 """All that the entry points of a group saw, and the ways in which rules look it up."""
 
 import ast
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -137,23 +137,25 @@ class Facts:
 
 
 def _without_reached(accounts: Sequence[Account]) -> list[Run]:
-    """An optional run goes if another reaches its function. Callers come before their callees."""
+    """An optional run goes if another reaches its function. Callers come before their callees.
 
-    def walked(run: Run) -> Iterator[Site]:
-        return (each.site for each in run.observed(Walked))
+    It stays for the sake of parts that no other run builds, unless the function itself only ever
+    runs in float32.
+    """
+    is_half: dict[Site | None, bool] = {}
+
+    def note(run: Run) -> None:
+        for each in run.observed(Walked):
+            is_half[each.site] = is_half.get(each.site) or bool(each.half_modes)
 
     runs = [run for account in accounts for run in account.runs if not run.optional]
-    reached = {
-        site
-        for account in accounts
-        for run in account.runs
-        if not (run.optional or account.is_test)
-        for site in walked(run)
-    }
+    for run in (r for each in accounts if not each.is_test for r in each.runs if not r.optional):
+        note(run)
     for run in (run for account in accounts for run in account.runs if run.optional):
-        if run.function not in reached:
+        own = (each.site for each in run.observed(Walked) if each.site.module is run.module)
+        if run.function not in is_half or (is_half[run.function] and not is_half.keys() >= {*own}):
             runs.append(run)
-            reached.update(walked(run))
+            note(run)
     return runs
 
 
