@@ -5,8 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 
 from precision_lint.cli.session import Session
 from precision_lint.config.targets import NEEDS
@@ -77,12 +76,12 @@ def _coverage(coverage: Coverage) -> Iterator[str]:
         yield f"Checked the code under {_listed(sorted(coverage.modes))}."
     if coverage.unreached:
         (path, layer), policy = min(coverage.unreached.items())
-        others = len(coverage.unreached) - 1
-        more = f" and {counted(others, 'other layer')}" if others else ""
+        layers = _and_others(f"`{layer}` in {path}", len(coverage.unreached) - 1, "other layer")
         advice = f" To assume a mode, add --assume-policy {policy}." if policy else ""
-        yield f"Not checked, for lack of a half-precision mode: `{layer}` in {path}{more}.{advice}"
+        yield f"Not checked, for lack of a half-precision mode: {layers}.{advice}"
     for name in sorted(set(coverage.unread.values())):
-        files = _files([path for path, used in coverage.unread.items() if used == name])
+        paths = [path for path, used in coverage.unread.items() if used == name]
+        files = _and_others(str(min(paths)), len(paths) - 1, "other file")
         yield (
             f"JAX code is not checked, as in {files}."
             if name == "JAX"
@@ -97,9 +96,8 @@ def _listed(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
-def _files(paths: Collection[Path]) -> str:
-    others = len(paths) - 1
-    return f"{min(paths)} and {counted(others, 'other file')}" if others else str(min(paths))
+def _and_others(first: str, others: int, noun: str) -> str:
+    return f"{first} and {counted(others, noun)}" if others else first
 
 
 def _remaining(session: Session) -> str:

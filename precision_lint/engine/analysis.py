@@ -51,12 +51,10 @@ class Analysis:
         self.workspace = Workspace(
             settings, PACKAGES, [each.hooks[0] for each in VOCABULARIES.values()]
         )
-        self.explorers = Explorers(self.workspace, checks_dtypes=True)
+        self.explorers = Explorers(self.workspace)
         self.progress: Progress = lambda done, total: None
-        self.explored = 0
-        """How many entry points have been run, and not taken from the cache."""
         self.evaluations = 0
-        """How many expressions those runs have evaluated."""
+        """How many expressions have been evaluated, and not spared by the cache."""
         self._accounts: tuple[Store | None, dict[str, Account]] = None, {}
         self._surveyed = b""
         self._grouped: dict[Path, str] | None = None
@@ -202,7 +200,6 @@ class Analysis:
             results = pool.map(Explorers.explore, stale, ENTRIES_FOR_A_POOL)
             for count, (job, done) in enumerate(results, 1):
                 explorers.store(explorers.groups[job.group]).adopt(done.records)
-                self.explored += done.has_run
                 self.evaluations += done.evaluations
                 self.workspace.cache.checkpoint()
                 self.progress(count, len(stale))

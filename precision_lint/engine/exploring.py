@@ -27,17 +27,14 @@ class Job(NamedTuple):
 class Done(NamedTuple):
     records: dict[str, tuple[Any, ...]]
     """The entry point's, and those of the summaries that it had to work out."""
-    error: str
     evaluations: int
-    has_run: bool
-    """False if it was enough to work out some summaries again."""
 
 
 class Explorers:
     """Keeps the interpreter of one group, with its summaries, for as long as that is at hand."""
 
-    def __init__(self, workspace: Workspace, checks_dtypes: bool) -> None:
-        self.workspace, self.checks_dtypes = workspace, checks_dtypes
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace, self.checks_dtypes = workspace, True
         self.groups: list[Group] = []
         self.watched: Path | None = None
         self._stores: dict[str, Store] = {}
@@ -81,7 +78,7 @@ class Explorers:
         explorer = Explorer(vm, job.entry)
         try:
             if explorer.still_holds(job.name, store):
-                return Done(store.new, "", vm.evaluations - before, False)
+                return Done(store.new, vm.evaluations - before)
             in_one_chunk(explorer.explore)
         except Exception:
             error, self._vm = crashes.described("the analysis", job.entry.path), None
@@ -93,7 +90,7 @@ class Explorers:
         except (RecursionError, pickle.PicklingError):
             error = crashes.described("the analysis", job.entry.path)
             store.keep(job.name, (), made.ran, (), Account([], set(), False, False), error)
-        return Done(store.new, error, vm.evaluations - before, True)
+        return Done(store.new, vm.evaluations - before)
 
     def _interpreter(self, group: Group) -> "Interpreter":
         from precision_lint.interpreter.interpreter import Interpreter

@@ -50,7 +50,7 @@ def inspect(
     """
     workspace = analysis.workspace
     if analysis.explorers.watched not in (None, path):  # Its summaries skip what this file assigns.
-        groups, analysis.explorers = analysis.explorers.groups, Explorers(workspace, True)
+        groups, analysis.explorers = analysis.explorers.groups, Explorers(workspace)
         analysis.explorers.groups = groups
     with tuned():
         workspace.refresh([path], contents or {})

@@ -56,7 +56,7 @@ class Explorer:
     def explore(self) -> None:
         """Many tests only call a helper that sets float32, which a quick look shows."""
         vm, entry = self.vm, self.entry
-        is_script = entry.functions is not None
+        is_script = self.is_script
         if is_script and vm.role(self.module).only_calls and not (entry.assumed or vm.watched):
             self._begin(trial := Trial("setters"))
             self._set_up()

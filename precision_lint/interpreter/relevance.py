@@ -250,9 +250,8 @@ def _helps_to_set_up(vm: Machine, function: Function, args: Args) -> bool:
         return True
     items = (item for value in args.values() for item in value.items)
     takes_tensors = _has_tensors(vm, args) or any(map(vm.framework.is_vague, items))
-    if takes_tensors and vm.recording.kind != "import" and vm.framework.at_stake():
-        return _casts(vm, function) or given(vm, function, args).concerned
-    return given(vm, function, args).concerned
+    may_be_half = takes_tensors and vm.recording.kind != "import" and vm.framework.at_stake()
+    return bool(may_be_half and _casts(vm, function)) or given(vm, function, args).concerned
 
 
 def _helps_to_build(vm: Machine, function: Function, args: Args, site: Site) -> bool:

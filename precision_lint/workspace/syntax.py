@@ -102,10 +102,6 @@ def inner_statements(node: ast.AST) -> Iterator[ast.stmt]:
             yield from (inner,) if isinstance(inner, ast.stmt) else inner.body
 
 
-def rebinds_outer(function: ast.AST) -> bool:
-    return any(isinstance(node, ast.Nonlocal) for node in ast.walk(function))
-
-
 def walk(node: ast.AST) -> list[Any]:
     """As `ast.walk`, but three times as fast. It also gives some fields that are no nodes."""
     found: list[Any] = [node]

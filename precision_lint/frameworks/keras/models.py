@@ -172,8 +172,7 @@ def _train(keras: Context, model: Layer, data: Value, site: Site) -> None:
     own = model.cls.find if model.cls else lambda name: None
     step = (own("train_step") or NONE).only(Function)
     if step or "train_step" in model.cells or own("train_step"):
-        stateless = step is not None and len(step.node.args.args) == 3  # as on JAX
-        vm.call_method(model, "train_step", Args([*[unknown()] * stateless, data]), site)
+        vm.call_method(model, "train_step", _step_arguments(step, data), site)
     elif own("compute_loss") and keras.may_be_half(model) and (pair := data.only(Seq)):
         x, y, *_ = *(pair.exactly() or ()), unknown(), unknown()
         predicted = applying.apply(keras, model, Args([x]), None)
@@ -184,8 +183,12 @@ def own_step(keras: Context, model: Layer, name: str, data: Value, site: Site) -
     """Run a `test_step` or a `predict_step` of the project's."""
     step = ((model.cls and model.cls.find(name)) or NONE).only(Function)
     if step and keras.may_be_half(model):
-        stateless = len(step.node.args.args) == 3  # as on JAX
-        keras.vm.call_method(model, name, Args([*[unknown()] * stateless, data]), site)
+        keras.vm.call_method(model, name, _step_arguments(step, data), site)
+
+
+def _step_arguments(step: Function | None, data: Value) -> Args:
+    stateless = step is not None and len(step.node.args.args) == 3  # as on JAX
+    return Args([*[unknown()] * stateless, data])
 
 
 def _call_back(keras: Context, model: Unknown, args: Args, site: Site) -> None:
