@@ -68,17 +68,17 @@ class Capture(TorchFunctionMode):
         return func(*args, **kwargs or {})
 
 
-def converted(value, dtypes, fake):
-    """`dtypes` gives one for each float tensor in turn."""
+def converted(value, dtypes, device):
+    """`dtypes` gives one for each float tensor in turn. The device may be `fake`."""
 
     def convert(leaf):
         if not isinstance(leaf, torch.Tensor):
             return leaf
         dtype = next(dtypes) if is_float(leaf) else leaf.dtype
-        if fake:
+        if device == "fake":
             return torch.empty(leaf.shape, dtype=dtype, device="cuda")
         whole = is_float(leaf) and dtype == torch.int64  # and so must not become a divisor of 0
-        return (leaf.abs() + 1 if whole else leaf).detach().clone().to(dtype)
+        return (leaf.abs() + 1 if whole else leaf).detach().clone().to(device, dtype)
 
     return tree_map(convert, value)
 
@@ -90,7 +90,7 @@ def attempt(call, pattern, mode, autocast=True):
         stack.enter_context(torch.no_grad())
         if mode == "cuda":
             stack.enter_context(FakeTensorMode(allow_non_fake_inputs=True))
-        run = call(*pattern, mode == "cuda")
+        run = call(*pattern, "fake" if mode == "cuda" else "cpu")
         if mode == "cpu":
             stack.enter_context(torch.autocast("cpu", dtype=HALF, cache_enabled=False))
         elif mode == "cuda":
@@ -125,7 +125,7 @@ def table(call, patterns):
     return row
 
 
-def operation(info):
+def operation(info, table):
     function = next(
         (f for home in (torch, torch.Tensor) if callable(f := _member(home, info.name))), None
     )
@@ -144,8 +144,8 @@ def operation(info):
     calls.sort(key=_richness, reverse=True)
     for args, kwargs in calls[:3]:
 
-        def prepare(first, rest, fake, args=args, kwargs=kwargs):
-            made = converted((args, kwargs), iter([first, *[rest] * 99]), fake)
+        def prepare(first, rest, device, args=args, kwargs=kwargs):
+            made = converted((args, kwargs), iter([first, *[rest] * 99]), device)
             return lambda: function(*made[0], **made[1])
 
         several = len(floats((args, kwargs))) > 1
@@ -195,7 +195,7 @@ def _traits(info, function, calls, prepare):
     return {name: value for name, value in traits.items() if value}
 
 
-def module(cls, makings):
+def module(cls, makings, table):
     """The first operand stands for all the inputs, if there are weights to be the second."""
     for construct, args, kwargs in makings:
         try:
@@ -206,10 +206,10 @@ def module(cls, makings):
         state = dict([*made.named_parameters(), *made.named_buffers()])
         weighted = any(True for _ in made.parameters())
 
-        def prepare(first, rest, fake, made=made, given=(args, kwargs), state=state):
+        def prepare(first, rest, device, made=made, given=(args, kwargs), state=state):
             others = first if any(True for _ in made.parameters()) else rest
-            inputs = converted(given, iter([first, *[others] * 99]), fake)
-            own = converted(state, iter([rest] * 999), fake)
+            inputs = converted(given, iter([first, *[others] * 99]), device)
+            own = converted(state, iter([rest] * 999), device)
             return partial(torch.func.functional_call, made, own, *inputs)
 
         several = weighted or len(floats((args, kwargs))) > 1
@@ -238,6 +238,7 @@ def _guesses(cls):
 
 
 def probes():
+    """Each takes a function like `table`, which makes the observations."""
     found = {}
     for info in op_db:
         if not info.name.startswith(("_", "torch.", "masked.", "jiterator", "sparse.")):
@@ -258,5 +259,5 @@ if __name__ == "__main__":
         if name in sys.argv[1:] or not sys.argv[1:]:
             torch.manual_seed(0)
             with suppress(Exception):
-                if row := probe():
+                if row := probe(table):
                     print(json.dumps([name, row]), flush=True)

@@ -46,8 +46,9 @@ def build(output: Path, traces: Path, version: str, platform: str) -> None:
             (traces, "traces"),
         ):
             shutil.copytree(source, pack / place, ignore=skipped)
+        (pack / "wrong").mkdir()  # A script's folder is its project, which the verifier lints.
         for name in ("wrong_scale.py", "toy.py"):
-            shutil.copy(FIXTURES / name, pack)
+            shutil.copy(FIXTURES / name, pack / "wrong")
         shutil.copy(HERE / "run.py", pack / "__main__.py")
         (pack / "python-version").write_text(version)
         zipapp.create_archive(pack, Path(scratch, "archive"), compressed=True)

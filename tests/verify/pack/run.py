@@ -19,7 +19,7 @@ from pathlib import Path
 
 ALWAYS_OURS = ("keras", "precision_lint")
 # The right cases and the folder of their traces; a wrong script, its trace and its argument.
-KERAS = ("fit", "traces", "wrong_scale.py", "fixed+dense", "dense")
+KERAS = ("fit", "traces", "wrong/wrong_scale.py", "fixed+dense", "dense")
 PYTORCH = ("pytorch/right", "own", "pytorch/wrong/scale_as_device.py", "clipping+plain", "plain")
 
 
