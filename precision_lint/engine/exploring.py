@@ -11,10 +11,13 @@ from precision_lint.frameworks import catalogue
 from precision_lint.interpreter.store import Store
 from precision_lint.interpreter.survey import Entry, Group
 from precision_lint.workspace.cache import digest
+from precision_lint.workspace.modules import Module
 from precision_lint.workspace.workspace import MAX_PARSED_BYTES, Workspace
 
 if TYPE_CHECKING:
     from precision_lint.interpreter.interpreter import Interpreter
+
+MANY_IMPORTERS = 16
 
 
 class Job(NamedTuple):
@@ -57,15 +60,25 @@ class Explorers:
         return store
 
     def _make_room(self) -> None:
-        """Let go of the trees, and of all that points into them, once they take much memory."""
-        parsed = self.workspace.parsed_bytes
-        if parsed > MAX_PARSED_BYTES:
-            self._vm, self._stores = None, {}
-            for module in self.workspace.release():
-                module.dismantle()
-            gc.collect(1)
-        elif parsed > MAX_PARSED_BYTES // 2:
-            gc.collect(0)  # What the last entry point left is still in the processor's cache.
+        """Once the trees take much memory, let go of all but those that many files need."""
+        workspace, vm = self.workspace, self._vm and self._vm[1]
+        if workspace.parsed_bytes <= MAX_PARSED_BYTES:
+            return
+        kept = vm.sharing.modules(self._is_widely_imported) if vm else set()
+        if sum(len(module.text) for module in kept) > MAX_PARSED_BYTES // 2:
+            kept = set()
+        released = workspace.release(kept)
+        if vm:
+            vm.begin()
+        for store in self._stores.values():
+            store.catch_up(store.roles)
+        for module in released:
+            module.dismantle()
+        del released
+        gc.collect(0)
+
+    def _is_widely_imported(self, module: Module) -> bool:
+        return len(self.workspace.importers.get(module.path, ())) >= MANY_IMPORTERS
 
     def explore(self, job: Job) -> Done:
         from precision_lint.interpreter.entries import Explorer

@@ -105,7 +105,7 @@ def own(vm: Machine, item: Unknown, name: str, site: Site) -> Value | None:
 def _needs_constructor(vm: Machine, item: Instance, name: str) -> bool:
     """Whether the class defines an attribute, or its constructor may store it."""
     lineage = item.cls.lineage if item.cls else []
-    vm.recording.ran.update(cls.site.module for cls in lineage)
+    vm.recording.ran.update(cls.site for cls in lineage)
     return any(name in cls.cells or name in cls.stored_names for cls in lineage)
 
 

@@ -37,6 +37,7 @@ def blurred(vm: Machine, cls: Class, args: Args) -> Args:
     if spec.posonlyargs or len(args.positional) > len(names):
         return args
     telling = frozenset().union(*(_telling_parameters(part) for part in cls.lineage))
+    vm.recording.ran.update(p.site for p in cls.lineage if p.site.module is vm.recording.home)
     given = dict(zip(names, args.positional, strict=False)) | args.keywords
     made = Args((), {k: v for k, v in given.items() if k in telling or _tells(vm, k, v)}, args.more)
     made.unknown = frozenset([*names, *(each.arg for each in spec.kwonlyargs)]) - telling
@@ -57,8 +58,15 @@ def _telling_parameters(cls: Class) -> frozenset[str]:
         for method in cls.methods:
             parameters = (*method.node.args.args, *method.node.args.kwonlyargs)
             found.update(each.arg for each in parameters if _TELLING_NAME.search(each.arg))
-        for node in syntax.walk(cls.site.node):
+        for node in (
+            node for method in cls.methods if _may_tell(method) for node in syntax.walk(method.node)
+        ):
             if type(node) in (ast.If, ast.IfExp) and syntax.words(node) & _TELLING_CALLS:
                 found.update(name.lstrip("_") for name in syntax.identifiers(node.test))
         memo[key] = frozenset(found)
     return frozenset(memo[key])
+
+
+def _may_tell(method: Function) -> bool:
+    """This test of the text only saves time."""
+    return any(map(method.site.text.__contains__, _TELLING_CALLS))

@@ -129,6 +129,8 @@ def follow(vm: Machine, function: Function, args: Args, site: Site) -> Value:
     if vm.trial and not relevance.is_tried(vm, vm.trial, function, args):
         return unknown()
     form = relevance.shape(function)
+    if module is vm.recording.home:
+        vm.recording.ran.add(function.site)
     recurses = form.is_recursive
     # A method or closure that is entered again through other code is working on something else.
     again = not recurses and bool(function.owner or function.closure.parent)
@@ -145,16 +147,16 @@ def follow(vm: Machine, function: Function, args: Args, site: Site) -> Value:
             vm.state.write(function.remembers, key, enter(vm, function, args))
         return function.remembers[key]
     if form.is_generator:
-        vm.recording.ran.add(module)
+        vm.recording.ran.add(function.site)
         made = Generator(partial(enter, vm, function, args))
         vm.recording.generators.append(made)
         return one(made)
     route = relevance.route(vm, function, args, site)
     if route == "skip":
-        vm.recording.ran.add(module)
+        vm.recording.ran.add(function.site)
         return _skipped(vm, function, args, site)
     if allowance.stops(vm, function, args):
-        vm.recording.ran.add(module)
+        vm.recording.ran.add(function.site)
         for item in (item for value in args.values() for item in value.of(Instance)):
             attributes.forget(vm, item, Reason(Why.WORK, site))
         return allowance.refused(vm, args, site)
@@ -211,10 +213,10 @@ def enter(
     frame = Frame(function.closure.module, state.cells(), function.closure)
     frame.function, frame.exits, frame.on_yield = function, exits, on_yield
     vm.recording.modules.add(frame.module)
-    vm.recording.ran.add(frame.module)
+    vm.recording.ran.add(function.site)
     modes = vm.framework.modes() if NEVER not in path and vm.trial is None else None
     if modes is not None:
-        vm.recording.entered.add(function.site.number)
+        vm.recording.entered.add(function.site)
         frame.tensors = {} if modes and vm.framework.inside_layer() and not vm.building else None
     _bind(vm, function, args, frame)
     vm.stack.append(function.site.number)

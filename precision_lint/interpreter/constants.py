@@ -54,6 +54,10 @@ def from_python(vm: Machine, result: object, versioned: bool) -> Value:
 def combine(operands: Sequence[Value], function: Callable[..., Value]) -> Value:
     """Apply a function to each combination of possibilities that can hold together."""
     choices = [operand.options for operand in operands]
+    plain = [options[0][0] for options in choices if len(options) == 1 and not options[0][1]]
+    if len(plain) == len(choices):
+        only = function(*plain)
+        return only if only.options else unknown()
     size = prod(map(len, choices))
     if size > 8 * MAX_POSSIBILITIES:
         return one(Overflow())

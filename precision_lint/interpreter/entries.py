@@ -41,7 +41,7 @@ class Explorer:
         self.recording = Recording("entry", None)
         self._is_stale = False
         """Whether the script names something stale, which any of its functions may then use."""
-        self._begun: set[int] = set()
+        self._begun: set[Site] = set()
         self.is_script = entry.functions is not None
         self.called: set[int] = set()
         """The functions that the set-up pass called."""
@@ -68,7 +68,7 @@ class Explorer:
         self._begin(None)
         if is_script:
             self._set_up()
-            self.called = set(self.recording.entered)
+            self.called = {site.number for site in self.recording.entered}
         else:
             with self._run(None, None):
                 vm.framework.start(())
@@ -89,7 +89,7 @@ class Explorer:
         if not vm.watched:
             self.recording.allowance = self.entry.allowance
         self.recording.modules |= {self.module, *earlier.modules}
-        self.recording.ran |= {self.module, *earlier.ran}
+        self.recording.ran |= {self.module.top, *earlier.ran}
 
     def _set_up(self) -> None:
         vm, module, trial = self.vm, self.module, self.vm.trial
@@ -111,7 +111,7 @@ class Explorer:
                     if everything or trial or self._is_worth_running(script, function):
                         with vm.state.undone():
                             self._uncalled(script, function, everything)
-                    self._begun.add(function.site.number)
+                    self._begun.add(function.site)
 
     def _adopt(self, imported: Value) -> None:
         """What a script imports by name and never runs is as much its own as what it defines.
@@ -125,7 +125,7 @@ class Explorer:
             is_layer = any(each.name == vm.vocabulary.hooks[0] and each.owner for each in ours)
             if is_layer and not any(relevance.handles_set_up(vm, each) for each in ours):
                 continue
-            if vm.recording.entered.isdisjoint(function.site.number for function in ours):
+            if vm.recording.entered.isdisjoint(function.site for function in ours):
                 vm.defined.update({function.node: function for function in ours})
 
     def _is_worth_running(self, script: Run, function: Function) -> bool:
@@ -151,16 +151,16 @@ class Explorer:
         self.runs.append(run)
         recording.observations, recording.work = run.observations, 0
         recording.keys = {}
-        number = function.number if function else 0
-        called = number in recording.entered
-        self._begun.add(number)
+        site = function or self.module.top
+        called = site in recording.entered
+        self._begun.add(site)
         yield run
         vm.finish()
         vm.framework.end_run()
         vm.evaluations += recording.work
         recording.earlier_work += recording.work
         if not called:
-            recording.entered.discard(number)
+            recording.entered.discard(site)
 
     @contextmanager
     def _layer_run(self, function: Site) -> Iterator[Run]:
@@ -171,11 +171,11 @@ class Explorer:
         with self._run(function, self.runs[0]) as run:
             run.optional = True
             yield run
-        self.recording.entered.add(function.number)
+        self.recording.entered.add(function)
 
     def _waits(self, function: Function, everything: bool) -> bool:
-        number, site = function.site.number, function.site
-        if number in self._begun or number in self.vm.recording.entered:
+        site = function.site
+        if site in self._begun or site in self.vm.recording.entered:
             return False
         if not everything and function.key not in (self.entry.functions or ()):
             return False
@@ -234,13 +234,12 @@ class Explorer:
             vm.finish()
             for name in _SET_UP:
                 if method := (cls.find(name) or NONE).only(Function):
-                    self._begun.add(method.site.number)
+                    self._begun.add(method.site)
                     self._call_method(method, instance, cls)
         latest = {m.name: m for owner in cls.lineage[::-1] for m in owner.methods}
         methods = [*(m for m in latest.values() if m.owner is not cls), *cls.methods]
         for method in sorted(methods, key=lambda m: (self._is_mentioned(m), not _stores(m))):
-            number = method.site.number
-            unused = number not in vm.recording.entered and number not in self._begun
+            unused = method.site not in vm.recording.entered and method.site not in self._begun
             if unused and method.name != "__init__" and wanted(method):
                 self._perhaps(prepared, method, instance, cls)
         return made

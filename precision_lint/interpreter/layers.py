@@ -35,7 +35,7 @@ class LayerChecks:
                     self._function(function)
 
     def _waits(self, function: Function) -> bool:
-        return function.site.number not in self._vm.recording.entered
+        return function.site not in self._vm.recording.entered
 
     def _function(self, function: Function) -> None:
         if self._waits(function) and (args := self._vm.framework.arguments(function)):

@@ -93,10 +93,10 @@ class Recording:
         """For the summary of a function, what callers go by when they choose to ask for it."""
         self.modules: set[Module] = set()
         """Those whose top level it used."""
-        self.ran: set[Module] = set()
-        """Those in which it ran or read a function."""
-        self.entered: set[int] = set()
-        """The functions that ran, by `Site.number`."""
+        self.ran: set[Site] = set()
+        """The functions and classes that it ran or read."""
+        self.entered: set[Site] = set()
+        """The functions that ran, apart from those that are switched off."""
         self.reads: dict[tuple[Frame, str], Value | None] = {}
         """The private globals that a summary used."""
         self.observations: dict[Observation, None] = {}
@@ -104,6 +104,11 @@ class Recording:
         self.made: list[Instance] = []
         """The objects that the framework is yet to finish."""
         self.generators: list[Generator] = []
+
+    @property
+    def files(self) -> set[Module]:
+        """All that it depends on."""
+        return self.modules | {site.module for site in self.ran}
 
     @property
     def is_exhausted(self) -> bool:

@@ -159,6 +159,14 @@ class Class:
         return frozenset(method.name for cls in self.lineage for method in cls.methods)
 
     @cached_property
+    def methods_named(self) -> dict[str, list[Function]]:
+        """Its own. A property's getter and setter have one name."""
+        found: dict[str, list[Function]] = {}
+        for method in self.methods:
+            found.setdefault(method.name, []).append(method)
+        return found
+
+    @cached_property
     def stored_names(self) -> frozenset[str]:
         """The attributes that its own body may store, by assignment or by name."""
         nodes = syntax.walk(self.site.node)

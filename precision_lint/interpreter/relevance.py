@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple, TypeVar, cast
 
 from precision_lint.interpreter.machine import Machine, Trial
-from precision_lint.interpreter.objects import Args, Bound, Class, Function, Instance, within
+from precision_lint.interpreter.objects import Api, Args, Bound, Class, Function, Instance, within
 from precision_lint.interpreter.values import NONE, Unknown, Value, number_kind, one
 from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
@@ -112,10 +112,10 @@ def attributes_stored(vm: Machine, cls: Class, method: Function) -> set[str]:
 def _methods_reached(vm: Machine, cls: Class, method: Function) -> list[Function]:
     methods, found = [method], set[str]()
     for each in methods:
-        vm.recording.ran.add(each.closure.module)
-        for name in (_words(each) - found) & cls.method_names:
-            methods += [m for owner in cls.lineage for m in owner.methods if m.name == name]
-        found |= _words(each)
+        vm.recording.ran.add(each.site)
+        for name in (_words(each) & cls.method_names) - found:
+            methods += [m for owner in cls.lineage for m in owner.methods_named.get(name, ())]
+            found.add(name)
     return methods
 
 
@@ -184,6 +184,32 @@ def _stored(node: ast.AST) -> list[ast.expr]:
     return node.args[-1:] if isinstance(node, ast.Call) and is_store else []
 
 
+@_once
+def _has_no_effect(function: Function) -> bool:
+    """Whether it stores only its own variables, and calls the project's code only for a result."""
+    nodes = syntax.walk(function.node)
+    parameters = {node.arg for node in nodes if type(node) is ast.arg}
+    for node in nodes:
+        if type(node) in (ast.Global, ast.Nonlocal) or syntax.called_name(node) == "setattr":
+            return False
+        if type(node) in (ast.Attribute, ast.Subscript) and type(node.ctx) is not ast.Load:
+            return False
+        if type(node) is ast.Expr and type(node.value) is ast.Call:
+            root = syntax.root_name(node.value)
+            is_outside = function.closure.cells.get(root, NONE).only(Api) or root == "print"
+            if root in parameters or not (is_outside or _is_own_list(root, nodes)):
+                return False
+    return True
+
+
+def _is_own_list(name: str, nodes: list[ast.AST]) -> bool:
+    """Whether a variable is only ever given a list that is written out, as `errors = []` is."""
+    given = [
+        n.value for n in nodes if type(n) is ast.Assign and syntax.dotted(n.targets[0]) == (name,)
+    ]
+    return bool(given) and all(type(value) is ast.List for value in given)
+
+
 Route = Literal["in place", "summary", "aside", "skip"]
 
 
@@ -206,6 +232,8 @@ def route(vm: Machine, function: Function, args: Args, site: Site) -> Route:
         # A function that makes or changes a model leaves more behind than a summary can hold.
         has_layers = any(vm.framework.is_layer(i) for value in args.values() for i in value.items)
         return followed if _has_tensors(vm, args) and not has_layers else "in place"
+    if is_named and _has_no_effect(function) and site.is_statement:
+        return "skip"  # as `check_version(name)`
     if (
         vm.is_in_layer
         and is_named
@@ -275,7 +303,7 @@ def _helps_to_compute(vm: Machine, function: Function, args: Args, site: Site) -
 
 def _casts(vm: Machine, function: Function) -> bool:
     """Whether it may give a tensor of known dtype, whatever it is given."""
-    vm.recording.ran.add(function.closure.module)
+    vm.recording.ran.add(function.site)
     return not _DTYPE_WORDS.isdisjoint(_words(function))
 
 

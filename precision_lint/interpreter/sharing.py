@@ -5,7 +5,7 @@ setting, recorded an event, or used something that the entry point has changed.
 """
 
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from precision_lint.interpreter.machine import Machine, Recording
 from precision_lint.interpreter.objects import (
@@ -38,14 +38,19 @@ class Sharing:
         """The modules whose top level this entry point ran for itself."""
         self._journal: list[tuple[Cells, Hashable, Value | None]] = []
 
-    def modules(self) -> set[Module]:
-        return set().union(*(made.modules | made.ran for _, made in self._shared.values()))
+    def modules(self, wanted: Callable[[Module], bool] = bool) -> set[Module]:
+        """Those that the shared imports and definitions of the wanted modules rest on."""
+        found: set[Module] = set()
+        for key, (_, made) in self._shared.items():
+            if wanted(key.site.module if isinstance(key, Postponed) else cast("Module", key)):
+                found |= made.files
+        return found
 
     def forget(self, stale: set[Module]) -> None:
         self._shared = {
             key: result
             for key, result in self._shared.items()
-            if stale.isdisjoint(result.recording.modules | result.recording.ran)
+            if stale.isdisjoint(result.recording.files)
         }
         self._frames = {key: f for key, f in self._frames.items() if f.module not in stale}
 

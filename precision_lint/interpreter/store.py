@@ -6,6 +6,8 @@ still has the same result. So an edit that leaves a function's summary as it was
     models.py    ran its own code, and asked for `Attention` on a float16 tensor: float16
     layers.py    is edited, so that summary is worked out again: still float16
     models.py    is not run again
+
+A summary also outlasts an edit to a function of its file that it neither ran nor points to.
 """
 
 from __future__ import annotations
@@ -19,6 +21,7 @@ from zlib import crc32
 
 from precision_lint.config.discovery import path_at
 from precision_lint.interpreter.events import Observation, Requested
+from precision_lint.workspace.edits import Edit, Rows
 from precision_lint.workspace.modules import Module, Position, Site, site_at
 from precision_lint.workspace.workspace import Workspace
 
@@ -32,10 +35,12 @@ Replay = Callable[[str, Any], None]
 class Record(NamedTuple):
     """Everything but the two pickles is read without loading a module."""
 
-    ran: dict[str, str]
-    """The files in which it ran a function, each with its stamp."""
+    ran: dict[str, tuple[str, str, tuple[Rows, ...] | None]]
+    """The files in which it ran a function: the digest and the role of each, and the lines on
+    which it depends. None stands for all.
+    """
     declared: dict[str, str]
-    """Those of which it used only the top level, each with the stamp of that."""
+    """Those of which it used only the top level, each with the digest of that and its role."""
     pins: Pins
     """The places in other files that it points to."""
     requests: tuple[tuple[str, str], ...]
@@ -52,6 +57,7 @@ class Store:
         self.roles: Mapping[Path, str] = {}
         self._checked: dict[str, Record] = {}
         self._contents: dict[str, tuple[bytes, set[Module], Any]] = {}
+        self._edits: dict[tuple[Path, str], Edit | None] = {}
         self.new: dict[str, tuple[Any, ...]] = {}
         """What a worker has to send back."""
 
@@ -61,6 +67,7 @@ class Store:
             return
         self._revision, self.roles = self._workspace.revision, roles
         self._checked.clear()
+        self._edits.clear()
         is_current = self._workspace.is_current
         self._contents = {
             name: entry for name, entry in self._contents.items() if all(map(is_current, entry[1]))
@@ -70,7 +77,7 @@ class Store:
         self,
         name: str,
         modules: Collection[Module],
-        ran: Collection[Module],
+        ran: Collection[Site],
         observations: Iterable[Observation],
         contents: object,
         result: str = "",
@@ -79,10 +86,21 @@ class Store:
         data, sites = _pickled(contents)
         key_data, key_sites = _pickled(key)
         requests = ((each.name, each.result) for each in observations if type(each) is Requested)
+        rows: dict[Module, set[Rows]] = {site.module: set() for site in ran}
+        for site in (site for site in (*ran, *sites) if site.module in rows):
+            rows[site.module].add((site.position[0], site.position[2]))
+        digests, is_summary = self._workspace.digests, key is not None
         record = Record(
-            {str(m.path): self._stamp(m.path, whole=True) for m in ran},
-            {str(m.path): self._stamp(m.path, whole=False) for m in modules if m not in ran},
-            self._pins(site for site in sites if site.module not in ran),
+            {
+                str(m.path): (
+                    digests.get(m.path, ""),
+                    self.roles.get(m.path, ""),
+                    tuple(used) if is_summary else None,
+                )
+                for m, used in rows.items()
+            },
+            {str(m.path): self._top_level(m.path) for m in modules if m not in rows},
+            self._pins(site for site in sites if site.module not in rows),
             tuple(dict.fromkeys(requests)),
             result,
             data,
@@ -90,8 +108,8 @@ class Store:
             self._pins(key_sites),
         )
         self.adopt({name: tuple(record)})
-        if key is not None:  # An entry point's contents still hold the program's memory.
-            self._contents[name] = data, {site.module for site in sites}, contents
+        if is_summary:  # An entry point's contents still hold the program's memory.
+            self._contents[name] = data, {*rows, *(site.module for site in sites)}, contents
         self.new[name] = tuple(record)
 
     def adopt(self, records: Mapping[str, tuple[Any, ...]]) -> None:
@@ -128,7 +146,8 @@ class Store:
         known = self._contents.get(name)
         if known is None or known[0] is not record.contents:
             modules: set[Module] = set()
-            loaded = self._workspace.loads(record.contents, modules)
+            edits = {path: edit for path, edit in self._edits_since(record) if edit}
+            loaded = self._workspace.loads(record.contents, modules, edits)
             known = self._contents[name] = record.contents, modules, loaded
         return known[2]
 
@@ -143,18 +162,28 @@ class Store:
             seen |= new
 
     def _is_unchanged(self, record: Record) -> bool:
+        for path, edit in self._edits_since(record):
+            rows = record.ran[str(path)][2]
+            if edit is None or rows is None or any(map(edit.touches, rows)):
+                return False
         return (
-            all(self._stamp(path_at(p), whole=True) == s for p, s in record.ran.items())
-            and all(self._stamp(path_at(p), whole=False) == s for p, s in record.declared.items())
+            all(self.roles.get(path_at(p), "") == role for p, (_, role, _) in record.ran.items())
+            and all(self._top_level(path_at(p)) == s for p, s in record.declared.items())
             and self._hold(record.pins)
         )
 
-    def _stamp(self, path: Path, *, whole: bool) -> str:
-        workspace = self._workspace
-        if path not in workspace.digests:
+    def _edits_since(self, record: Record) -> Iterator[tuple[Path, Edit | None]]:
+        """The files in which it ran a function, and that have changed since."""
+        for name, (version, _, _) in record.ran.items():
+            if self._workspace.digests.get(path := path_at(name), "") != version:
+                if (path, version) not in self._edits:
+                    self._edits[path, version] = self._workspace.edit_since(path, version)
+                yield path, self._edits[path, version]
+
+    def _top_level(self, path: Path) -> str:
+        if path not in self._workspace.digests:
             return ""
-        content = workspace.digests[path] if whole else workspace.top_level_digest(path)
-        return content + self.roles.get(path, "")
+        return self._workspace.top_level_digest(path) + self.roles.get(path, "")
 
     def _pins(self, sites: Iterable[Site]) -> Pins:
         found: dict[Module, list[tuple[Position, int]]] = {}

@@ -55,7 +55,7 @@ class Contents(NamedTuple):
 
     effects: Effects
     observations: tuple[Observation, ...]
-    entered: frozenset[int]
+    entered: frozenset[Site]
 
 
 class Summary(NamedTuple):

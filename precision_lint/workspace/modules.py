@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
@@ -66,7 +66,14 @@ class Module:
             members = node.body if isinstance(node, ast.ClassDef) else []
             for definition in (*members, node):
                 vars(definition).clear()
+        document, target = self.document, self.target
         vars(self).clear()
+        self.document, self.path, self.text, self.target = (
+            document,
+            document.path,
+            document.text,
+            target,
+        )
 
     @cached_property
     def _lines(self) -> list[str]:
@@ -78,15 +85,24 @@ class Module:
 
     @cached_property
     def parents(self) -> dict[ast.AST, ast.AST]:
-        found: dict[ast.AST, ast.AST] = {}
-        nodes: list[ast.AST] = [self.tree]
-        for node in nodes:  # `ast.walk` and `ast.iter_child_nodes` take four times as long
-            for field in node.__dict__.values():
-                for child in field if type(field) is list else (field,):
-                    if isinstance(child, ast.AST):
-                        found[child] = node
-                        nodes.append(child)
-        return found
+        return _parents(self.tree)
+
+    def parents_around(self, site: Site) -> Mapping[ast.AST, ast.AST]:
+        """Those of `parents` that lead up from a place. In a method, no other needs to be read."""
+        if "parents" in vars(self):
+            return self.parents
+        row = site.position[0]
+        outer: list[Any] = [self.tree]
+        while len(outer) == 1 or type(outer[-1]) is ast.ClassDef:
+            inner = (n for n in outer[-1].body if n.lineno < row <= (n.end_lineno or 0))
+            if (found := next(inner, None)) is None:
+                return self.parents
+            outer.append(found)
+        if (outer[-1], _parents) not in self.memo:
+            above = dict(zip(outer[1:], outer, strict=False))
+            self.memo[outer[-1], _parents] = _parents(outer[-1]) | above
+        known: dict[ast.AST, ast.AST] = self.memo[outer[-1], _parents]
+        return known if site.node in known else self.parents
 
     @cached_property
     def nodes(self) -> dict[Position, ast.AST]:
@@ -126,7 +142,7 @@ class Module:
     @cached_property
     def chains(self) -> set[str]:
         """Every dotted name, and each of its beginnings."""
-        return {".".join(dotted(node)) for node in self.parents if isinstance(node, ast.Attribute)}
+        return {".".join(dotted(node)) for node in walk(self.tree) if type(node) is ast.Attribute}
 
     def variables(self, node: ast.AST) -> list[str]:
         """The variables that occur in a function."""
@@ -168,6 +184,18 @@ def site_at(module: Module, position: Position) -> Site:
     return module._placed.get(position) or module._placed.setdefault(
         position, Site(module, position)
     )
+
+
+def _parents(root: ast.AST) -> dict[ast.AST, ast.AST]:
+    found: dict[ast.AST, ast.AST] = {}
+    nodes = [root]
+    for node in nodes:  # `ast.walk` and `ast.iter_child_nodes` take four times as long
+        for field in node.__dict__.values():
+            for child in field if type(field) is list else (field,):
+                if isinstance(child, ast.AST):
+                    found[child] = node
+                    nodes.append(child)
+    return found
 
 
 def _position(node: ast.AST) -> Position:
@@ -221,16 +249,17 @@ class Site:
 
     @property
     def parent(self) -> ast.AST:
-        return self.module.parents[self.node]
+        return self.module.parents_around(self)[self.node]
 
     def at(self, node: ast.AST) -> Site:
         return self.module.sites[node]
 
     def ancestors(self) -> Iterator[ast.AST]:
-        node = self.module.parents.get(self.node)
+        parents = self.module.parents_around(self)
+        node = parents.get(self.node)
         while node is not None:
             yield node
-            node = self.module.parents.get(node)
+            node = parents.get(node)
 
     @property
     def statement(self) -> ast.stmt:

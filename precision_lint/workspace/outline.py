@@ -38,6 +38,14 @@ class Registration(NamedTuple):
     keys: tuple[str, ...]
 
 
+class Body(NamedTuple):
+    """The lines of a function or method, without its header."""
+
+    first: int
+    last: int
+    digest: str
+
+
 class Outline(NamedTuple):
     imports: tuple[Import, ...] = ()
     definitions: tuple[tuple[Key, str], ...] = ()
@@ -52,6 +60,7 @@ class Outline(NamedTuple):
     parses: bool = True
     top_level: str = ""
     """A digest of the text outside the bodies of its functions and methods."""
+    bodies: tuple[Body, ...] = ()
     size: int = 0
     """The length of its text, rounded up to a power of two so that few edits change it."""
 
@@ -82,6 +91,7 @@ def outline(document: Document, tree: ast.Module) -> Outline:
         if isinstance(name, ast.Constant) and isinstance(name.value, str):
             module = name.value.lstrip(".")
             imports.append(Import(module, len(name.value) - len(module), None, ""))
+    top_level, bodies = _split(document.text, tree)
     return Outline(
         tuple(imports),
         tuple(reader.definitions),
@@ -89,18 +99,26 @@ def outline(document: Document, tree: ast.Module) -> Outline:
         " ".join(sorted(reader.words)),
         proof_in(tree, reader.words),
         tuple((problem.message, problem.location) for problem in document.problems),
-        top_level=_top_level(document.text, tree),
+        top_level=top_level,
+        bodies=bodies,
         size=1 << len(document.text).bit_length(),
     )
 
 
-def _top_level(text: str, tree: ast.Module) -> str:
-    lines = text.split("\n")
+def _split(text: str, tree: ast.Module) -> tuple[str, tuple[Body, ...]]:
+    """A digest of the top level, and the bodies that it leaves out."""
+    lines, bodies = text.split("\n"), []
     classes = (node.body for node in tree.body if isinstance(node, ast.ClassDef))
     for node in sorted(chain(tree.body, *classes), key=lambda node: -node.lineno):
         if isinstance(node, ast.FunctionDef) and node.body[0].lineno > node.lineno:
-            del lines[node.body[0].lineno - 1 : node.end_lineno]
-    return digest(lines)
+            first, last = node.body[0].lineno, node.end_lineno or 0
+            bodies.append(Body(first, last, _digest_of(lines[first - 1 : last])))
+            del lines[first - 1 : last]
+    return _digest_of(lines), tuple(bodies)
+
+
+def _digest_of(lines: list[str]) -> str:
+    return digest(["\n".join(lines)])
 
 
 class _Reader:

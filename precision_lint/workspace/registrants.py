@@ -17,12 +17,16 @@ class Registrant(NamedTuple):
 
 def by_home(workspace: Workspace, files: Iterable[Path]) -> dict[Path, tuple[Registrant, ...]]:
     """For each module, what these files hand to it."""
-    found: dict[Path, tuple[Registrant, ...]] = {}
+    found: dict[Path, list[Registrant]] = {}
     for path in files:
-        for name, through, keys in workspace.outline(path).registrations:
-            for home in _homes(workspace, path, through):
-                found[home] = (*found.get(home, ()), Registrant(path, name, keys))
-    return found
+        registrations = workspace.outline(path).registrations
+        homes = {
+            each: [*_homes(workspace, path, each)] for each in {r.through for r in registrations}
+        }
+        for name, through, keys in registrations:
+            for home in homes[through]:
+                found.setdefault(home, []).append(Registrant(path, name, keys))
+    return {home: tuple(registrants) for home, registrants in found.items()}
 
 
 def _homes(

@@ -156,6 +156,13 @@ def dotted(node: ast.AST | None) -> tuple[str, ...]:
     return (node.id,) if isinstance(node, ast.Name) else ()
 
 
+def root_name(node: ast.AST) -> str:
+    """The variable with which a chain such as `a.b(x)[0].c` begins, if it does with one."""
+    while isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
+        node = node.func if isinstance(node, ast.Call) else node.value
+    return node.id if isinstance(node, ast.Name) else ""
+
+
 def called_name(node: ast.AST | None) -> str | None:
     """The last name of what a call calls."""
     function = getattr(node, "func", None)

@@ -15,8 +15,9 @@ from precision_lint.config.settings import Settings
 from precision_lint.config.targets import Targets
 from precision_lint.source.document import Document, SourceError
 from precision_lint.source.loading import load
+from precision_lint.workspace import edits
 from precision_lint.workspace.cache import Cache, digest
-from precision_lint.workspace.modules import Module, module_at
+from precision_lint.workspace.modules import Module, Position, Site, module_at, site_at
 from precision_lint.workspace.outline import Import, Outline, outline
 from precision_lint.workspace.resolver import Resolver
 
@@ -113,9 +114,10 @@ class Workspace:
         for name in _DERIVED:
             vars(self).pop(name, None)
 
-    def release(self) -> list[Module]:
+    def release(self, kept: Collection[Module] = ()) -> list[Module]:
         """Drop the modules, whose trees take far more memory than their text, and return them."""
-        released, self._modules = list(self._modules.values()), {}
+        released = [module for module in self._modules.values() if module not in kept]
+        self._modules = {path: module for path, module in self._modules.items() if module in kept}
         self.revision += 1
         return released
 
@@ -168,8 +170,15 @@ class Workspace:
         found: str = stored[2] if stored else self.outline(path).top_level
         return found
 
-    def _outline_key(self, path: Path) -> str:
-        return f"outline {self.digests[path]}{str(path)[-3:]}"
+    def edit_since(self, path: Path, version: str) -> edits.Edit | None:
+        """How a file differs from when it had this digest, if only inside its functions."""
+        stored = self.cache.get(self._outline_key(path, version))
+        if stored is None or path not in self.digests:
+            return None
+        return edits.between(pickle.loads(stored[1]), self.outline(path))
+
+    def _outline_key(self, path: Path, version: str = "") -> str:
+        return f"outline {version or self.digests[path]}{str(path)[-3:]}"
 
     def read_outline(self, path: Path) -> Outline:
         if path in self.unreadable:
@@ -278,24 +287,38 @@ class Workspace:
                 return True
         return False
 
-    def loads(self, data: bytes, used: set[Module] | None = None) -> Any:
-        """Read what was pickled, with this workspace's modules. Those are added to `used`."""
-        return _Unpickler(data, self, set() if used is None else used).load()
+    def loads(
+        self, data: bytes, used: set[Module] | None = None, since: Mapping[Path, edits.Edit] = {}
+    ) -> Any:
+        """Read what was pickled, with this workspace's modules. Those are added to `used`.
+
+        Its places move along with the edits that were made `since`.
+        """
+        return _Unpickler(data, self, set() if used is None else used, since).load()
 
 
 class _Unpickler(pickle.Unpickler):
-    def __init__(self, data: bytes, workspace: Workspace, used: set[Module]) -> None:
+    def __init__(
+        self, data: bytes, workspace: Workspace, used: set[Module], since: Mapping[Path, edits.Edit]
+    ) -> None:
         super().__init__(io.BytesIO(data))
-        self._workspace, self._used = workspace, used
+        self._workspace, self._used, self._since = workspace, used, since
 
     def _module(self, path: str) -> Module:
         self._used.add(module := self._workspace.module(path_at(path)))
         return module
 
+    def _moved_site(self, module: Module, position: Position) -> Site:
+        first, column, last, end_column, kind = position
+        shift = edit.shift(first) if (edit := self._since.get(module.path)) else 0
+        return site_at(module, (first + shift, column, last + shift, end_column, kind))
+
     def find_class(self, module: str, name: str) -> Any:
         found = super().find_class(module, name)
         if found is type(self._workspace.settings.root):
             return lambda *parts: path_at(os.path.join(*parts) if parts else "")
+        if found is site_at and self._since:
+            return self._moved_site
         return self._module if found is module_at else found
 
 

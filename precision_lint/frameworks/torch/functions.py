@@ -7,7 +7,7 @@ from functools import partial
 from precision_lint.frameworks.torch import conversions, inquiries, refusals, results, signatures
 from precision_lint.frameworks.torch.context import Context
 from precision_lint.frameworks.torch.objects import Region
-from precision_lint.frameworks.torch.signatures import Result, Signature
+from precision_lint.frameworks.torch.signatures import Signature
 from precision_lint.interpreter.framework import Operands
 from precision_lint.interpreter.objects import Args, Seq
 from precision_lint.interpreter.values import NONE, Const, Unknown, Value, one, unknown
@@ -192,27 +192,36 @@ def _under(
     elif meaning not in (*_CONVERT_NUMBERS, "pow") or _may_be_wider(operands):
         operands = [(at, value.map(_without_range)) for at, value in operands]
 
-    def part(shape: Result, path: tuple[int, ...]) -> Value:
-        if isinstance(shape, list):
-            alike = len(shape) > 1 and all(each == shape[0] for each in shape)
-            parts = [part(each, (*path, i)) for i, each in enumerate(shape[: 1 if alike else None])]
-            return vm.sequence(parts, tuple, exact=not alike)
-        decides = partial(
-            results.decide, signature.name, region, path, site if vm.watched else None
-        )
-        keeps = signature.keeps and shape == "float32" and meaning != "where"
-        op = Operation(
-            meaning, signature.name, keeps=keeps, decides=_first if in_place else decides
-        )
-        if len(operands) == 1:
-            return operations.mapping(torch, op, operands, site).map(_plain)
-        result = operations.combining(torch, op._replace(keeps=False), operands, site).map(_plain)
-        for _, value in operands if meaning in ("matmul", "multiply") else ():
-            if trail := hazards.positions(vm, value, result, site):
-                return trails.begun(torch, trail, meaning, operands, result)
-        return result
+    return _part(torch, signature, meaning, operands, site, region, in_place, ())
 
-    return part(signature.plain["ff"], ())
+
+def _part(
+    torch: Context,
+    signature: Signature,
+    meaning: str,
+    operands: Operands,
+    site: Site,
+    region: Region | None,
+    in_place: bool,
+    path: results.Path,
+) -> Value:
+    """The result or, if that is a tuple, the part of it that the path leads to."""
+    vm, shape = torch.vm, results.part(signature.plain["ff"], path)
+    if isinstance(shape, list):
+        alike = len(shape) > 1 and all(each == shape[0] for each in shape)
+        inner = partial(_part, torch, signature, meaning, operands, site, region, in_place)
+        parts = [inner((*path, index)) for index in range(1 if alike else len(shape))]
+        return vm.sequence(parts, tuple, exact=not alike)
+    decides = partial(results.decide, signature.name, region, path, site if vm.watched else None)
+    keeps = signature.keeps and shape == "float32" and meaning != "where" and len(operands) == 1
+    op = Operation(meaning, signature.name, keeps=keeps, decides=_first if in_place else decides)
+    if len(operands) == 1:
+        return operations.mapping(torch, op, operands, site).map(_plain)
+    result = operations.combining(torch, op, operands, site).map(_plain)
+    for _, value in operands if meaning in ("matmul", "multiply") else ():
+        if trail := hazards.positions(vm, value, result, site):
+            return trails.begun(torch, trail, meaning, operands, result)
+    return result
 
 
 def _first(operands: Sequence[Tensor]) -> Tensor:

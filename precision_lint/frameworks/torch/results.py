@@ -38,7 +38,7 @@ def keys(tensors: Sequence[Tensor]) -> set[str]:
     return found
 
 
-def _part(result: Result, path: Path) -> Result:
+def part(result: Result, path: Path) -> Result:
     for index in path:
         result = result[index] if isinstance(result, list) and index < len(result) else result
     return result
@@ -77,11 +77,11 @@ def _decide(
     unknown = next((t for t in tensors if type(t.origin) is Untraced), PLAIN)
     found: dict[str | None, Tensor] = {}
     for mode in modes(region):
-        lowers = _part(signature.result(mode, "ff"), path) == "half"
+        lowers = part(signature.result(mode, "ff"), path) == "half"
         likely = (wanted - {"ii"} if lowers else wanted) or wanted
-        results = {_part(signature.result(mode, key), path) for key in likely}
+        results = {part(signature.result(mode, key), path) for key in likely}
         if results <= {*FAILURES} and len(known) > 2:  # Only the first two need agree.
-            results = {_part(signature.result(mode, key), path) for key in keys(known[:2])}
+            results = {part(signature.result(mode, key), path) for key in keys(known[:2])}
         for result in results.difference(FAILURES):
             if result == "half" and lowers and region and "float64" not in (t.dtype for t in known):
                 made = region.half if region.dtype else PLAIN
@@ -107,7 +107,7 @@ def _tensor(
         halves = dtypes.intersection(HALF)
         result = promoted(halves) if halves else None
     elif result == "int64" and dtypes and dtypes <= {*INTEGERS[1:]}:
-        counts = _part(signature.plain["bb"], path) == "int64"
+        counts = part(signature.plain["bb"], path) == "int64"
         result = result if counts else promoted(dtypes)
     if result not in FLOATS and result not in INTEGERS:
         return PLAIN
