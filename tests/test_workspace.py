@@ -8,6 +8,7 @@ import pytest
 from scratch import GOVERNED, project
 
 from precision_lint.config.settings import Settings
+from precision_lint.engine import exploring
 from precision_lint.engine.analysis import Analysis
 from precision_lint.engine.linting import lint
 from precision_lint.interpreter import calls
@@ -116,6 +117,53 @@ def test_an_edit_goes_only_as_far_as_summaries_change(
     assert codes(analysis if lasting else analysis_of(root, cache=True), root) == expected
     assert "scaled" in entered
     assert entered.count("main") == scripts_run
+
+
+TWO_LAYERS = """\
+import tensorflow as tf
+
+
+class Other(tf.keras.layers.Layer):
+    def call(self, x):
+{}        return x
+
+
+class Block(tf.keras.layers.Layer):
+    def __init__(self, width):
+        super().__init__()
+
+    def call(self, x):
+        return self.noisy(x)
+
+    def noisy(self, x):
+        return x + tf.random.normal(tf.shape(x))
+"""
+
+
+@pytest.mark.parametrize("lasting", [True, False], ids=["in one process", "through the cache"])
+def test_a_summary_outlasts_an_edit_above_it_and_its_findings_move(tmp_path, entered, lasting):
+    root = project(tmp_path.resolve(), {"main.py": SCRIPT, "block.py": TWO_LAYERS.format("")})
+    analysis, walks = analysis_of(root, cache=True), []
+    for added in (0, 3, 1):
+        (root / "block.py").write_text(TWO_LAYERS.format("        x = x + x\n" * added))
+        entered.clear()
+        outcome = lint(analysis if lasting else analysis_of(root, cache=True), [root / "block.py"])
+        assert [(f.code, f.start.row) for f in outcome.diagnostics] == [("PRC204", 17 + added)]
+        assert "no caller in sight" not in outcome.diagnostics[0].message
+        walks.append(entered.count("noisy"))
+    assert walks[0] > walks[1] == walks[2]
+
+
+def test_trees_are_released_without_changing_the_findings(tmp_path, monkeypatch):
+    files = generated(20)
+    files["ops.py"] = files["ops.py"].replace("x + x", "x + tf.random.normal(tf.shape(x))")
+    root = project(tmp_path.resolve(), files)
+    paths = sorted(root.rglob("*.py"))
+    whole = lint(analysis_of(root), paths)
+    monkeypatch.setattr(exploring, "MAX_PARSED_BYTES", 1000)
+    released = lint(analysis_of(root), paths)
+    assert released.errors == []
+    assert released.diagnostics == whole.diagnostics != []
 
 
 def test_no_summary_keeps_an_old_version_of_a_file(tmp_path):
