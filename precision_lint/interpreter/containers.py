@@ -70,6 +70,18 @@ def element_of(vm: Machine, value: Value) -> Value:
     return found if found.options else unknown()
 
 
+def likenesses(vm: Machine, value: Value, depth: int = 3) -> set[Hashable]:
+    """The dtypes of the tensors in a value, and in the sequences that it holds."""
+    found: set[Hashable] = set()
+    for item, _ in value.options:
+        if isinstance(item, Parts | Seq):
+            parts = item.values if isinstance(item, Parts) else [item.parts]
+            found.update(*(likenesses(vm, part, depth - 1) for part in parts if depth))
+        elif like := vm.framework.likeness(item):
+            found.add(like)
+    return found
+
+
 def part_of(vm: Machine, item: object, key: object = None) -> Value:
     """A part of something that is not a known container."""
     found = vm.framework.element(item, key)

@@ -18,6 +18,7 @@ from precision_lint.interpreter.assignments import assign
 from precision_lint.interpreter.constants import fold
 from precision_lint.interpreter.machine import Machine
 from precision_lint.interpreter.objects import Args, Frame, Generator, Mapping, Super
+from precision_lint.interpreter.reasons import Reason, Why
 from precision_lint.interpreter.values import (
     NONE,
     Const,
@@ -30,6 +31,8 @@ from precision_lint.interpreter.values import (
     unknown,
 )
 from precision_lint.workspace import syntax
+
+Comprehension = ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp
 
 MAX_UNROLLED = 8
 MAX_LITERAL = 64
@@ -219,13 +222,15 @@ def _dictionary(vm: Machine, node: ast.Dict, frame: Frame) -> Value:
     return made
 
 
-def _comprehension(
-    vm: Machine, node: ast.ListComp | ast.SetComp | ast.GeneratorExp | ast.DictComp, frame: Frame
-) -> Value:
+def _comprehension(vm: Machine, node: Comprehension, frame: Frame) -> Value:
     inner = Frame(frame.module, vm.state.cells(), frame)
     mapping = one(Mapping(vm.state.cells(optional=True)))
     results: list[Value] = []
     exact = True
+
+    def element(written: ast.expr) -> Value:
+        value = vm.evaluate(written, inner)
+        return value if exact else _unless_chosen_by_place(vm, node, value, frame)
 
     def generate(clauses: list[ast.comprehension]) -> None:
         nonlocal exact
@@ -233,23 +238,40 @@ def _comprehension(
             if isinstance(node, ast.DictComp):
                 key = vm.evaluate(node.key, inner)
                 containers.store_item(
-                    vm, mapping, key, vm.evaluate(node.value, inner), frame.module.sites[node]
+                    vm, mapping, key, element(node.value), frame.module.sites[node]
                 )
             else:
-                results.append(vm.evaluate(node.elt, inner))
+                results.append(element(node.elt))
             return
         iterable = vm.evaluate(clauses[0].iter, inner)
         elements = containers.exact_elements(vm, iterable)
         if not elements or len(elements) > MAX_UNROLLED or len(node.generators) > 1:
             elements, exact = [containers.element_of(vm, iterable)], False
-        for element in elements:
-            assign(vm, clauses[0].target, element, inner)
+        for each in elements:
+            assign(vm, clauses[0].target, each, inner)
             for test in clauses[0].ifs:
                 exact = vm.evaluate(test, inner).literal() is True and exact
             generate(clauses[1:])
 
     generate(node.generators)
     return mapping if isinstance(node, ast.DictComp) else vm.sequence(results, list, exact)
+
+
+def _unless_chosen_by_place(vm: Machine, node: Comprehension, value: Value, frame: Frame) -> Value:
+    """In `[x if i < 2 else x.float() for i in range(n)]`, one element cannot stand for all.
+
+    Code that picks one knows which dtype it gets, and would be blamed for the other.
+    """
+    if len(containers.likenesses(vm, value)) < 2:
+        return value
+    variables = syntax.identifiers(*(clause.target for clause in node.generators)) - {""}
+    tests = [each.test for each in syntax.walk(node) if type(each) is ast.IfExp]
+    if variables.isdisjoint(syntax.identifiers(*tests)):
+        return value
+    site = frame.module.sites[node]
+    reason = Reason(Why.UNMODELLED, site, "elements whose dtype depends on their place")
+    vm.escape([value], reason, site)
+    return unknown(reason)
 
 
 def _formatted(vm: Machine, node: ast.JoinedStr, frame: Frame) -> Value:

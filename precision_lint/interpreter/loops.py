@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 
 from precision_lint.interpreter.assignments import assign
-from precision_lint.interpreter.containers import element_of, exact_elements
+from precision_lint.interpreter.containers import element_of, exact_elements, likenesses
 from precision_lint.interpreter.events import Turn
 from precision_lint.interpreter.machine import Machine
 from precision_lint.interpreter.objects import (
@@ -110,9 +110,9 @@ def _to_a_fixed_point(
             return False
         changed = False
         for cells, key, old in state.written_since(mark):
-            if old is not None and key in cells and (new := _likeness(vm, cells[key])):
+            if old is not None and key in cells and (new := likenesses(vm, cells[key])):
                 vm.framework.rebound(old, cells[key], frame.module.sites[node])
-                known = seen.setdefault((id(cells), key), _likeness(vm, old))
+                known = seen.setdefault((id(cells), key), likenesses(vm, old))
                 changed |= not new <= known
                 known |= new
         if not changed or vm.recording.is_exhausted:
@@ -128,17 +128,6 @@ def _to_a_fixed_point(
         vm.stop_short(Why.TURNS, frame.module.sites[node])
     _forget_counters(vm, node, frame)
     return True
-
-
-def _likeness(vm: Machine, value: Value, depth: int = 3) -> set[Hashable]:
-    found: set[Hashable] = set()
-    for item, _ in value.options:
-        if isinstance(item, Parts | Seq):
-            parts = item.values if isinstance(item, Parts) else [item.parts]
-            found.update(*(_likeness(vm, part, depth - 1) for part in parts if depth))
-        elif like := vm.framework.likeness(item):
-            found.add(like)
-    return found
 
 
 def _forget_counters(vm: Machine, node: Loop, frame: Frame) -> None:

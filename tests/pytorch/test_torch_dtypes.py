@@ -4,6 +4,10 @@ import pytest
 from fixture_support import lint_files
 from pytorch.torch_support import IMPORTS, assert_marked, lint
 
+from precision_lint.frameworks.torch import results
+from precision_lint.tensors.dtypes import InForce
+from precision_lint.tensors.tensor import Tensor
+
 PROGRAMS = {
     "each device has its own operations in float32": """
         layer = nn.Linear(2, 2)
@@ -121,6 +125,46 @@ PROGRAMS = {
             torch.linalg.inv(x @ y)
             F.binary_cross_entropy((x @ y).sigmoid(), y)
     """,
+    "a tensor without axes stays one when it is negated": """
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.layer = nn.Linear(2, 2)
+
+            def forward(self, x):
+                self.layer(x * -torch.log(torch.full((), 10000.0)))
+                self.layer(x * -torch.log(torch.full((2,), 10000.0)))  # PRC210
+
+        Net().half()(torch.ones(2).half())
+    """,
+    "a buffer is cast with its model, and a weight needs no epsilon": """
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.layer, self.table = nn.Linear(2, 2), nn.Buffer(torch.ones(2))
+                self.alpha = nn.Parameter(torch.ones(2))
+
+            def forward(self, x):
+                self.layer(x + self.table) / (self.alpha + 1e-9)
+                return x / (x * self.table + 1e-9)  # PRC203
+
+        Net().half()(torch.ones(2).half())
+    """,
+    "elements whose dtype depends on their place": """
+        with torch.autocast("cuda"):
+            state = [x @ y if i < 2 else torch.zeros(2) for i in range(5)]
+            state[4] - 1e30
+            alike = [x @ y if flag else torch.zeros(2) for i in range(5)]
+            alike[4] - 1e30  # PRC202
+    """,
+    "only a CPU refuses a histogram of integers": """
+        class Counts(nn.Module):
+            def forward(self, x):
+                return torch.histc(torch.arange(4))
+
+        with torch.autocast("cuda"):
+            Counts()(x)
+    """,
     "a Function whose backward works in any dtype": """
         class Twice(torch.autograd.Function):
             @staticmethod
@@ -140,6 +184,12 @@ PROGRAMS = {
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_program(name):
     assert_marked(PROGRAMS[name])
+
+
+def test_tensors_of_two_modes_do_not_promote_each_other():
+    half, brain = (Tensor(dtype, InForce(f"{dtype} cast")) for dtype in ("float16", "bfloat16"))
+    assert results.decide("add", None, (), None, [half, brain]).dtype is None
+    assert results.decide("add", None, (), None, [half, Tensor("float32")]).dtype == "float32"
 
 
 def test_a_model_that_is_loaded_by_name_is_checked_under_its_loader_s_region():

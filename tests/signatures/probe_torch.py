@@ -151,6 +151,8 @@ def operation(info, table):
         several = len(floats((args, kwargs))) > 1
         row = table(prepare, dict(islice(PATTERNS.items(), 4 if several else 2)))
         if row is not None:
+            if row["plain"]["ii"] == "raises" and torch.int64 in info.supported_dtypes("cuda"):
+                row["plain"]["ii"] = None  # Only a CPU refuses integers.
             places = {p for a, k in calls for p, v in (*enumerate(a), *k.items()) if floats(v)}
             row["operands"] = sorted(places, key=str)
             given = [v for a, k in calls for p, v in (*enumerate(a), *k.items()) if p in places]

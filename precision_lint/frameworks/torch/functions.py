@@ -6,7 +6,7 @@ from functools import partial
 
 from precision_lint.frameworks.torch import conversions, inquiries, refusals, results, signatures
 from precision_lint.frameworks.torch.context import Context
-from precision_lint.frameworks.torch.objects import Region
+from precision_lint.frameworks.torch.objects import WEIGHT, Region
 from precision_lint.frameworks.torch.signatures import Signature
 from precision_lint.interpreter.framework import Operands
 from precision_lint.interpreter.objects import Args, Seq
@@ -187,7 +187,8 @@ def _under(
     vm, region = torch.vm, setting if isinstance(setting, Region) else None
     operands = [(place, value.given(vm.state.path)) for place, value in operands]
     refusals.note(torch, signature, setting, operands, site)
-    if meaning == "multiply":  # A number is not converted first, so a small one does no harm.
+    # A small number does no harm as a factor, which is not converted first, or beside a weight.
+    if meaning == "multiply" or (meaning == "add" and any(map(_is_weight, operands))):
         operands = [(at, value.map(_unless_small)) for at, value in operands]
     elif meaning not in (*_CONVERT_NUMBERS, "pow") or _may_be_wider(operands):
         operands = [(at, value.map(_without_range)) for at, value in operands]
@@ -226,6 +227,11 @@ def _part(
 
 def _first(operands: Sequence[Tensor]) -> Tensor:
     return Tensor(*operands[0][:3], scalar=operands[0].scalar)
+
+
+def _is_weight(operand: tuple[Site | None, Value]) -> bool:
+    place, value = operand
+    return _is_own(place) and all(as_tensor(item).origin == WEIGHT for item in value.items)
 
 
 def _may_be_wider(operands: Operands) -> bool:

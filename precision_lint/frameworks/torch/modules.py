@@ -37,7 +37,7 @@ _REGISTERING = ("register_buffer", "register_parameter")
 
 def kind_of(api: Api) -> str | None:
     home, _, kind = api.name.rpartition(".")
-    if home == "torch.nn" and kind[:1].isupper() and not kind.startswith("Parameter"):
+    if home == "torch.nn" and kind[:1].isupper() and not kind.startswith(("Parameter", "Buffer")):
         return kind
     return "Module" if api.name.endswith(_TRAINED) else None
 
@@ -54,7 +54,7 @@ def call(torch: Context, api: Api, args: Args, site: Site) -> Value | None:
     vm, name = torch.vm, api.name
     if name.endswith(_WRAPPERS):
         return args.get(0, "module", "model")
-    if name == "torch.nn.Parameter":
+    if name in ("torch.nn.Parameter", "torch.nn.Buffer"):
         return weights.registered(torch, args.first("data"))
     if name == "torch.utils.checkpoint.checkpoint" and args.positional:
         return vm.call(args.positional[0], Args(args.positional[1:], more=args.more), site)

@@ -254,7 +254,7 @@ class Torch(Context):
             return inquiries.extent(key, item)
         if isinstance(item, Tensor):  # An index that is taken from a list of them has no axes.
             picked = item.dtype in INTEGERS[1:] and type(key) not in (Seq, Tensor)
-            return one(item._replace(scalar=picked))
+            return one(item._replace(scalar=picked or (key is None and item.scalar)))
         return modules.element(self, item, key)
 
     def indexed(self, receiver: Value, key: Value, stored: Value | None, site: Site) -> None:

@@ -6,7 +6,15 @@ from functools import lru_cache
 from precision_lint.frameworks.torch import signatures
 from precision_lint.frameworks.torch.objects import UNSURE, WEIGHT, Region
 from precision_lint.frameworks.torch.signatures import MODES, Result, Signature
-from precision_lint.tensors.dtypes import FLOATS, HALF, INTEGERS, Untraced, Written, promoted
+from precision_lint.tensors.dtypes import (
+    FLOATS,
+    HALF,
+    INTEGERS,
+    InForce,
+    Untraced,
+    Written,
+    promoted,
+)
 from precision_lint.tensors.tensor import PLAIN, Tensor
 from precision_lint.workspace.modules import Site
 
@@ -74,6 +82,8 @@ def _decide(
             [Tensor("float32", None, Written(site, "result", name) if site else None)],
         )
     known = [tensor for tensor in tensors if tensor.dtype]
+    if len({t.dtype for t in known if t.is_half and t.policy and _is_a_mode(t.policy)}) > 1:
+        return PLAIN  # These come from two modes, which no run has at once.
     unknown = next((t for t in tensors if type(t.origin) is Untraced), PLAIN)
     found: dict[str | None, Tensor] = {}
     for mode in modes(region):
@@ -92,6 +102,11 @@ def _decide(
     if made.dtype is None:
         return Tensor(*unknown[:3])
     return made._replace(scalar=True) if all(t.scalar for t in operands if not t.host) else made
+
+
+def _is_a_mode(policy: InForce) -> bool:
+    """A cast that the code at hand makes has a place, and a mode that it is checked in has none."""
+    return policy.site is None or policy.project_wide
 
 
 _remembered = lru_cache(maxsize=4096)(_decide)
