@@ -55,6 +55,15 @@ def test_json_under_an_assumed_policy(tmp_path):
     ]
 
 
+def test_keras_takes_int_for_int64(tmp_path):
+    layer = "import keras\n" + LAYER.replace("tf.cast(x, tf.float32)", 'keras.ops.cast(x, "int")')
+    flags = "--assume-policy=mixed_float16", "--target=keras3"
+    assert (
+        "wide: int64"
+        in lint(project(tmp_path, {"block.py": layer}), "dtypes", "block.py", *flags).stdout
+    )
+
+
 def test_a_scaled_loss_in_a_notebook(tmp_path):
     cells = "import tensorflow as tf", "md:# Step", "loss = optimizer.get_scaled_loss(tf.ones(1))"
     result = lint(project(tmp_path, {"a.ipynb": notebook(*cells)}), "dtypes", "a.ipynb")

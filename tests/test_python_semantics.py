@@ -15,6 +15,12 @@ UNDER_A_POLICY = {
         Head = functools.partial(keras.layers.Dense, activation="softmax")
         model = keras.Sequential([Head(3)])  # PRC201
     """,
+    "a slice that is assigned to": """
+        heads = [keras.layers.Dense(3)]
+        heads[:] = [keras.layers.Dense(3, activation="softmax")]  # PRC201
+        x = keras.Input([4])
+        model = keras.Model(x, heads[0](x))
+    """,
     "generator of layers": """
         def blocks():
             yield keras.layers.Dense(8, activation="sigmoid")

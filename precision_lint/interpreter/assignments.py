@@ -5,7 +5,7 @@ import ast
 from precision_lint.interpreter import attributes, containers, scopes
 from precision_lint.interpreter.events import Assigned
 from precision_lint.interpreter.machine import Machine
-from precision_lint.interpreter.objects import Frame, Namespace
+from precision_lint.interpreter.objects import Frame, Namespace, Seq
 from precision_lint.interpreter.values import Value, const, one, unknown
 
 
@@ -34,7 +34,9 @@ def assign(vm: Machine, target: ast.expr, value: Value, frame: Frame) -> None:
     elif isinstance(target, ast.Subscript):
         receiver, key = vm.evaluate(target.value, frame), vm.evaluate(target.slice, frame)
         site = frame.module.sites[target]
-        if table := receiver.only(Namespace):
+        if isinstance(target.slice, ast.Slice) and receiver.only(Seq) is not None:
+            containers.store_item(vm, receiver, key, containers.element_of(vm, value), site)
+        elif table := receiver.only(Namespace):
             attributes.store_named(vm, one(table.owner), key, value, site)
         else:
             vm.framework.indexed(receiver, key, value, site)

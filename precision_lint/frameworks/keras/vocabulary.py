@@ -124,7 +124,7 @@ def dtype_name(item: object) -> str | None:
     if isinstance(item, DType):
         name = item.name
     elif isinstance(item, Const) and isinstance(item.value, str):
-        name = item.value
+        name = "int64" if item.value == "int" else item.value  # as Keras 3 has it on TensorFlow
     elif isinstance(item, Api) and item.name.startswith(("tf.", "numpy.")):
         name = item.name.rpartition(".")[2]
     name = DTYPE_ALIASES.get(name or "", name)
