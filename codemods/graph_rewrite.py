@@ -71,7 +71,7 @@ def _set_policy(draft: Draft, site: Site, calls: Sequence[events.RewriteEnabled]
 def _before_the_layers(site: Site, layers: Sequence[events.LayerMade]) -> tuple[Site, str]:
     """The first statement of the function at which the conditions of the call can be tested."""
     scope, body = site.scope, vars(site.scope)["body"]
-    inside = isinstance(scope, ast.Module) or all(site.at(scope).number in e.stack for e in layers)
+    inside = isinstance(scope, ast.Module) or all(site.at(scope) in e.stack for e in layers)
     if not inside or not isinstance(body, list):
         raise NoFix(_TOO_LATE)
     tests, inner = [], site.statement

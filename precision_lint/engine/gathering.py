@@ -24,7 +24,7 @@ def account(store: Store, name: str, modes: Iterable[InForce]) -> Account:
         if run.optional:
             found = (attributed(each, of_project) for each in found)
         else:
-            called.update(site.number for name, _ in seen for site in store.contents(name).entered)
+            called.update(*(store.contents(asked).entered for asked, _ in seen))
         run.settle(found)
     return stored._replace(called=called)
 

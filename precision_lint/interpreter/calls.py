@@ -125,7 +125,7 @@ def out_of_sight(vm: Machine, callee: object, args: Args, site: Site) -> Value:
 
 
 def follow(vm: Machine, function: Function, args: Args, site: Site) -> Value:
-    number, module = function.site.number, function.closure.module
+    module = function.closure.module
     if vm.trial and not relevance.is_tried(vm, vm.trial, function, args):
         return unknown()
     form = relevance.shape(function)
@@ -134,7 +134,7 @@ def follow(vm: Machine, function: Function, args: Args, site: Site) -> Value:
     recurses = form.is_recursive
     # A method or closure that is entered again through other code is working on something else.
     again = not recurses and bool(function.owner or function.closure.parent)
-    if vm.stack.count(number) > again or len(vm.stack) > MAX_DEPTH:
+    if vm.stack.count(function.site) > again or len(vm.stack) > MAX_DEPTH:
         return vm.stop_short(Why.RECURSION, site, args.values())
     if vm.recording.is_exhausted:
         return vm.stop_short(Why.WORK, site, args.values())
@@ -190,7 +190,7 @@ def _skipped(vm: Machine, function: Function, args: Args, site: Site) -> Value:
     is_walk = relevance.shape(function).is_recursive
     code = [] if is_walk else relevance.given(vm, function, args).code
     for callee in dict.fromkeys(code):
-        if (callee.function if isinstance(callee, Bound) else callee).site.number not in vm.stack:
+        if (callee.function if isinstance(callee, Bound) else callee).site not in vm.stack:
             vm.call(one(callee), Args(more=True), site)
     for value in args.values():
         for item in value.of(Instance):
@@ -219,7 +219,7 @@ def enter(
         vm.recording.entered.add(function.site)
         frame.tensors = {} if modes and vm.framework.inside_layer() and not vm.building else None
     _bind(vm, function, args, frame)
-    vm.stack.append(function.site.number)
+    vm.stack.append(function.site)
     caller, vm.frame = vm.frame, frame
     if isinstance(node, ast.Lambda):
         state.leave(exits, vm.evaluate(node.body, frame))

@@ -43,7 +43,7 @@ class Explorer:
         """Whether the script names something stale, which any of its functions may then use."""
         self._begun: set[Site] = set()
         self.is_script = entry.functions is not None
-        self.called: set[int] = set()
+        self.called: set[Site] = set()
         """The functions that the set-up pass called."""
 
     def still_holds(self, name: str, store: Store) -> bool:
@@ -68,7 +68,7 @@ class Explorer:
         self._begin(None)
         if is_script:
             self._set_up()
-            self.called = {site.number for site in self.recording.entered}
+            self.called = set(self.recording.entered)
         else:
             with self._run(None, None):
                 vm.framework.start(())
@@ -226,6 +226,7 @@ class Explorer:
     def _use_class(self, script: Run, cls: Class, wanted: Callable[[Function], bool]) -> Value:
         """Make an instance with unknown arguments, and call those methods that are wanted."""
         vm = self.vm
+        vm.recording.ran.update(part.site for part in cls.lineage)
         initializer = (cls.find("__init__") or NONE).only(Function)
         with self._run(initializer.site if initializer else cls.site, script) as prepared:
             made = instances.instantiate(vm, cls, Args(more=True), cls.site)

@@ -26,8 +26,8 @@ class Event:
     condition: Condition
     run: Run
     order: int
-    stack: tuple[int, ...]
-    """The functions that were running, by `Site.number`."""
+    stack: tuple[Site, ...]
+    """The functions that were running."""
     turns: tuple[Turn, ...]
     """The loops that it happened in, the outermost first, whichever functions they are in."""
 

@@ -27,8 +27,8 @@ class Account(NamedTuple):
     """What one entry point saw. It holds no tree and none of the program's memory."""
 
     runs: list[Run]
-    called: set[int]
-    """The functions that its script called, as opposed to beginning with, by `Site.number`."""
+    called: set[Site]
+    """The functions that its script called, as opposed to beginning with."""
     is_script: bool
     is_test: bool
 
@@ -63,7 +63,7 @@ class Facts:
 
     def is_guess(self, run: Run) -> bool:
         """Whether a run made up the arguments of a function that has real callers."""
-        return not run.optional and bool(run.function and run.function.number in self._called)
+        return not run.optional and run.function in self._called
 
     def in_sight(self) -> "Facts":
         """The same, without the layers that were checked only under the modes of the project."""

@@ -157,7 +157,7 @@ class Machine(ABC):
         self.recording = Recording("entry", None)
         self.settings = self.state.cells()
         """What the framework has in force. Summaries are not told keys that begin with `_`."""
-        self.stack: list[int] = []
+        self.stack: list[Site] = []
         self.roles: dict[Module, Role] = {}
         self.private_modules: set[Module] = set()
         self.trial: Trial | None = None

@@ -221,6 +221,9 @@ def route(vm: Machine, function: Function, args: Args, site: Site) -> Route:
     if vm.decorating and not form.is_small and not _may_change_or_register(function):
         return "skip"
     is_named = function.owner is None and function.closure.parent is None
+    is_idle = is_named and site.is_statement and _has_no_effect(function)
+    if vm.decorating and is_idle:
+        return "skip"
     followed: Route = "summary" if is_named and not form.is_trivial else "in place"
     if vm.building:
         if _helps_to_build(vm, function, args, site):
@@ -232,7 +235,7 @@ def route(vm: Machine, function: Function, args: Args, site: Site) -> Route:
         # A function that makes or changes a model leaves more behind than a summary can hold.
         has_layers = any(vm.framework.is_layer(i) for value in args.values() for i in value.items)
         return followed if _has_tensors(vm, args) and not has_layers else "in place"
-    if is_named and _has_no_effect(function) and site.is_statement:
+    if is_idle:
         return "skip"  # as `check_version(name)`
     if (
         vm.is_in_layer

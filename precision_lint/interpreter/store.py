@@ -7,7 +7,7 @@ still has the same result. So an edit that leaves a function's summary as it was
     layers.py    is edited, so that summary is worked out again: still float16
     models.py    is not run again
 
-A summary also outlasts an edit to a function of its file that it neither ran nor points to.
+A record also outlasts an edit to a function that it neither ran nor points to.
 """
 
 from __future__ import annotations
@@ -89,13 +89,13 @@ class Store:
         rows: dict[Module, set[Rows]] = {site.module: set() for site in ran}
         for site in (site for site in (*ran, *sites) if site.module in rows):
             rows[site.module].add((site.position[0], site.position[2]))
-        digests, is_summary = self._workspace.digests, key is not None
+        digests = self._workspace.digests
         record = Record(
             {
                 str(m.path): (
                     digests.get(m.path, ""),
                     self.roles.get(m.path, ""),
-                    tuple(used) if is_summary else None,
+                    None if m.top in ran else tuple(used),
                 )
                 for m, used in rows.items()
             },
@@ -108,7 +108,7 @@ class Store:
             self._pins(key_sites),
         )
         self.adopt({name: tuple(record)})
-        if is_summary:  # An entry point's contents still hold the program's memory.
+        if key is not None:  # An entry point's contents still hold the program's memory.
             self._contents[name] = data, {*rows, *(site.module for site in sites)}, contents
         self.new[name] = tuple(record)
 

@@ -9,7 +9,6 @@ from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
-from zlib import crc32
 
 from precision_lint.config.settings import Target
 from precision_lint.source.document import Document
@@ -38,7 +37,6 @@ class Module:
         self.text = document.text
         self.target = target
         self.sites = _Sites(self)
-        self.number = crc32(bytes(self.path))
         self.memo: dict[object, Any] = {}
         """What the interpreter has worked out about a node, once and for all."""
         self._variables: dict[ast.AST, list[str]] = {}
@@ -228,11 +226,6 @@ class Site:
     @cached_property
     def node(self) -> ast.AST:
         return self.module.nodes[self.position]
-
-    @property
-    def number(self) -> int:
-        """Names the place where it begins, in little room."""
-        return self.module.number << 30 | self.position[0] << 8 | self.position[1] & 255
 
     @property
     def key(self) -> tuple[Path, Position]:

@@ -129,9 +129,9 @@ def _result(keras: Context, layer: Layer, args: Args, site: Site) -> Value:
     if layer.kind != "Sequential" or "layers" not in layer.cells:
         return builtin(keras, layer, inputs, site)
     members = layer.cells["layers"].only(Seq)
-    if members is None or vm.stack.count(layer.site.number) > 3:
+    if members is None or vm.stack.count(layer.site) > 3:
         return unknown()
-    vm.stack.append(layer.site.number)
+    vm.stack.append(layer.site)
     result = vm.each(members.parts, partial(_through, vm, inputs, site))
     vm.stack.pop()
     return result

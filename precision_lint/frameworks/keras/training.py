@@ -87,16 +87,16 @@ def next_step(call: OptimizerCall) -> GradientsApplied | None:
 
 
 @remembered
-def _graphs(facts: Facts) -> dict[int, bool]:
+def _graphs(facts: Facts) -> dict[Site, bool]:
     """Each `tf.function`, and whether it applies gradients."""
-    applying = {number for apply in facts.everywhere(GradientsApplied) for number in apply.stack}
-    return {t.site.number: t.site.number in applying for t, _ in facts.observed_in(events.Traced)}
+    applying = {site for apply in facts.everywhere(GradientsApplied) for site in apply.stack}
+    return {t.site: t.site in applying for t, _ in facts.observed_in(events.Traced)}
 
 
 def is_traced_apart(facts: Facts, call: OptimizerCall) -> bool:
     """Whether a scale that can change is read in a graph that does not build its optimizer."""
     graphs = _graphs(facts)
-    outermost = next((graphs[number] for number in call.stack if number in graphs), True)
+    outermost = next((graphs[site] for site in call.stack if site in graphs), True)
     steady = all(isinstance(o, Optimizer) and o.scaling == "fixed" for o in call.scalers.items)
     return not outermost and not steady
 
