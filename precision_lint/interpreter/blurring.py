@@ -69,4 +69,5 @@ def _telling_parameters(cls: Class) -> frozenset[str]:
 
 def _may_tell(method: Function) -> bool:
     """This test of the text only saves time."""
-    return any(map(method.site.text.__contains__, _TELLING_CALLS))
+    text = method.site.text
+    return "if" in text and any(word in text for word in _TELLING_CALLS)

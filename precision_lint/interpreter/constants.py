@@ -53,13 +53,16 @@ def from_python(vm: Machine, result: object, versioned: bool) -> Value:
 
 def combine(operands: Sequence[Value], function: Callable[..., Value]) -> Value:
     """Apply a function to each combination of possibilities that can hold together."""
-    choices = [operand.options for operand in operands]
-    plain = [options[0][0] for options in choices if len(options) == 1 and not options[0][1]]
-    if len(plain) == len(choices):
+    plain = []
+    for operand in operands:
+        if len(operand.options) != 1 or operand.options[0][1]:
+            break
+        plain.append(operand.options[0][0])
+    else:
         only = function(*plain)
         return only if only.options else unknown()
-    size = prod(map(len, choices))
-    if size > 8 * MAX_POSSIBILITIES:
+    choices = [operand.options for operand in operands]
+    if prod(map(len, choices)) > 8 * MAX_POSSIBILITIES:
         return one(Overflow())
     results = []
     for combination in product(*choices):

@@ -165,6 +165,8 @@ def _compare(vm: Machine, node: ast.Compare, frame: Frame) -> Value:
 def _tell_apart(vm: Machine, node: ast.Compare, frame: Frame) -> None:
     """A test can narrow a variable only if no two of its possibilities hold at once."""
     for side in (node.left, *node.comparators):
+        if type(side) is ast.Constant:
+            continue
         path = syntax.dotted(syntax.argument(side, 0) or side)
         value = frame.cells.get(path[0]) if path else None
         if value and len(value.options) > 1 and any(map(vm.framework.likeness, value.items)):

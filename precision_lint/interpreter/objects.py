@@ -149,6 +149,8 @@ class Class:
         self.order: list[object] = order
         self.lineage: list[Class] = [cls for cls in order if isinstance(cls, Class)]
         """This class and those of its ancestors that the project defines."""
+        self.reached_from: dict[Function, list[Function]] = {}
+        """For some methods, all that they may call on `self`."""
 
     def __getstate__(self) -> dict[str, object]:
         kept = ("site", "bases", "has_fixed_bases", "lineage", "method_names")
@@ -156,7 +158,7 @@ class Class:
 
     @cached_property
     def method_names(self) -> frozenset[str]:
-        return frozenset(method.name for cls in self.lineage for method in cls.methods)
+        return frozenset[str]().union(*(cls.methods_named for cls in self.lineage))
 
     @cached_property
     def methods_named(self) -> dict[str, list[Function]]:
@@ -177,7 +179,9 @@ class Class:
     def find(self, name: str, after: Class | None = None) -> Value | None:
         """Look a name up in the classes of the project, in method resolution order."""
         lineage = self.lineage
-        for owner in lineage[lineage.index(after) + 1 :] if after in lineage else lineage:
+        if after is not None and after in lineage:
+            lineage = lineage[lineage.index(after) + 1 :]
+        for owner in lineage:
             if name in owner.cells:
                 return owner.cells[name]
         return None

@@ -98,7 +98,10 @@ def negate(vm: Machine, value: Value) -> Value:
     def flip(item: object) -> Value:
         return const(not item.value, item.versioned) if isinstance(item, Const) else unknown()
 
-    return value.map(lambda item: branches.truth(vm, item).map(flip))
+    def opposite(item: object) -> Value:
+        return flip(item) if type(item) is Const else branches.truth(vm, item).map(flip)
+
+    return value.map(opposite)
 
 
 def unary(vm: Machine, op: ast.unaryop, operand: Value) -> Value:
@@ -119,8 +122,8 @@ def equal(vm: Machine, left: Value, right: Value) -> Value:
 
 def _equal(vm: Machine, left: object, right: object) -> Value:
     left, right = vm.framework.comparable(left), vm.framework.comparable(right)
-    result = compute(vm, operator.eq, (left, right))
-    if result is not None:
+    is_literal = type(left) in (Const, Seq) and type(right) in (Const, Seq)
+    if is_literal and (result := compute(vm, operator.eq, (left, right))):
         return result
     if isinstance(left, Const):
         left, right = right, left

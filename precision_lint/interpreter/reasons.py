@@ -27,6 +27,8 @@ class Why(Enum):
     TURNS = "a loop whose values keep changing"
     POSSIBILITIES = "a choice among too many possibilities"
 
+    __hash__ = object.__hash__  # `Enum` hashes in Python, and each unknown tensor holds one.
+
 
 class Reason(NamedTuple):
     why: Why

@@ -6,11 +6,12 @@ followed only a little way, unless it is given something of the framework's.
 
 import ast
 from collections.abc import Callable, Iterable
-from typing import Literal, NamedTuple, TypeVar, cast
+from functools import partial
+from typing import Literal, NamedTuple, TypeVar
 
 from precision_lint.interpreter.machine import Machine, Trial
 from precision_lint.interpreter.objects import Api, Args, Bound, Class, Function, Instance, within
-from precision_lint.interpreter.values import NONE, Unknown, Value, number_kind, one
+from precision_lint.interpreter.values import NONE, Const, Number, Unknown, Value, number_kind, one
 from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
 
@@ -49,7 +50,8 @@ def _once(question: Callable[[Function], _Answer]) -> Callable[[Function], _Answ
         memo, key = function.closure.module.memo, (function.node, question)
         if key not in memo:
             memo[key] = question(function)
-        return cast("_Answer", memo[key])
+        answer: _Answer = memo[key]
+        return answer
 
     return ask
 
@@ -83,7 +85,7 @@ def handles_set_up(vm: Machine, function: Function) -> bool:
 
 
 def sets_up_when_made(vm: Machine, cls: Class) -> bool:
-    return any(m.name == "__init__" and handles_set_up(vm, m) for m in cls.methods)
+    return any(handles_set_up(vm, method) for method in cls.methods_named.get("__init__", ()))
 
 
 def given(vm: Machine, function: Function, args: Args) -> Contents:
@@ -101,22 +103,24 @@ def reachable(vm: Machine, function: Function, args: Args) -> list[Value]:
 
 
 def _attributes_named(vm: Machine, cls: Class, method: Function) -> set[str]:
-    return set().union(*(_words(each) for each in _methods_reached(vm, cls, method)))
+    return set().union(*map(_words, _methods_reached(vm, cls, method)))
 
 
 def attributes_stored(vm: Machine, cls: Class, method: Function) -> set[str]:
     """Those that a method may store, itself or through other methods."""
-    return set().union(*(_stores(each) for each in _methods_reached(vm, cls, method)))
+    return set().union(*map(_stores, _methods_reached(vm, cls, method)))
 
 
 def _methods_reached(vm: Machine, cls: Class, method: Function) -> list[Function]:
-    methods, found = [method], set[str]()
-    for each in methods:
-        vm.recording.ran.add(each.site)
-        for name in (_words(each) & cls.method_names) - found:
-            methods += [m for owner in cls.lineage for m in owner.methods_named.get(name, ())]
-            found.add(name)
-    return methods
+    if method not in cls.reached_from:
+        methods, found = [method], set[str]()
+        for each in methods:
+            for name in (_words(each) & cls.method_names) - found:
+                methods += [m for owner in cls.lineage for m in owner.methods_named.get(name, ())]
+                found.add(name)
+        cls.reached_from[method] = methods
+    vm.recording.ran.update([each.site for each in cls.reached_from[method]])
+    return cls.reached_from[method]
 
 
 @_once
@@ -237,13 +241,10 @@ def route(vm: Machine, function: Function, args: Args, site: Site) -> Route:
         return followed if _has_tensors(vm, args) and not has_layers else "in place"
     if is_idle:
         return "skip"  # as `check_version(name)`
-    if (
-        vm.is_in_layer
-        and is_named
-        and args.values()
-        and all(_is_dull(vm, v) for v in args.values())
-    ):
-        return "skip"
+    if vm.is_in_layer and is_named and args.values():
+        is_dull = _is_unchangeable if site.is_statement else partial(_is_dull, vm)
+        if all(map(is_dull, args.values())):
+            return "skip"
     if vm.building and function.owner and not _is_near(vm, function) and not form.is_trivial:
         return "skip"
     is_import = vm.recording.kind == "import" and not vm.role(site.module).involved
@@ -266,6 +267,13 @@ def _is_dull(vm: Machine, value: Value) -> bool:
         or (vm.building and number_kind(item) is int)
         for item in value.items
     )
+
+
+def _is_unchangeable(value: Value) -> bool:
+    """A call that is given only such values, and whose result is not used, can change nothing
+    but globals. What a layer does to those is undone.
+    """
+    return all(type(item) in (Unknown, Number, Const, Class) for item in value.items)
 
 
 def _makes(vm: Machine, function: Function) -> bool:

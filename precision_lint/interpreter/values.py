@@ -241,6 +241,9 @@ class Value:
 
     def literal(self) -> object:
         """The single live constant, or `...` if there is none."""
+        if len(self.options) == 1:
+            item = self.options[0][0]
+            return item.value if type(item) is Const else ...
         found = self.only(Const)
         return ... if found is None else found.value
 
@@ -249,7 +252,9 @@ class Value:
         if not condition:
             return self
         if len(self.options) == 1 and not self.options[0][1]:
-            return Value(((self.options[0][0], condition),))
+            made = _blank(Value)
+            made.options = ((self.options[0][0], condition),)
+            return made
         kept = [
             (item, c | condition) for item, c in self.options if not c or compatible(c, condition)
         ]
@@ -286,10 +291,11 @@ def const(value: object, versioned: bool = False) -> Value:
 
 
 def unknown(reason: Reason | None = None) -> Value:
-    made = Unknown()
+    item, made = Unknown(), _blank(Value)
     if reason is not None:
-        made.reason = reason
-    return one(made)
+        item.reason = reason
+    made.options = ((item, ALWAYS),)
+    return made
 
 
 def answer_to(question: Unknown) -> Value:
@@ -334,6 +340,8 @@ def _merge_unknowns(grouped: dict[object, list[Condition]]) -> None:
     plain = [
         i for i in grouped if (type(i) is Unknown or type(i) is Number) and not i.reason.by_name
     ]
+    if len(plain) <= MAX_UNKNOWNS:
+        return
     # What is read from a known object may be a method that the framework models.
     plain = [item for item in plain if item.parent is None or type(item.parent) is Unknown]
     if len(plain) > MAX_UNKNOWNS:
@@ -359,6 +367,8 @@ def either(values: Sequence[Value], choice: Unknown | None = None) -> Value:
 
 def add_condition(known: list[Condition], condition: Condition) -> None:
     """Add an alternative to a list of conditions, keeping the list short."""
+    if known[0] is condition:
+        return
     if (NEVER in condition) != (NEVER in known[0]):
         if NEVER not in condition:
             known[:] = [condition]

@@ -139,7 +139,7 @@ PLAIN = Tensor(origin=Untraced(UNMODELLED))
 
 def as_tensor(item: object, site: Site | None = None) -> Tensor:
     """What is known of anything that is used as a tensor at a site."""
-    if isinstance(item, Tensor):
+    if type(item) is Tensor:
         return item
     if isinstance(item, Variable):
         return item.tensor
@@ -151,7 +151,9 @@ def as_tensor(item: object, site: Site | None = None) -> Tensor:
         return Tensor(range=span, host=type(item.value).__name__)
     if type(item) is Seq:
         return Tensor(host=_kind_of_numbers(item))
-    return Tensor(origin=Untraced(item.reason)) if isinstance(item, Unknown) else PLAIN
+    if isinstance(item, Unknown) and item.reason is not UNMODELLED:
+        return Tensor(None, None, Untraced(item.reason))
+    return PLAIN
 
 
 def _kind_of_numbers(listed: Seq, depth: int = 3) -> str:
@@ -236,10 +238,12 @@ def for_a_key(tensor: Tensor) -> Tensor:
     )
     if span and span.kind == "positions":
         span = span._replace(site=None)
-    return without_reason(tensor)._replace(trail=None, range=None if is_harmless else span)
+    tensor, span = without_reason(tensor), None if is_harmless else span
+    is_bare = tensor.trail is None and tensor.range is span
+    return tensor if is_bare else tensor._replace(trail=None, range=span)
 
 
 def without_reason(tensor: Tensor) -> Tensor:
     """Why a dtype is unknown is a matter for the `dtypes` command alone."""
-    is_unexplained = tensor.dtype is None and tensor.origin is not None
-    return tensor._replace(origin=PLAIN.origin) if is_unexplained else tensor
+    has_reason = tensor.dtype is None and tensor.origin not in (None, PLAIN.origin)
+    return tensor._replace(origin=PLAIN.origin) if has_reason else tensor

@@ -58,7 +58,10 @@ def _next(trail: Trail, name: str, index: int, operands: Operands) -> Trail | No
 def followed(scene: Scene, name: str, operands: Operands, result: Value, site: Site) -> Value:
     """The result of an operation, with the trail of an operand unless that ends here."""
     found = {
-        t.trail: i for i, (_, value) in enumerate(operands) for t in value.of(Tensor) if t.trail
+        item.trail: index
+        for index, (_, value) in enumerate(operands)
+        for item, _ in value.options
+        if type(item) is Tensor and item.trail
     }
     kept = None
     for trail, index in found.items():

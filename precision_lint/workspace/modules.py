@@ -179,9 +179,10 @@ def module_at(path: str) -> Module:
 
 
 def site_at(module: Module, position: Position) -> Site:
-    return module._placed.get(position) or module._placed.setdefault(
-        position, Site(module, position)
-    )
+    site = module._placed.get(position)
+    if site is None:
+        site = module._placed[position] = Site(module, position)
+    return site
 
 
 def _parents(root: ast.AST) -> dict[ast.AST, ast.AST]:
@@ -209,7 +210,7 @@ class _Sites(dict[ast.AST, "Site"]):
 
     def __missing__(self, node: ast.AST) -> Site:
         site = self[node] = site_at(self._module, _position(node))
-        site.__dict__["node"] = node
+        site.node = node
         return site
 
 

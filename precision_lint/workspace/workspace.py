@@ -123,7 +123,7 @@ class Workspace:
 
     @property
     def parsed_bytes(self) -> int:
-        return sum(len(module.text) for module in self._modules.values() if module.is_parsed)
+        return sum([len(each.text) for each in self._modules.values() if "tree" in each.__dict__])
 
     def data(self, path: Path) -> bytes:
         """A file's bytes. One that cannot be read is empty here, and reported if it is linted."""

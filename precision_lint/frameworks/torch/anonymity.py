@@ -17,7 +17,7 @@ from precision_lint.tensors.tensor import Tensor, tensors_in
 def anonymous(item: object) -> object:
     if type(item) is Region:
         return Region(item.device, item.dtype, InForce(item.policy.name))
-    if type(item) is Tensor and item.policy:
+    if type(item) is Tensor and item.policy and item.policy != InForce(item.policy.name):
         return item._replace(policy=InForce(item.policy.name))
     return item
 

@@ -1,7 +1,7 @@
 """Applies PyTorch's functions, the methods of a tensor and its operators, by their signatures."""
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from precision_lint.frameworks.torch import conversions, inquiries, refusals, results, signatures
@@ -38,6 +38,7 @@ _UNCHANGED = frozenset(
     {"cuda", "cpu", "detach", "requires_grad_", "pin_memory", "copy_", "zero_", "share_memory_"}
     | {"normal_", "uniform_", "bernoulli_", "view_as", "expand_as", "reshape_as"}
 )
+_NOTHING = Const(None)
 _NOT_OPERANDS = ("dim", "out", "dtype", "p", "attn_mask", "mask", "eps")
 
 
@@ -130,9 +131,10 @@ def _operands(
         parts = listed.contents()
         known = place and len(nodes) == len(parts)
         return [(place.at(nodes[i]) if known and place else None, p) for i, p in enumerate(parts)]
-    if all(item == Const(None) for item in value.items):
+    if value.has(Const):
+        value = Value(tuple([option for option in value.options if option[0] != _NOTHING]))
+    if not value.options:
         return []
-    value = Value(tuple(option for option in value.options if option[0] != Const(None)))
     numbers = all(as_tensor(item).host and type(item) is not Seq for item in value.items)
     if numbers:
         is_index = signature.name == "index_fill" and key == 1
@@ -189,10 +191,9 @@ def _under(
     refusals.note(torch, signature, setting, operands, site)
     # A small number does no harm as a factor, which is not converted first, or beside a weight.
     if meaning == "multiply" or (meaning == "add" and any(map(_is_weight, operands))):
-        operands = [(at, value.map(_unless_small)) for at, value in operands]
+        operands = _with_numbers(operands, _unless_small)
     elif meaning not in (*_CONVERT_NUMBERS, "pow") or _may_be_wider(operands):
-        operands = [(at, value.map(_without_range)) for at, value in operands]
-
+        operands = _with_numbers(operands, _without_range)
     return _part(torch, signature, meaning, operands, site, region, in_place, ())
 
 
@@ -217,8 +218,8 @@ def _part(
     keeps = signature.keeps and shape == "float32" and meaning != "where" and len(operands) == 1
     op = Operation(meaning, signature.name, keeps=keeps, decides=_first if in_place else decides)
     if len(operands) == 1:
-        return operations.mapping(torch, op, operands, site).map(_plain)
-    result = operations.combining(torch, op, operands, site).map(_plain)
+        return _plain(operations.mapping(torch, op, operands, site))
+    result = _plain(operations.combining(torch, op, operands, site))
     for _, value in operands if meaning in ("matmul", "multiply") else ():
         if trail := hazards.positions(vm, value, result, site):
             return trails.begun(torch, trail, meaning, operands, result)
@@ -240,6 +241,10 @@ def _may_be_wider(operands: Operands) -> bool:
     return len(tensors) > 1 and not all(any(t.is_half for t in v.of(Tensor)) for v in tensors)
 
 
+def _with_numbers(operands: Operands, change: Callable[[object], Value]) -> Operands:
+    return [(at, value.map(change) if value.has(Const) else value) for at, value in operands]
+
+
 def _without_range(item: object) -> Value:
     extreme = type(item) is Const and is_extreme(item.value)
     return one(Tensor(host=as_tensor(item).host) if extreme else item)
@@ -250,9 +255,16 @@ def _unless_small(item: object) -> Value:
     return _without_range(item) if small else one(item)
 
 
-def _plain(item: object) -> Value:
+def _plain(result: Value) -> Value:
     """A range says nothing of a tensor that may be float32, or of a mask of booleans."""
-    tensor = as_tensor(item)
-    if tensor.dtype == "bool":
-        return one(Tensor(*tensor[:3], scalar=tensor.scalar))
-    return one(tensor._replace(range=None) if tensor.range and not tensor.dtype else tensor)
+
+    def plain(item: object) -> Value:
+        tensor = as_tensor(item)
+        if tensor.dtype == "bool":
+            return one(Tensor(*tensor[:3], scalar=tensor.scalar))
+        return one(tensor._replace(range=None) if tensor.range and not tensor.dtype else tensor)
+
+    for item, _ in result.options:
+        if type(item) is not Tensor or item.dtype == "bool" or (item.range and not item.dtype):
+            return result.map(plain)
+    return result

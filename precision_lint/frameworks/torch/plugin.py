@@ -34,7 +34,7 @@ from precision_lint.frameworks.torch.objects import (
     cast_name,
     is_autocast,
 )
-from precision_lint.interpreter.events import Event
+from precision_lint.interpreter.events import Event, Observation
 from precision_lint.interpreter.framework import Keywords, Operands, Origins
 from precision_lint.interpreter.machine import NeedsContext
 from precision_lint.interpreter.modes import FLOAT32
@@ -185,7 +185,8 @@ class Torch(Context):
         return anonymity.origins(self, args)
 
     def placed(self, found: _Found, origins: Origins) -> _Found:
-        return cast("_Found", anonymity.placed(found, origins))
+        is_named = isinstance(found, Observation | Region | Tensor)
+        return cast("_Found", anonymity.placed(found, origins)) if is_named else found
 
     def has_known_dtype(self, value: Value) -> bool | None:
         return has_known_dtype(value)

@@ -6,6 +6,7 @@ from functools import lru_cache
 from precision_lint.frameworks.torch import signatures
 from precision_lint.frameworks.torch.objects import UNSURE, WEIGHT, Region
 from precision_lint.frameworks.torch.signatures import MODES, Result, Signature
+from precision_lint.interpreter.reasons import Reason
 from precision_lint.tensors.dtypes import (
     FLOATS,
     HALF,
@@ -19,6 +20,8 @@ from precision_lint.tensors.tensor import PLAIN, Tensor
 from precision_lint.workspace.modules import Site
 
 Path = tuple[int, ...]
+_Traits = tuple[str | None, InForce | None, Written | Reason | Untraced | None, str, bool]
+"""The fields of a tensor that have a say in the result's dtype."""
 FAILURES = ("raises", "banned")
 
 
@@ -59,18 +62,20 @@ def decide(
 
     Without a `site` it is not told where a dtype was chosen, which leaves fewer possibilities.
     """
-    bare = [
-        Tensor(
-            *t[:2], t.origin if site or t.origin == WEIGHT else None, host=t.host, scalar=t.scalar
-        )
+    traits = [
+        (t.dtype, t.policy, t.origin if site or t.origin == WEIGHT else None, t.host, t.scalar)
         for t in operands
     ]
-    return (_decide if site else _remembered)(name, region, path, site, tuple(bare))
+    return (_decide if site else _remembered)(name, region, path, site, *traits)
 
 
 def _decide(
-    name: str, region: Region | None, path: Path, site: Site | None, operands: Sequence[Tensor]
+    name: str, region: Region | None, path: Path, site: Site | None, *traits: _Traits
 ) -> Tensor:
+    operands = [
+        Tensor(dtype, policy, origin, host=host, scalar=scalar)
+        for dtype, policy, origin, host, scalar in traits
+    ]
     signature, tensors = signatures.of(name), deciding(operands)
     assert signature is not None
     if not tensors:
