@@ -89,3 +89,15 @@ def test_the_summary_counts_the_limits_that_were_reached(tmp_path):
     said = "The analysis stopped short in 1 place, the first at a recursive call (main.py:9)."
     assert said in lint(tmp_path).stderr
     assert "stopped short" not in lint(project(tmp_path, GOVERNED)).stderr
+
+
+def test_a_tensor_that_is_cast_unless_it_is_none_keeps_no_other_dtype(tmp_path):
+    choices = ["None", "given", "torch.ones(2)", "None", "given"]
+    arms = "el".join(f"if kind == {n}:\n    mask = {each}\n" for n, each in enumerate(choices))
+    source = (
+        f"import torch\nfrom options import given, kind\n{arms}else:\n    mask = torch.zeros(2)\n"
+        "if mask is not None:\n    mask = mask.half()\nused = mask\n"
+    )
+    shown = lint(project(tmp_path, {"masks.py": source}), "dtypes", "masks.py").stdout
+    assert "used: float16" in shown
+    assert "used: float32" not in shown

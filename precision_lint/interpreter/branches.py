@@ -27,6 +27,7 @@ from precision_lint.interpreter.values import (
     ALWAYS,
     DISABLED,
     NEVER,
+    NONE,
     Answer,
     Condition,
     Const,
@@ -108,6 +109,15 @@ def branch(
         elif visits_disabled(vm, frame):
             arms.append(([DISABLED], bodies[index]))
     return vm.state.fork(arms) if arms else bodies[1]()
+
+
+def narrow_to_none(vm: Machine, test: ast.expr, holds: bool, frame: Frame) -> None:
+    """Where `mask is None`, it is no tensor, even if it has too many conditions to show that."""
+    match test:
+        case ast.Compare(ast.Name(name), [ast.Is() | ast.IsNot() as op], [ast.Constant(None)]):
+            value = frame.cells.get(name, NONE)
+            if isinstance(op, ast.Is) == holds and any(map(vm.framework.likeness, value.items)):
+                vm.state.write(frame.cells, name, NONE)
 
 
 def _ruled_out(ours: list[Condition], theirs: list[Condition]) -> list[Answer]:

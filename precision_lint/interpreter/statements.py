@@ -145,6 +145,7 @@ def _if(vm: Machine, node: ast.If, frame: Frame) -> bool:
     versioned = branches.is_versioned(vm, test)
 
     def arm(block: list[ast.stmt]) -> Value | None:
+        branches.narrow_to_none(vm, node.test, block is node.body, frame)
         result = _block(vm, block, frame)
         if versioned:
             branches.mark_versioned(vm, block, frame)

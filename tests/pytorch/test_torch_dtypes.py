@@ -204,6 +204,20 @@ def test_a_model_that_is_loaded_by_name_is_checked_under_its_loader_s_region():
     assert lint(script, **files).codes == {"PRC203"}
 
 
+@pytest.mark.parametrize(("given", "codes"), [("x.float()", set()), ("x", {"PRC211"})])
+def test_a_private_function_is_not_assumed_to_get_what_no_call_gives_it(given, codes):
+    source = f"""
+def _spectrum(x):
+    return torch.fft.fft2(x)
+
+class Hook:
+    def run(self, x):
+        return _spectrum({given})
+"""
+    files = {"hooks.py": IMPORTS + source}
+    assert lint_files(files, "keras2", assume_policy="bfloat16").codes == codes
+
+
 def test_a_model_that_no_region_reaches_is_checked_under_an_assumed_policy():
     model = "class Net(nn.Module):\n    def forward(self, x):\n        return x @ x + 1e-9\n"
     files = {"net.py": IMPORTS + model}

@@ -12,6 +12,7 @@ from precision_lint.interpreter.values import NONE, Const, Unknown, Value, const
 from precision_lint.tensors.dtypes import ASSUMED, InForce
 from precision_lint.tensors.scene import holds
 from precision_lint.tensors.tensor import Tensor, as_tensor
+from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
 
 
@@ -43,7 +44,7 @@ class Context:
     def activations(self, function: Function) -> dict[str, Value]:
         """Where weights are cast, the first activation of a function without a caller is too."""
         name = guesses.activation_of(function.node)
-        if name is None:
+        if name is None or _is_only_given_float32(function):
             return {}
 
         def like(weight: object) -> Value:
@@ -103,3 +104,12 @@ class Context:
     def note_forward(self, site: Site, *, is_loss: bool) -> None:
         if not self.inside and self.vm.recording.kind != "import":
             self.vm.note(site, (site, is_loss, next(iter(self.regions), None)), site)
+
+
+def _is_only_given_float32(function: Function) -> bool:
+    """Whether it is private to its module, and each use there is like `_transform(x.float())`."""
+    if function.owner is not None or not function.name.startswith("_"):
+        return False
+    uses = function.site.module.names.get(function.name, ())
+    given = [syntax.argument(call, 0) if (call := function.site.at(n).call) else None for n in uses]
+    return bool(given) and all(syntax.called_name(each) == "float" for each in given)
