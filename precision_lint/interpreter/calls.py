@@ -257,11 +257,14 @@ def _bind(vm: Machine, function: Function, args: Args, frame: Frame) -> None:
             default = vm.evaluate(node, function.closure) if node else None
         if default is not None and surely:
             return default
-        if default is not None and vm.building and default.has(Api, Class, Function, Partial):
-            return default  # A layer is checked with its usual parts.
-        if default is not None and vm.building and parameter.arg.endswith(("dtype", "_layer")):
-            return default  # Otherwise what its parts compute would not be known.
         missing = unknown(Reason(Why.ARGUMENT, frame.module.sites[parameter], parameter.arg))
+        if default is not None and vm.building:
+            if parameter.arg.endswith("_dtype"):
+                return missing  # Whoever runs it in another precision is meant to say so here.
+            if default.has(Api, Class, Function, Partial):
+                return default  # A layer is checked with its usual parts.
+            if parameter.arg.endswith(("dtype", "_layer")):
+                return default  # Otherwise what its parts compute would not be known.
         plain = default and default.literal()
         dull = plain is None or (isinstance(plain, int | float) and 1e-6 < abs(plain or 1) <= 256)
         return missing if default is None or dull else either([default, missing])

@@ -231,8 +231,17 @@ def _first(operands: Sequence[Tensor]) -> Tensor:
 
 
 def _is_weight(operand: tuple[Site | None, Value]) -> bool:
+    """Whether it is one of the module's weights, or is computed from those alone."""
     place, value = operand
-    return _is_own(place) and all(as_tensor(item).origin == WEIGHT for item in value.items)
+    if place is None or not all(as_tensor(item).origin == WEIGHT for item in value.items):
+        return False
+    if not isinstance(place.node, ast.Name):
+        return _is_own(place)
+    target = (place.node.id,)
+    assignments = (node for node in syntax.walk(place.scope) if type(node) is ast.Assign)
+    sources = [node.value for node in assignments if syntax.dotted(node.targets[0]) == target]
+    names = {n.id for source in sources for n in syntax.walk(source) if type(n) is ast.Name}
+    return "self" in names and names <= {"self", "torch", *target}
 
 
 def _may_be_wider(operands: Operands) -> bool:
