@@ -1,11 +1,13 @@
 """Applies the kinds of operation to tensors: those that combine them, map one, or cast it."""
 
+import ast
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from precision_lint.interpreter.constants import combine
 from precision_lint.interpreter.framework import Operands
+from precision_lint.interpreter.machine import Machine
 from precision_lint.interpreter.values import Condition, Const, Value, one
 from precision_lint.tensors import agreement, arrays, hazards, observations, ranges, scaling, trails
 from precision_lint.tensors.dtypes import (
@@ -106,7 +108,8 @@ def combining(scene: Scene, op: Operation, operands: Operands, site: Site) -> Va
     clashing = None if op.decides else agreement.note(scene, name, operands, site, op.promotes)
     trail = Trail(site, "clash", clashing) if clashing else None
     if half := [case for _, value in operands for case in halves(vm, value, "float16")]:
-        if name not in ("pow", "compare", "equal"):
+        is_harmless = name == "where" and not op.decides and _fills_for_no_caller(vm, site)
+        if name not in ("pow", "compare", "equal") and not is_harmless:
             trail = hazards.conversions(scene, name, operands, half, site) or trail
         hazards.arithmetic(scene, "sqrt" if _roots(name, operands) else name, operands, site)
 
@@ -139,6 +142,28 @@ def combining(scene: Scene, op: Operation, operands: Operands, site: Site) -> Va
         values = sorted(values, key=lambda value: not value.has(Tensor))[:MAX_COMBINED]
     result = trails.followed(scene, name, operands, combine(values, apply), site)
     return trails.begun(scene, trail, name, operands, result)
+
+
+def _fills_for_no_caller(vm: Machine, site: Site) -> bool:
+    """Whether a method only fills in and returns, and no caller in sight computes with the result.
+
+    An infinite fill does harm only later, as in a softmax over a row that has nothing else.
+    """
+    function = vm.frame and vm.frame.function
+    if not function or vm.recording.kind != "entry" or vm.stack != [function.site]:
+        return False
+    uses = [site]
+    if isinstance(statement := site.parent, ast.Assign):
+        name = syntax.dotted(statement.targets[0])
+        names = (node for node in syntax.walk(function.node) if type(node) is ast.Name)
+        reads = (node for node in names if (node.id,) == name and type(node.ctx) is ast.Load)
+        uses = [site.at(node) for node in reads if node.lineno > site.position[2]]
+    is_hook = function.name in vm.vocabulary.hooks
+    only_passed_on = (
+        isinstance(use.parent, ast.Return) or syntax.called_name(use.parent) == "where"
+        for use in uses
+    )
+    return bool(uses) and not is_hook and all(only_passed_on)
 
 
 def _squares(name: str, operands: Operands) -> bool:
