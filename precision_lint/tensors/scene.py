@@ -1,30 +1,49 @@
 """What an operation needs to know of where it runs, and how to look at its operands."""
 
-from collections.abc import Iterator
-from typing import Protocol
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
 
+from precision_lint.interpreter.framework import Framework
 from precision_lint.interpreter.machine import Machine
 from precision_lint.interpreter.values import Condition, Const, Unknown, Value, one, possible
-from precision_lint.tensors.tensor import Tensor
+from precision_lint.tensors.tensor import Tensor, has_known_dtype, is_vague, most_telling
 from precision_lint.workspace.modules import Site
 
 
-class Scene(Protocol):
-    vm: Machine
+class Scene(Framework):
+    """A framework whose values are this package's tensors."""
+
+    def __init__(self, vm: Machine) -> None:
+        self.vm = vm
 
     @property
     def inside(self) -> bool:
         """Whether a layer is being called."""
+        return self.vm.settings["inside"].literal() is True
 
     @property
     def is_recording(self) -> bool:
-        """Whether gradients are being recorded."""
+        """Whether a loss is followed to its gradients here."""
+        return False
 
+    @abstractmethod
     def spelt(self, dtype: str, site: Site, *near: Site | None) -> str:
         """An expression that holds at a site for a dtype that a policy chose, or nothing.
 
         The tensors that are written `near` have it, and are preferred.
         """
+
+    def inside_layer(self) -> bool:
+        return self.inside
+
+    def is_vague(self, item: object) -> bool:
+        return is_vague(item)
+
+    def most_telling(self, alike: Sequence[object]) -> Sequence[object]:
+        return most_telling(alike)
+
+    def has_known_dtype(self, value: Value) -> bool | None:
+        return has_known_dtype(value)
 
 
 def halves(vm: Machine, value: Value, *dtypes: str) -> Iterator[tuple[Tensor, Condition]]:

@@ -13,7 +13,7 @@ from precision_lint.interpreter.reasons import Reason, Why
 from precision_lint.interpreter.values import NONE, Value, const, one
 from precision_lint.tensors.dtypes import InForce, attributed
 from precision_lint.tensors.scaling import Call
-from precision_lint.tensors.scene import holds
+from precision_lint.tensors.scene import Scene, holds
 from precision_lint.tensors.tensor import Tensor, Variable
 from precision_lint.workspace.modules import Site
 
@@ -32,9 +32,9 @@ def computed(policy: object, tensor: Tensor) -> Tensor:
     return Tensor(None, None, NO_POLICY, *tensor[3:])
 
 
-class Context:
+class Context(Scene):
     def __init__(self, vm: Machine) -> None:
-        self.vm = vm
+        super().__init__(vm)
         self.origins: dict[str, InForce] = {}
         """For each policy's name, where it was last set."""
 
@@ -61,11 +61,6 @@ class Context:
     @property
     def floatx(self) -> Value:
         return self.vm.settings["floatx"]
-
-    @property
-    def inside(self) -> bool:
-        """Whether a layer is being called."""
-        return self.vm.settings["inside"].literal() is True
 
     @contextmanager
     def within_a_layer(self) -> Iterator[None]:

@@ -1,8 +1,8 @@
-"""Keras, as the interpreter sees it: this implements `interpreter.framework.Framework`."""
+"""Keras, as the interpreter sees it."""
 
 import ast
 from collections.abc import Callable, Hashable, Sequence
-from typing import TypeGuard, TypeVar
+from typing import TypeGuard
 
 from precision_lint.frameworks import guesses
 from precision_lint.frameworks.keras import (
@@ -40,7 +40,7 @@ from precision_lint.frameworks.keras.objects import (
 )
 from precision_lint.interpreter import stdlib
 from precision_lint.interpreter.events import Event
-from precision_lint.interpreter.framework import Keywords, Operands, Origins
+from precision_lint.interpreter.framework import Keywords, Operands
 from precision_lint.interpreter.machine import Machine, NeedsContext
 from precision_lint.interpreter.objects import Api, Args, Class, Function, Instance, Method
 from precision_lint.interpreter.reasons import Reason
@@ -55,9 +55,6 @@ from precision_lint.tensors.tensor import (
     as_tensor,
     carried,
     for_a_key,
-    has_known_dtype,
-    is_vague,
-    most_telling,
     tensors_in,
     without_reason,
 )
@@ -80,7 +77,6 @@ _SCALING = events.WrapperMade, events.ScaleMade, events.RewriteEnabled, events.R
 _WITH_METHODS = gradients, models, optimizers, policies, control, batches, functions, numpy_calls
 _WITH_FUNCTIONS = control, functions, layers, policies, optimizers, gradients, variables, batches
 _OURS = ("mp.", "tf.", "keras.")
-_Found = TypeVar("_Found")
 
 
 class Keras(Context):
@@ -166,9 +162,6 @@ class Keras(Context):
         is_flowing = type(item) is Tensor and item.scaling is not None
         return is_flowing or isinstance(item, Optimizer | Policy | LossScale | Tape)
 
-    def inside_layer(self) -> bool:
-        return self.inside
-
     def comparable(self, item: object) -> object:
         name = vocabulary.dtype_name(item) if isinstance(item, Api | DType) else None
         return item if name is None else Const(name)
@@ -183,12 +176,6 @@ class Keras(Context):
         if isinstance(item, Policy):
             return item.origin, bool(item.cleared_by)
         return item.scaling if isinstance(item, Optimizer) else None
-
-    def is_vague(self, item: object) -> bool:
-        return is_vague(item)
-
-    def most_telling(self, alike: Sequence[object]) -> Sequence[object]:
-        return most_telling(alike)
 
     def mode_name(self, setting: object) -> str:
         if isinstance(setting, Policy):
@@ -217,16 +204,6 @@ class Keras(Context):
         if isinstance(item, PolicyScope) or (isinstance(item, Tensor) and item.scaling):
             raise NeedsContext
         return without_reason(item) if type(item) is Tensor and not self.vm.watched else item
-
-    def origins_for(self, args: Args) -> Origins:
-        """Its tensors never say where their policy was set. See `attribute_policies`."""
-        return ()
-
-    def placed(self, found: _Found, origins: Origins) -> _Found:
-        return found
-
-    def has_known_dtype(self, value: Value) -> bool | None:
-        return has_known_dtype(value)
 
     def made_at(self, item: object) -> Sequence[Site]:
         if isinstance(item, Policy):
@@ -323,8 +300,6 @@ class Keras(Context):
         if isinstance(item, Api) and item.name in ("keras.optimizers", "keras.optimizers.legacy"):
             return one(self.vm.vocabulary.api(f"{item.path}.Optimizer"))
         return self.read(one(item)) if isinstance(item, Tensor | Variable) else None
-
-    def indexed(self, receiver: Value, key: Value, stored: Value | None, site: Site) -> None: ...
 
     def operator(self, name: str, operands: Operands, site: Site) -> Value | None:
         items = [item for _, value in operands for item, _ in value.options]
@@ -451,19 +426,12 @@ class Keras(Context):
                     return made
         return None
 
-    def stand_in(self, cls: Class, args: Args, site: Site) -> Instance | None:
-        return None
-
     def is_layer(self, item: object) -> TypeGuard[Instance]:
         return type(item) is Layer
 
     def made_under(self, layer: Instance, args: Args) -> tuple[tuple[str, Value], ...]:
         assert isinstance(layer, Layer)
         return layers.made_under(self, layer, args)
-
-    def importing(self) -> None: ...
-
-    def completing(self, layer: Instance) -> None: ...
 
     def is_worth_checking(self, cls: Class, method: Function) -> bool:
         bases = [base.name for base in cls.order if isinstance(base, Api)]

@@ -2,7 +2,7 @@
 
 import ast
 
-from precision_lint.frameworks.torch import conversions
+from precision_lint.frameworks.torch import conversions, guesses
 from precision_lint.frameworks.torch.context import Context
 from precision_lint.frameworks.torch.objects import Saving
 from precision_lint.interpreter import containers
@@ -25,7 +25,7 @@ def method(torch: Context, method: Method, args: Args, site: Site) -> Value | No
     if forward is None or receiver.find("setup_context"):
         return None
     vm, saving = torch.vm, one(Saving(torch.vm.state.cells()))
-    region, decorator = torch.autocast, _decorator(forward, "fwd")
+    region, decorator = torch.autocast, _decorator(forward, guesses.FORWARD_DECORATOR)
     cast = next((k for k in getattr(decorator, "keywords", ()) if k.arg == "cast_inputs"), None)
     if cast is not None and torch.regions:
         dtype = conversions.typed(vm.evaluate(cast.value, forward.closure).only(object), site, name)
@@ -33,7 +33,12 @@ def method(torch: Context, method: Method, args: Args, site: Site) -> Value | No
         args, region = Args(given, more=args.more), NONE
     with torch.having(autocast=region):
         result = vm.call(one(forward), args.after(saving), site)
-    if backward and torch.has_gradients and torch.regions and not _decorator(backward, "bwd"):
+    if (
+        backward
+        and torch.has_gradients
+        and torch.regions
+        and not _decorator(backward, guesses.BACKWARD_DECORATOR)
+    ):
         outputs = containers.exact_elements(vm, result) or [result]
         gradients = [
             tensors_in(output).map(lambda t: one(Tensor(*as_tensor(t)[:3]))) for output in outputs
@@ -48,10 +53,9 @@ def _is_function(cls: Class) -> bool:
     return any(type(base) is Api and base.name == "torch.autograd.Function" for base in cls.order)
 
 
-def _decorator(function: Function, word: str) -> ast.expr | None:
-    """Projects often wrap `custom_fwd` and `custom_bwd`, so only a part of the name is sought."""
-    decorators: list[ast.expr] = getattr(function.node, "decorator_list", [])
-    return next((node for node in decorators if word in function.site.at(node).text), None)
+def _decorator(function: Function, guess: guesses.Guess) -> ast.expr | None:
+    decorators = [] if isinstance(function.node, ast.Lambda) else function.node.decorator_list
+    return next(filter(guess.fits_part_of, decorators), None)
 
 
 def _cast(item: object, like: Tensor) -> Value:

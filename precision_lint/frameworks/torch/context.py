@@ -10,18 +10,17 @@ from precision_lint.interpreter.machine import Machine
 from precision_lint.interpreter.objects import Function
 from precision_lint.interpreter.values import NONE, Const, Unknown, Value, const, one, unknown
 from precision_lint.tensors.dtypes import ASSUMED, InForce
-from precision_lint.tensors.scene import holds
+from precision_lint.tensors.scene import Scene, holds
 from precision_lint.tensors.tensor import Tensor, as_tensor
 from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
 
 
-class Context:
-    is_recording = False
+class Context(Scene):
     """No loss is followed to its gradients: the order of events shows how they are scaled."""
 
     def __init__(self, vm: Machine) -> None:
-        self.vm = vm
+        super().__init__(vm)
         self.scalers: set[Unknown] = set()
         """The unknown objects that have been used as only a scaler is."""
 
@@ -54,11 +53,6 @@ class Context:
             )
 
         return {name: self.vm.settings["weights"].map(like)} if self.casts else {}
-
-    @property
-    def inside(self) -> bool:
-        """Whether a module is being called."""
-        return self.vm.settings["inside"].literal() is True
 
     @property
     def has_gradients(self) -> bool:

@@ -1,15 +1,15 @@
 """Casts, and the functions that make a tensor out of nothing."""
 
+import ast
 import math
-import re
 
-from precision_lint.frameworks.torch import inquiries, signatures
+from precision_lint.frameworks.torch import guesses, inquiries, signatures
 from precision_lint.frameworks.torch.context import Context
 from precision_lint.frameworks.torch.objects import cast_name
 from precision_lint.interpreter.constants import combine
 from precision_lint.interpreter.framework import Operands
 from precision_lint.interpreter.objects import Api, Args, Seq
-from precision_lint.interpreter.values import Const, Number, Unknown, Value, one
+from precision_lint.interpreter.values import Const, Number, Prefixed, Unknown, Value, one
 from precision_lint.tensors import hazards, observations, operations, trails
 from precision_lint.tensors.dtypes import HALF, InForce, Written
 from precision_lint.tensors.ranges import Range
@@ -34,8 +34,6 @@ _FILLS = {**_FROM_DATA, "full_like": 1, "new_full": 2, "new_tensor": 1}
 _UNSAMPLED = {"rand": "", "randperm": "int64", "hann_window": "", "Tensor": "", "FloatTensor": ""}
 _UNSAMPLED |= {"LongTensor": "int64", "BoolTensor": "bool", "randint": "int64"}
 _NUMBERS = {"bool": "bool", "int": "int64", "float": ""}
-_DEVICE = re.compile(r"(?i)dev|rank|gpu|cuda|cpu")
-_LENGTH = re.compile(r"(?i)seq_?len|max_(len|pos|seq)|n_ctx|context_len|block_size|n_pos")
 
 
 def typed(item: object, site: Site, function: str) -> Tensor:
@@ -55,9 +53,7 @@ def wanted(torch: Context, name: str, args: Args, site: Site) -> Value | None:
     given = args.get(None, "dtype")
     for position, value in enumerate(args.positional[:2]) if given is None else ():
         written = syntax.argument(site.node, position)
-        if not all(
-            _is_a_device(item, site.at(written).text if written else "") for item in value.items
-        ):
+        if not all(_is_a_device(item, written) for item in value.items):
             given = value
     if given is None:
         return one(PLAIN) if _may_hide_keywords(args, site) else None
@@ -66,15 +62,14 @@ def wanted(torch: Context, name: str, args: Args, site: Site) -> Value | None:
     )
 
 
-def _is_a_device(item: object, text: str) -> bool:
-    if isinstance(item, Const | Number) or getattr(item, "prefix", None):
-        return "Tensor" not in str(getattr(item, "value", ""))
-    named = f"{text} {item.label if isinstance(item, Unknown) else ''}"
-    return (
-        not isinstance(item, Tensor | DType | Api)
-        and "dtype" not in named
-        and bool(_DEVICE.search(named))
-    )
+def _is_a_device(item: object, written: ast.expr | None) -> bool:
+    if isinstance(item, Const | Number | Prefixed):
+        return not isinstance(item, Const) or "Tensor" not in str(item.value)
+    if isinstance(item, Tensor | DType | Api):
+        return False
+    names = [*(syntax.identifiers(written) if written else ())]
+    names += [str(item.label)] if isinstance(item, Unknown) else []
+    return guesses.DEVICE.fits(*names) and not guesses.DTYPE.fits(*names)
 
 
 def _may_hide_keywords(args: Args, site: Site) -> bool:
@@ -164,7 +159,7 @@ def _positions(torch: Context, made: Value, args: Args, site: Site) -> Value:
     spans = [as_tensor(item, site).range for item in end.live] if end else []
     count = max((span.high for span in spans if span), default=0)
     if not count and written and not isinstance(end and end.only(object), Const | Seq):
-        count = math.inf if _LENGTH.search(site.at(written).text) else 0
+        count = math.inf if guesses.LENGTH.fits_part_of(written) else 0
     if not count or len(args.positional) > 2:
         return made
     span = Range(0, count, site, "positions")

@@ -1,4 +1,4 @@
-"""PyTorch, as the interpreter sees it: this implements `interpreter.framework.Framework`."""
+"""PyTorch, as the interpreter sees it."""
 
 import ast
 from collections.abc import Callable, Hashable, Sequence
@@ -10,6 +10,7 @@ from precision_lint.frameworks.torch import (
     conversions,
     events,
     functions,
+    guesses,
     inquiries,
     modules,
     refusals,
@@ -59,9 +60,6 @@ from precision_lint.tensors.tensor import (
     Tensor,
     as_tensor,
     for_a_key,
-    has_known_dtype,
-    is_vague,
-    most_telling,
     tensors_in,
     without_reason,
 )
@@ -104,20 +102,12 @@ class Torch(Context):
         if not self.autocast.has(Region):
             self.vm.set("autocast", one(UNSURE))
 
-    def end_run(self) -> None: ...
-
     def at_stake(self) -> tuple[InForce, ...]:
         return tuple(dict.fromkeys([*(region.policy for region in self.regions), *self.casts]))
 
     def is_routine(self, event: Event) -> bool:
         acts = isinstance(event, events.Worked | events.ApexCall) or getattr(event, "scaler", None)
         return not event.live or not acts
-
-    def exists(self, api: Api, site: Site) -> bool:
-        return True
-
-    def is_stale(self, api: Api, site: Site) -> bool:
-        return False
 
     def exports(self, api: Api) -> bool:
         return api.name in symbols.DEPRECATED or api.name in (symbols.AUTOCAST, symbols.SCALER)
@@ -138,9 +128,6 @@ class Torch(Context):
         is_flowing = type(item) is Tensor and item.scaling is not None
         return is_flowing or isinstance(item, Optimizer | Scaler | Autocast | State)
 
-    def inside_layer(self) -> bool:
-        return self.inside
-
     def comparable(self, item: object) -> object:
         if type(item) is Api and modules.kind_of(item):
             return Const(item.name)
@@ -153,12 +140,6 @@ class Torch(Context):
 
     def likeness(self, item: object) -> Hashable:
         return item.dtype if isinstance(item, Tensor) else None
-
-    def is_vague(self, item: object) -> bool:
-        return is_vague(item)
-
-    def most_telling(self, alike: Sequence[object]) -> Sequence[object]:
-        return most_telling(alike)
 
     def mode_name(self, setting: object) -> str:
         if type(setting) is Region:
@@ -187,12 +168,6 @@ class Torch(Context):
     def placed(self, found: _Found, origins: Origins) -> _Found:
         is_named = isinstance(found, Observation | Region | Tensor)
         return cast("_Found", anonymity.placed(found, origins)) if is_named else found
-
-    def has_known_dtype(self, value: Value) -> bool | None:
-        return has_known_dtype(value)
-
-    def made_at(self, item: object) -> Sequence[Site]:
-        return ()
 
     def describe(self, value: Value) -> Sequence[Hashable]:
         found = [as_tensor(item) for item in tensors_in(value).live if not as_tensor(item).host]
@@ -235,8 +210,6 @@ class Torch(Context):
         inner, versioned = symbols.spelling(f"{item.path}.{name}")
         there = versioned or inner in ("torch.amp", *symbols.OLD_MODULES)
         return const(True, versioned=True) if there else None
-
-    def is_a(self, subject: Value, kinds: Sequence[object], site: Site) -> None: ...
 
     def instance_of(self, item: object, kind: Api) -> bool | None:
         if isinstance(item, Api) and modules.kind_of(item):
@@ -294,7 +267,7 @@ class Torch(Context):
                 return found
             if name == "autocast":
                 return unknown(Reason(Why.OUTSIDE, site, name))
-            if "scale" in name and "loss" in site.text:
+            if guesses.SCALED.fits(name) and guesses.LOSS.fits_part_of(site.node):
                 return training.MANUAL
         unseen = not isinstance(callee, Method) or isinstance(callee.receiver, Unknown)
         if unseen and not weights.is_frozen(held):
@@ -335,8 +308,6 @@ class Torch(Context):
 
     def decorated(self, decorator: Api, function: object, keywords: Keywords) -> bool:
         return symbols.current(decorator.name) in regions.MANAGERS
-
-    def rebound(self, old: Value, new: Value, loop: Site) -> None: ...
 
     def unseen(self, args: Args, result: Value) -> Value:
         values = args.values()
@@ -385,8 +356,6 @@ class Torch(Context):
     def is_worth_checking(self, cls: Class, method: Function) -> bool:
         return any(type(base) is Api and modules.kind_of(base) for base in cls.order)
 
-    def constructed(self, made: Value, site: Site) -> None: ...
-
     def call_hook(self, instance: Instance, name: str) -> bool:
         if not isinstance(instance, Module) or name != "forward" or instance.cls is None:
             return False
@@ -413,8 +382,6 @@ class Torch(Context):
             seen = [(e.region, e.condition, e.turns) for e in last if type(e) is events.Worked]
             if region.dtype and (region, path, vm.turns) not in seen:
                 vm.record(events.Worked(region), site).condition = path
-
-    def finish(self, made: Sequence[Instance]) -> None: ...
 
 
 def _mode(given: Hashable) -> tuple[Value, Value]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from precision_lint.frameworks.torch import events, inquiries, symbols
+from precision_lint.frameworks.torch import events, guesses, inquiries, symbols
 from precision_lint.frameworks.torch.context import Context
 from precision_lint.frameworks.torch.objects import UNSURE, Autocast, GradMode, Part, Region
 from precision_lint.interpreter.branches import truth
@@ -15,8 +15,6 @@ from precision_lint.workspace.modules import Site
 
 _GRAD_MODES = {"torch.no_grad": False, "torch.inference_mode": False, "torch.enable_grad": True}
 MANAGERS = frozenset({symbols.AUTOCAST, *_GRAD_MODES})
-_HINTS = ("autocast", "amp", "precision", "ctx", "context")
-"""A context manager out of sight may be a region, if its name has one of these."""
 
 
 def call(torch: Context, api: Api, args: Args, site: Site) -> Value | None:
@@ -105,10 +103,7 @@ def _bare(item: object) -> object:
 
 
 def _may_be_a_region(item: object) -> bool:
-    if type(item) is not Unknown:
-        return False
-    name = f"{item.label} {item.reason.detail}".lower()
-    return any(hint in name for hint in _HINTS) and "contextlib" not in name
+    return type(item) is Unknown and guesses.REGION.fits(f"{item.label} {item.reason.detail}")
 
 
 def _inside(torch: Context, manager: object, outer: object) -> Value:

@@ -5,8 +5,9 @@ A scaler or optimizer that comes from out of sight is recognised by how it is us
 
 import ast
 import re
+from collections.abc import Iterator
 
-from precision_lint.frameworks.torch import events, modules, symbols, weights
+from precision_lint.frameworks.torch import events, guesses, modules, symbols, weights
 from precision_lint.frameworks.torch.context import Context
 from precision_lint.frameworks.torch.objects import (
     Module,
@@ -23,7 +24,7 @@ from precision_lint.interpreter.objects import Api, Args, Instance, Mapping, Met
 from precision_lint.interpreter.values import NONE, Unknown, Value, const, one, unknown
 from precision_lint.tensors.scaling import SMALLEST_MANUAL_SCALE, Scaling
 from precision_lint.tensors.tensor import Tensor, as_tensor, scalings_of
-from precision_lint.workspace import syntax
+from precision_lint.workspace import reaching, syntax
 from precision_lint.workspace.modules import Site
 
 MANUAL = one(Tensor(scaling=Scaling("loss", manual=True)))
@@ -31,7 +32,6 @@ _THE_SCALE = one(Tensor(host="float", scaling=Scaling("scale", 1)))
 _CLIPPING = ("clip_grad_norm_", "clip_grad_norm", "clip_grad_value_")
 _SIZES = frozenset({"norm", "vector_norm", "mean", "std", "get_total_norm", "add_histogram"})
 _CLAMPS = frozenset({"clamp_", "clip_"})
-_OPTIMIZER = re.compile(r"(?i)(?<![a-z])opt(?!ion)")
 _OTHER_OPTIMIZERS = re.compile(
     r"(transformers|apex\.optimizers|bitsandbytes\.optim)\.\w*(Adam|SGD|LAMB)\w*"
 )
@@ -94,9 +94,11 @@ def _acting(scaler: Unknown) -> Unknown | None:
     return identity(scaler) if enabled else None
 
 
-def _receiver(site: Site) -> str:
-    holder = getattr(getattr(site.node, "func", None), "value", None)
-    return site.at(holder).text if holder else ""
+def _receiver(site: Site) -> ast.expr | None:
+    match site.node:
+        case ast.Call(ast.Attribute(receiver)):
+            return receiver
+    return None
 
 
 def method(torch: Context, method: Method, args: Args, site: Site) -> Value | None:
@@ -112,7 +114,7 @@ def method(torch: Context, method: Method, args: Args, site: Site) -> Value | No
     if not isinstance(receiver, Unknown):
         return None
     if type(receiver) is Unknown and name in ("unscale_", "scale", "step"):
-        named = name == "unscale_" or "scaler" in _receiver(site).lower()
+        named = name == "unscale_" or guesses.SCALER.fits_part_of(_receiver(site))
         if named and len(args.values()) == 1:
             torch.scalers.add(receiver)
     if isinstance(receiver, Scaler) or receiver in torch.scalers:
@@ -134,8 +136,14 @@ def method(torch: Context, method: Method, args: Args, site: Site) -> Value | No
 
 
 def _is_named_so(site: Site) -> bool:
-    last = _receiver(site).rpartition(".")[2]
-    return bool(_OPTIMIZER.search(last)) and "sched" not in last.lower()
+    """In `self.optimizers["critic"].step()`, the last name is `optimizers`."""
+    last = _receiver(site)
+    while isinstance(last, ast.Subscript | ast.Call):
+        if isinstance(last, ast.Subscript) and guesses.OPTIMIZER.fits_part_of(last.slice):
+            return True
+        last = last.func if isinstance(last, ast.Call) else last.value
+    name = last.attr if isinstance(last, ast.Attribute) else "".join(syntax.dotted(last))
+    return guesses.OPTIMIZER.fits(name)
 
 
 def _of_scaler(torch: Context, scaler: Unknown, name: str, args: Args, site: Site) -> Value:
@@ -164,36 +172,35 @@ def _of_scaler(torch: Context, scaler: Unknown, name: str, args: Args, site: Sit
 def _backward(torch: Context, loss: object, site: Site) -> None:
     scaling = as_tensor(loss).scaling
     scaler = scaling.factors[0] if scaling and scaling.power and scaling.factors else None
-    manual = (
-        bool(scaling)
-        or "scale" in "".join(syntax.dotted(getattr(site.node, "func", None))).lower()
-        or _has_a_large_factor(site)
-    )
+    is_named_so = guesses.SCALED.fits(*syntax.dotted(_receiver(site)))
+    factors = list(_factors(site))
+    is_open = not as_tensor(loss).dtype or not all(map(syntax.is_literal, factors))
+    manual = bool(scaling) or (is_named_so and is_open) or any(map(_may_be_a_scale, factors))
     torch.vm.record(events.Backward(scaler, manual and not scaler), site)
 
 
-def _has_a_large_factor(site: Site) -> bool:
-    """Whether the loss is multiplied, here or where it is last assigned, as if to scale it."""
-    receiver, nodes = _receiver(site), [site.node]
-    for statement in reversed(site.block[: site.block.index(site.statement)]):
-        targets = getattr(statement, "targets", None) or [getattr(statement, "target", None)]
-        if any(getattr(target, "id", None) == receiver for target in targets):
-            nodes.append(statement)
-            break
-    for node in nodes:
-        top = (
-            node
-            if isinstance(node, ast.AugAssign)
-            else getattr(getattr(node, "func", node), "value", None)
-        )
-        if isinstance(top, ast.BinOp | ast.AugAssign) and isinstance(top.op, ast.Mult):
-            for side in (top.left, top.right) if isinstance(top, ast.BinOp) else (top.value,):
-                number = getattr(side, "value", None)
-                large = isinstance(number, int | float) and number >= SMALLEST_MANUAL_SCALE
-                power = isinstance(getattr(side, "op", None), ast.Pow)
-                if large or power or "scale" in ".".join(syntax.dotted(side)).lower():
-                    return True
-    return False
+def _factors(site: Site) -> Iterator[ast.expr]:
+    """What a loss is the product of, where `backward` is called or where it is last assigned."""
+    loss = _receiver(site)
+    products: list[ast.AST | None] = [loss]
+    for target in reaching.bindings(site.module, loss) if isinstance(loss, ast.Name) else ():
+        statement = site.at(target).parent
+        products.append(statement.value if isinstance(statement, ast.Assign) else statement)
+    for product in products:
+        match product:
+            case ast.BinOp(left, ast.Mult(), right):
+                yield from (left, right)
+            case ast.AugAssign(_, ast.Mult(), factor):
+                yield factor
+
+
+def _may_be_a_scale(factor: ast.expr) -> bool:
+    match factor:
+        case ast.Constant(int(number) | float(number)):
+            return number >= SMALLEST_MANUAL_SCALE
+        case ast.BinOp(op=ast.Pow()):
+            return True
+    return guesses.SCALED.fits(*syntax.dotted(factor))
 
 
 def _step(torch: Context, scaler: Unknown | None, given: Value, site: Site) -> None:
@@ -246,7 +253,7 @@ def _note_measure(torch: Context, name: str, values: list[Value], site: Site) ->
 
 
 def _note_saving(torch: Context, name: str, args: Args, site: Site) -> None:
-    if "save" not in name:
+    if not guesses.SAVING.fits(name):
         return
     items = list(within(value for value in args.values() if value.has(State, Mapping, Seq)))
     note_unseen(torch, [one(item) for item in items], site)

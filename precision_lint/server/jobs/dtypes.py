@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from precision_lint.engine.inspecting import Inferred, inspect
-from precision_lint.server.jobs import reaching
 from precision_lint.server.jobs.projects import Loaded, Projects
 from precision_lint.server.jobs.view import View
 from precision_lint.source.diagnostics import Location
 from precision_lint.source.document import SourceError
+from precision_lint.workspace import reaching
 from precision_lint.workspace.modules import Module
 
 _HALF = {"float16", "bfloat16"}

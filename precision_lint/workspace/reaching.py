@@ -1,4 +1,11 @@
-"""Finds the assignments whose value a use of a variable may see, within one scope."""
+"""Links the assignments of a variable to its uses, within one scope.
+
+x = a           # the use below may see this one
+if flag:
+    x = b       # and this one
+print(x)
+x = c           # but not this one, unless all of it is in a loop
+"""
 
 import ast
 from collections.abc import Iterator, Sequence
@@ -17,6 +24,18 @@ def bindings(module: Module, use: ast.Name) -> list[ast.AST]:
     while (parent := module.parents.get(node)) and not search.leaves(node, parent):
         node = parent
     return list(search.found)
+
+
+def reads(module: Module, target: ast.Name) -> list[ast.Name]:
+    """The uses that may see what is stored in a target. One in an inner function always may."""
+    scope = module.sites[target].scope
+    uses = (module.sites[n] for n in module.names[target.id] if isinstance(n.ctx, ast.Load))
+    return [
+        use.node
+        for use in uses
+        if isinstance(use.node, ast.Name) and scope in use.ancestors()
+        if use.scope is not scope or target in bindings(module, use.node)
+    ]
 
 
 class _Search:

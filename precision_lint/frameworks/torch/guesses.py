@@ -1,0 +1,44 @@
+"""Every guess that is made from a name in PyTorch code.
+
+A guess classifies only a value that is unknown. It reads identifiers, so no comment can sway it:
+
+    self.optimizer.step()     an optimizer's step, if nothing shows what `self.optimizer` is
+    self.solver.step()        a call that is not followed
+"""
+
+import ast
+import re
+from typing import NamedTuple
+
+from precision_lint.workspace import syntax
+
+
+class Guess(NamedTuple):
+    pattern: str
+
+    def fits(self, *names: str) -> bool:
+        return any(re.search(self.pattern, name, re.IGNORECASE) for name in names)
+
+    def fits_part_of(self, code: ast.AST | None) -> bool:
+        """Whether it fits any variable, attribute or keyword in some code."""
+        return code is not None and self.fits(*syntax.identifiers(code))
+
+
+OPTIMIZER = Guess("^(?!.*sched).*(?<![a-z])opt(?!ion)")
+"""The receiver of `step` or `state_dict`."""
+SCALER = Guess("scaler")
+"""The receiver of `scale` or `step`."""
+SCALED = Guess("scale")
+"""A loss, a factor of one, or a method that is given one."""
+LOSS = Guess("loss")
+SAVING = Guess("save")
+"""A function that is given an optimizer's state."""
+REGION = Guess("^(?!.*contextlib).*(autocast|(?<![a-z])amp|precision|ctx|context)")
+"""A context manager, which may then switch autocast on."""
+DEVICE = Guess("dev|rank|gpu|cuda|cpu")
+DTYPE = Guess("dtype")
+"""These two tell apart the arguments of `to`."""
+LENGTH = Guess("seq_?len|max_(len|pos|seq)|n_ctx|context_len|block_size|n_pos")
+"""The end of a range, which may then be more than a half dtype can count."""
+FORWARD_DECORATOR, BACKWARD_DECORATOR = Guess("fwd"), Guess("bwd")
+"""Projects often wrap `custom_fwd` and `custom_bwd`."""
