@@ -262,6 +262,14 @@ class Workspace:
         """These files, and all that they import, directly or not."""
         return closure(paths, self.imports)
 
+    def reached_from(self, paths: Iterable[Path]) -> list[Path]:
+        """The same files, the nearest first. No other file is read."""
+        reached = list(dict.fromkeys(paths))
+        for path in reached:
+            found = {each for i in self.outline(path).imports for each in self.sources(path, i)}
+            reached += sorted(found.intersection(self.digests).difference(reached))
+        return reached
+
     def takers(self, path: Path, name: str) -> list[Path]:
         """The other modules that may take a name from this one."""
         return [

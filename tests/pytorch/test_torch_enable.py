@@ -26,3 +26,18 @@ def test_bfloat16_needs_no_scaler(tmp_path):
     patch = lint(tmp_path, "enable", SCRIPT.name, "--no-run", "--policy", "mixed_bfloat16").stdout
     assert '+        with torch.autocast("cpu", dtype=torch.bfloat16):' in patch
     assert "scaler" not in patch
+
+
+@pytest.mark.parametrize(
+    ("first", "device"),
+    [
+        ("# This one never needs cuda.", "cpu"),
+        ('"""Ported from tf.keras, and run without cuda."""', "cpu"),
+        ('DEVICE = "cuda:1"', "cuda"),
+    ],
+)
+def test_only_code_decides_the_framework_and_the_device(tmp_path, first, device):
+    (tmp_path / SCRIPT.name).write_text(f"{first}\n{SCRIPT.read_text()}")
+    patch = lint(tmp_path, "enable", SCRIPT.name, "--no-run").stdout
+    assert f'torch.autocast("{device}"' in patch
+    assert "tensorflow" not in patch

@@ -27,6 +27,8 @@ from precision_lint.runtime.recognising import is_pytorch
         ),
         ({"main.py": "__import__('other')", "other.py": "import torch"}, True),
         ({"main.py": "import numpy"}, False),
+        ({"main.py": '"""Ported from tf.keras.\n\nimport keras\n"""\nimport torch'}, True),
+        ({"main.py": "import torch\nfolder = 'tf.keras'"}, True),
     ],
 )
 def test_the_imports_decide(tmp_path, files, expected):

@@ -27,7 +27,7 @@ class TorchLinter(Linter):
         return patch
 
     def with_policy(self, program: Program, name: str) -> Patch:
-        """The regions are CUDA's, unless the program never names it."""
+        """The regions are CUDA's, unless the code never names it."""
         facts = self._facts(program)
         calls = [
             each for each in self._seen(facts, Forward) if each.site.module.path in self._editable
@@ -36,7 +36,8 @@ class TorchLinter(Linter):
             raise VerifyError(
                 f"{program.script}: no call of a model is in sight, to put in a region"
             )
-        on_cuda = any("cuda" in facts.workspace.module(path).text for path in self._editable)
+        words = set().union(*map(facts.workspace.words, self._editable))
+        on_cuda = any(word.partition(":")[0] == "cuda" for word in words)
         device, dtype = '"cuda"' if on_cuda else '"cpu"', name.removeprefix("mixed_")
         draft = Draft(facts, frozenset(), {})
 

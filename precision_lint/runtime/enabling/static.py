@@ -42,10 +42,8 @@ class Linter:
         if not (outline := workspace.outline(program.script)).parses:
             problems = [message for message, _ in outline.problems]
             raise VerifyError(f"{program.script}: {[*problems, 'it cannot be read'][0]}")
-        paths = [program.script, *(path for path in imported if path in workspace.digests)]
-        for path in paths:
-            found = {p for i in workspace.outline(path).imports for p in workspace.sources(path, i)}
-            paths += sorted(found.intersection(workspace.digests).difference(paths))
+        seen = (path for path in imported if path in workspace.digests)
+        paths = workspace.reached_from([program.script, *seen])
         self._editable = [path for path in paths if not discovery.is_excluded(path, settings)]
         self._settings = settings._replace(
             target=settings.target or workspace.module(program.script).target,
