@@ -101,3 +101,13 @@ def test_a_tensor_that_is_cast_unless_it_is_none_keeps_no_other_dtype(tmp_path):
     shown = lint(project(tmp_path, {"masks.py": source}), "dtypes", "masks.py").stdout
     assert "used: float16" in shown
     assert "used: float32" not in shown
+
+
+def test_a_comparison_and_an_open_range_are_put_in_words(tmp_path):
+    source = (
+        "from keras import ops\nfrom data import x\n"
+        "steps = ops.arange(0, ops.shape(x)[-1], 1)\nlater = steps[:, None] >= steps\n"
+    )
+    shown = lint(project(tmp_path, {"a.py": source}), "dtypes", "a.py", "--target", "keras3").stdout
+    assert "steps: int32, values from 0 upwards, from" in shown
+    assert "later: bool, from a comparison (a.py:4)" in shown

@@ -96,7 +96,9 @@ def _possibility(tensor: Tensor) -> Possibility:
         )
     elif isinstance(origin, Written):
         default = "the default of " if origin.how == "default" else ""
-        source = f"{default}`{origin.function}` ({origin.site})"
+        operator = "a comparison" if tensor.dtype == "bool" else "an operator"
+        maker = f"`{origin.function}`" if origin.function else operator
+        source = f"{default}{maker} ({origin.site})"
     elif tensor.policy is not None:
         unset = tensor.policy.site is None and tensor.dtype == "float32"
         source = "a float32 policy" if unset else str(tensor.policy)

@@ -51,6 +51,8 @@ class Range(NamedTuple):
     def __str__(self) -> str:
         if self.kind in ("squares", "lowest", "ids", "extent"):
             return ""
+        if self.kind == "positions" and self.high in (0, math.inf):  # Its end is not known.
+            return f"from {self.low:g} upwards"
         return f"{self.low:g} to {self.high:g}" if self.low != self.high else f"{self.low:g}"
 
 
