@@ -59,10 +59,12 @@ def bring_together(finding: Finding[list[Mismatch]], draft: Draft) -> None:
     delicate = [clash for clash in clashes if queries.needs_float32(draft.facts, clash)]
     if not delicate and (_follow_parent(draft, clashes[0]) or _mend_source(draft, clashes)):
         return
+    if delicate and (_float32_lambda(draft, delicate[0]) or _widen_parameter(draft, delicate[0])):
+        return
     for clash in clashes:
         like = "keras.ops" if clash.promotes else clash.source.function
         if clash in delicate:
-            if any(step.name in ("sin", "cos") for step in trails.trail(draft.facts, clash.site)):
+            if _is_angle(draft, clash):
                 draft.unsafe(_ALREADY_ROUNDED)
             casting.lift(draft, clash.site)
             if clash.stray.dtype != "float32":
@@ -76,6 +78,53 @@ def bring_together(finding: Finding[list[Mismatch]], draft: Draft) -> None:
         if clash.source.how == "upcast":
             draft.unsafe(_ON_PURPOSE)
         casting.cast(draft, clash.operand, _lead_dtype(draft, clash), like)
+
+
+def _float32_lambda(draft: Draft, clash: Mismatch) -> bool:
+    """A `Lambda` rounds its input, which no cast inside it can undo. So it becomes float32."""
+    function, module = clash.site.at(clash.site.scope), clash.site.module
+    uses = [function] if isinstance(function.node, ast.Lambda) else []
+    if isinstance(function.node, ast.FunctionDef):
+        name, workspace = function.node.name, draft.facts.workspace
+        is_shared = function.scope is not module.tree or workspace.is_exported(module, name)
+        uses = [] if is_shared else [function.at(node) for node in module.names.get(name, ())]
+    layers = [use.at(use.parent) for use in uses if syntax.called_name(use.parent) == "Lambda"]
+    if len(uses) != 1 or not layers or not _is_angle(draft, clash):
+        return False
+    arguments = Arguments(draft, layers[0])
+    if arguments.unpacks or arguments.find(None, "dtype"):
+        return False
+    arguments.append(style.quoted(module, 'dtype="float32"'))
+    _inputs.keeps_float64(draft, layers[0])
+    return True
+
+
+def _is_angle(draft: Draft, clash: Mismatch) -> bool:
+    return any(step.name in ("sin", "cos") for step in trails.trail(draft.facts, clash.site))
+
+
+def _widen_parameter(draft: Draft, clash: Mismatch) -> bool:
+    """Where arithmetic uses a half parameter several times, cast it once, before the clash.
+
+    It follows the other parameter, so a call in which the two agree is unchanged.
+    """
+    function, half = clash.site.scope, clash.other and clash.other.node
+    if not (isinstance(function, ast.FunctionDef) and isinstance(half, ast.Name) and clash.operand):
+        return False
+    names = [node for node in syntax.walk(function) if type(node) is ast.Name]
+    stored = {node.id for node in names if isinstance(node.ctx, ast.Store)}
+    parameters = {each.arg for each in function.args.args} - stored - {"self"}
+    imported = {each.name for each in spelling.visible_imports(draft.facts, clash.site)}
+    wide = {n.id for n in syntax.walk(clash.operand.node) if type(n) is ast.Name} - imported
+    uses = [clash.site.at(node) for node in names if node.id == half.id]
+    is_given = len(wide) == 1 and {half.id, *wide} <= parameters
+    is_made_here = clash.source.site.scope is function
+    only_computed_with = len(uses) > 1 and all(isinstance(use.parent, ast.BinOp) for use in uses)
+    if not is_given or is_made_here or not only_computed_with or _is_angle(draft, clash):
+        return False
+    cast = casting.function(draft, clash.site, "cast")
+    draft.before(clash.site, f"{half.id} = {cast}({half.id}, {wide.pop()}.dtype)")
+    return True
 
 
 def _lead_dtype(draft: Draft, clash: Mismatch) -> str:

@@ -14,7 +14,7 @@ from precision_lint.frameworks.keras.training import Step
 from precision_lint.interpreter.facts import Facts
 from precision_lint.tensors.scaling import Call, GradientsApplied, GradientsTaken
 from precision_lint.tensors.tensor import Tensor
-from precision_lint.workspace import syntax
+from precision_lint.workspace import reaching, syntax
 from precision_lint.workspace.modules import Site
 
 from . import _gradients
@@ -58,8 +58,10 @@ def _is_only_applied(taken: Site) -> bool:
     target = statement.targets[0] if isinstance(statement, ast.Assign) else None
     if not isinstance(target, ast.Name):
         return bool({"apply", "apply_gradients"} & syntax.words(taken.statement))
-    reads = [taken.at(n) for n in taken.module.names[target.id] if isinstance(n.ctx, ast.Load)]
-    return sum(taken.scope in read.ancestors() for read in reads) == 1
+    bare = {syntax.called_name(call) for call in syntax.calls_in(taken.scope) if not call.args}
+    if bare & {"locals", "vars", "globals"}:  # which hand every variable on
+        return False
+    return len(reaching.reads(taken.module, target)) == 1
 
 
 def _tape_block(taken: Site) -> ast.With:

@@ -8,10 +8,10 @@ from precision_lint.editing.draft import Draft
 from precision_lint.editing.steps import Decorate
 from precision_lint.engine.registry import TORCH, mends
 from precision_lint.frameworks.findings import Finding, NoFix
-from precision_lint.frameworks.torch import events
+from precision_lint.frameworks.torch import events, guesses
 from precision_lint.frameworks.torch.objects import is_autocast
 from precision_lint.tensors import trails
-from precision_lint.tensors.observations import Refused, Unexpected, Unrepresentable
+from precision_lint.tensors.observations import MasksAdded, Refused, Unexpected, Unrepresentable
 from precision_lint.workspace import syntax
 
 from . import _inputs, numerics
@@ -106,6 +106,16 @@ def compute_in_float32(finding: Finding[Refused], draft: Draft) -> None:
         draft.unsafe("where a GPU ran this in half precision, it now uses float32")
 
 
+@mends("PRC214", frameworks=TORCH)
+def hold_at_lowest(finding: Finding[MasksAdded], draft: Draft) -> None:
+    site, spelt = finding.site, finding.subject.spelt
+    if isinstance(site.node, ast.AugAssign) or not spelt:
+        raise NoFix("clamp the sum at the dtype's lowest number")
+    limits = torch_spelling.spell(draft, site, "torch.finfo")
+    draft.wrap(site, "", f".clamp(min={limits}({spelt}).min)")
+    draft.unsafe("what was -inf is now the lowest number")
+
+
 @mends("PRC218", frameworks=TORCH)
 def take_logits(finding: Finding[events.Banned], draft: Draft) -> None:
     site, arguments = finding.site, Arguments(draft, finding.site)
@@ -126,8 +136,11 @@ def decorate(finding: Finding[events.BackwardClash], draft: Draft) -> None:
     if not {"forward", "backward"} <= methods.keys():
         raise NoFix("decorate them in the class that defines them")
     is_new = torch_spelling.may_have(draft, (2, 4)) or device == "cpu"
-    for name, word in (("forward", "fwd"), ("backward", "bwd")):
-        if not any(word in cls.at(node).text for node in methods[name].decorator_list):
+    for name, word, guess in (
+        ("forward", "fwd", guesses.FORWARD_DECORATOR),
+        ("backward", "bwd", guesses.BACKWARD_DECORATOR),
+    ):
+        if not any(map(guess.fits_part_of, methods[name].decorator_list)):
             path = f"torch.amp.custom_{word}" if is_new else f"torch.cuda.amp.custom_{word}"
             given = style.quoted(cls.module, f'(device_type="{device}")') if is_new else ""
             draft.add(

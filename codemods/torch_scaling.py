@@ -12,11 +12,13 @@ from precision_lint.frameworks.torch.events import (
     Backward,
     Measured,
     Move,
+    Named,
     Scaled,
     ScalerMade,
     Stepped,
     Unscaled,
     Updated,
+    Worked,
 )
 from precision_lint.frameworks.torch.history import History
 from precision_lint.workspace import syntax
@@ -52,10 +54,11 @@ def add_scaler(finding: Finding[protocol.Unprotected], draft: Draft) -> None:
     local = loop is not None and {move.site.scope for move in moves} == {loop.scope}
     first = min((move.site for move in moves), key=lambda each: each.position)
     place = loop if loop and local else first.at([first.node, *first.ancestors()][-2])
-    device = _device(work.region.policy.site, place) or style.quoted(
-        module, f'"{work.region.device}"'
-    )
-    statement = f"{name} = {torch_spelling.scaler(draft, place, device)}"
+    region = work.region.policy.site
+    device = _argument(region, place, 0, "device_type")
+    device = device or style.quoted(module, f'"{work.region.device}"')
+    scaler = torch_spelling.scaler(draft, place, device, _is_float16(draft, region, place))
+    statement = f"{name} = {scaler}"
     if local or place.node is first.statement:
         draft.before(place, statement)
     else:
@@ -66,9 +69,25 @@ def add_scaler(finding: Finding[protocol.Unprotected], draft: Draft) -> None:
     draft.unsafe(_UPDATES)
 
 
-def _device(region: Site | None, place: Site) -> str:
-    """The device as a region names it, if that is set once, before the place and in its scope."""
-    given = syntax.argument(region.node, 0, "device_type") if region else None
+def _is_float16(draft: Draft, region: Site | None, place: Site) -> str:
+    """A test of whether a region is on and computes in float16, unless it always does."""
+    is_deprecated = region and any(use.site is region for use in draft.facts.observed(Named))
+    tests = [_argument(region, place, 0 if is_deprecated else 2, "enabled")]
+    dtypes = {
+        work.region.dtype
+        for work in draft.facts.everywhere(Worked)
+        if work.region.policy.site is region
+    }
+    if dtypes != {"float16"}:
+        if not (dtype := _argument(region, place, 1, "dtype")):
+            raise NoFix("the region is not always float16; switch a scaler on only when it is")
+        tests.append(f"{dtype} == {torch_spelling.spell(draft, place, 'torch.float16')}")
+    return " and ".join(filter(None, tests))
+
+
+def _argument(region: Site | None, place: Site, position: int, name: str) -> str:
+    """A variable that a region is given, if that is set once, before the place and in its scope."""
+    given = syntax.argument(region.node, position, name) if region else None
     root = syntax.dotted(given)[:1]
     if region is None or given is None or not root or region.module is not place.module:
         return ""
@@ -76,7 +95,7 @@ def _device(region: Site | None, place: Site) -> str:
     ours = [s for s in stores if s.scope is place.scope]
     is_parameter = root[0] in {getattr(n, "arg", None) for n in ast.walk(place.scope)}
     settled = all(store.position < place.position for store in ours)
-    known = ours or (is_parameter and region.scope is place.scope) or stores[1:] == [] != stores
+    known = ours or (is_parameter and region.scope is place.scope) or len(stores) == 1
     foreign = not ours and any(not isinstance(s.scope, ast.Module) for s in stores)
     return region.at(given).text if settled and known and not foreign else ""
 

@@ -3,8 +3,7 @@ from collections.abc import Iterator
 from precision_lint.engine.registry import BOTH, rule
 from precision_lint.frameworks.findings import Finding, set_at
 from precision_lint.interpreter.facts import Facts
-from precision_lint.tensors.observations import MasksAdded
-from precision_lint.workspace import syntax
+from precision_lint.tensors.observations import HeldAtLowest, MasksAdded
 
 
 @rule("PRC214", "masks-overflow", targets=BOTH)
@@ -30,8 +29,9 @@ def check(facts: Facts) -> Iterator[Finding[MasksAdded]]:
 
     Fix: Unsafe, since the numbers change: the sum is held at the lowest number.
     """
+    held = {place for use in facts.observed(HeldAtLowest) for place in use.operands}
     for use in {use.site: use for use in facts.observed(MasksAdded)}.values():
-        if syntax.called_name(use.site.parent) not in ("maximum", "clip", "clip_by_value"):
+        if use.site not in held:
             message = f"two masks at the lowest float16 add up to -inf, under {use.policy}"
             advice = "combine the masks first, and apply the result once"
             yield Finding(use.site, message, advice, use, set_at([use.policy]))

@@ -34,7 +34,8 @@ def check(facts: Facts) -> Iterator[Finding[object]]:
         gradients = optimizer.get_unscaled_gradients(tape.gradient(scaled_loss, weights))
         optimizer.apply_gradients(zip(gradients, weights))
 
-    Fix: Unsafe: it wraps the optimizer and scales the loss, which changes the updates.
+    Fix: Unsafe: it wraps the optimizer and scales the loss, which changes the updates. In PyTorch
+    it adds a `GradScaler`, which follows the flag and the dtype of the region.
     """
     yield from _in_torch(facts)
     scaling: dict[ast.AST, set[Site]] = {}

@@ -107,7 +107,9 @@ CASES = {
     "an angle's factor is already rounded": (
         "PRC204",
         KERAS + "keras.layers.Lambda(lambda t: tf.linspace(1.0, 2.0, 8) + t)(tf.ones(8))\n",
-        KERAS + "keras.layers.Lambda(lambda t: tf.sin(tf.linspace(6.0, 6e3, 8) * t))(tf.ones(8))\n",
+        KERAS
+        + "class Waves(keras.layers.Layer):\n    def call(self, t):\n"
+        + "        return tf.sin(tf.linspace(6.0, 6e3, 8) * t)\nWaves()(tf.ones(8))\n",
         "already rounded to half precision",
     ),
     "the name has another import": (

@@ -1,7 +1,8 @@
 """Lays out the calls that a fix has made longer or shorter, and leaves all else as it is."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import suppress
+from functools import partial
 
 import libcst as cst
 from libcst.metadata import CodeRange, MetadataWrapper, PositionProvider
@@ -81,7 +82,11 @@ class Layout:
         if realign.aligned:
             realign.after = positions_in(tree)
             tree = tree.visit(realign)
-        tree = self._repeated(tree, self._joined, lambda line: line.endswith("("))
+        tree = self._repeated(tree, self._joined, _opens)
+        if not self._hugs:
+            written = {node.whitespace_before_args for node in before if isinstance(node, cst.Call)}
+            tree = self._repeated(tree, partial(self._parted, written), _opens)
+            tree = self._repeated(tree, self._joined, _opens)
         return self._repeated(tree, self._broken, lambda line: _width(line) > self._limit)
 
     def _repeated(
@@ -114,6 +119,19 @@ class Layout:
             line = lines[row - 1][: start.column] + text + lines[end.line - 1][end.column :]
             if start.line == row and "\n" not in text and _width(line) <= self._limit:
                 return node, flat
+        return None
+
+    def _parted(
+        self, written: Set[cst.CSTNode], lines: list[str], row: int, at: Positions
+    ) -> tuple[cst.CSTNode, cst.CSTNode] | None:
+        """Open a new call around one that is open, so that no two brackets close on one line."""
+        for call in at:
+            if not isinstance(call, cst.Call) or call.whitespace_before_args in written:
+                continue
+            inner = [arg.value for arg in call.args if at[arg].start.line == row]
+            is_open = any(isinstance(each, cst.Call) and _is_open(each) for each in inner)
+            if is_open and at[call].start.line == row and not _is_open(call):
+                return call, self._opened_call(call, lines, at)
         return None
 
     def _broken(
@@ -152,8 +170,18 @@ class Layout:
             parts.gaps[index] = SPACE if index and fits else new_line(inner, parts.gaps[index])
         if not hugs:
             parts.gaps[-1] = new_line(indent, parts.gaps[-1])
-            parts.trailing_comma |= not fits
+            parts.trailing_comma |= not fits and len(parts.items) > 1
         return parts.built()
+
+
+def _opens(line: str) -> bool:
+    return line.endswith("(")
+
+
+def _is_open(call: cst.Call) -> bool:
+    """Whether its brackets end one line and begin another."""
+    gaps = Row(call).gaps
+    return breaks(gaps[0]) and breaks(gaps[-1])
 
 
 def _opened(node: cst.CSTNode, inner: Gap, outer: Gap) -> cst.CSTNode:

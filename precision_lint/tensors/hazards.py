@@ -78,6 +78,8 @@ def arithmetic(scene: Scene, name: str, operands: Operands, site: Site) -> Trail
         kind = observations.LogOfProbability
     elif name == "add" and spans == [ranges.LOWEST] * 2:
         kind = observations.MasksAdded
+    elif name in ("maximum", "clip") and ranges.LOWEST in spans:
+        kind = observations.HeldAtLowest
     elif name == "multiply" and spans == [ranges.EXTENT] * 2:
         kind = observations.ExtentsMultiplied
     if kind is not None:

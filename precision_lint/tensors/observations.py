@@ -93,6 +93,10 @@ class LogOfProbability(Fragile): ...
 class MasksAdded(Fragile): ...
 
 
+class HeldAtLowest(Fragile):
+    """What may be below the lowest number is raised to a bound."""
+
+
 class ExtentsMultiplied(Fragile): ...
 
 

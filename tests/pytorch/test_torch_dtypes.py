@@ -2,7 +2,7 @@
 
 import pytest
 from fixture_support import lint_files
-from pytorch.torch_support import IMPORTS, assert_marked, lint
+from pytorch.torch_support import IMPORTS, assert_marked, fixed, lint
 
 from precision_lint.frameworks.torch import results
 from precision_lint.tensors.dtypes import InForce
@@ -16,6 +16,13 @@ PROGRAMS = {
             b = layer(x).pow(2).mean(-1).rsqrt()
         with torch.autocast("cpu", dtype=torch.float16):
             c = layer(x).softmax(-1) + 1e-9  # PRC203
+    """,
+    "a sum of masks may be clamped under any name": """
+        low = torch.finfo(torch.float16).min
+        a = torch.clamp(rows.half() * low + columns.half() * low, min=low)
+        b = (rows.half() * low + columns.half() * low).clamp_min(low)
+        c = torch.clip(rows.half() * low + columns.half() * low, min=low)
+        d = torch.relu(rows.half() * low + columns.half() * low)  # PRC214
     """,
     "nested regions": """
         layer = nn.Linear(2, 2)
@@ -254,3 +261,22 @@ class Block(nn.Module):
         """
     assert not lint_files({"a.py": layer + sound}, "keras2", assume_policy="float16").codes
     assert lint_files({"a.py": layer + faulty}, "keras2", assume_policy="float16").codes
+
+
+def test_a_sum_of_masks_is_clamped():
+    source = f"""{IMPORTS}
+def masked(x, rows, columns):
+    x = x.half()
+    low = torch.finfo(x.dtype).min
+    return x + rows.half() * low + columns.half() * low
+"""
+    clamped = "(x + rows.half() * low + columns.half() * low).clamp(min=torch.finfo(x.dtype).min)"
+    assert f"return {clamped}" in fixed(source)
+
+
+def test_a_cast_for_a_sequential_model_names_no_weight():
+    source = f"""{IMPORTS}
+model = nn.Sequential(nn.Linear(2, 2), nn.ReLU()).to(torch.bfloat16)
+model(torch.randn(2, 2))
+"""
+    assert "torch.randn(2, 2).to(next(model.parameters()).dtype)" in fixed(source)
