@@ -1,20 +1,18 @@
 """Puts a PyTorch training loop's forward passes in regions, and its steps through a scaler."""
 
 import ast
-import re
 from collections.abc import Callable, Iterable, Sequence
 
 from precision_lint.editing import style
 from precision_lint.editing.draft import Draft
 from precision_lint.editing.steps import Define, Enclose
 from precision_lint.frameworks.findings import NoFix
-from precision_lint.frameworks.torch import history
+from precision_lint.frameworks.torch import guesses, history
 from precision_lint.frameworks.torch.events import Backward, Measured, Stepped, Touched
 from precision_lint.interpreter.events import Event
 from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
 
-_LOSS = re.compile(r"(?i)loss|criteri|entropy")
 _BARRIERS = frozenset({"backward", "step", "scale_loss"})
 
 
@@ -154,6 +152,5 @@ def _computes_a_loss(statement: ast.stmt, losses: set[str]) -> bool:
         return False
     target = statement.targets[0] if isinstance(statement, ast.Assign) else statement.target
     called = [syntax.called_name(call) or "" for call in syntax.calls_in(statement)]
-    return (getattr(target, "id", None) in losses and bool(called)) or any(
-        map(_LOSS.search, called)
-    )
+    is_a_loss = getattr(target, "id", None) in losses and bool(called)
+    return is_a_loss or guesses.LOSS_FUNCTION.fits(*called)

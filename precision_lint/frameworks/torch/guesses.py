@@ -31,6 +31,11 @@ SCALER = Guess("scaler")
 SCALED = Guess("scale")
 """A loss, a factor of one, or a method that is given one."""
 LOSS = Guess("loss")
+"""An argument of such a method."""
+LOSS_FUNCTION = Guess("loss|criteri|entropy")
+"""A call that belongs in the region of the forward pass before it."""
+MODEL = Guess("(?:^|_)(?:model|net|network|module|unet|backbone)$")
+"""What is cast to a half dtype, which then is a mode of the project."""
 SAVING = Guess("save")
 """A function that is given an optimizer's state."""
 REGION = Guess("^(?!.*contextlib).*(autocast|(?<![a-z])amp|precision|ctx|context)")

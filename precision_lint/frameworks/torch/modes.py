@@ -4,17 +4,16 @@ A region or a cast inside a module's own `forward` concerns only that module, an
 """
 
 import ast
-import re
 from collections.abc import Iterator
 
-from precision_lint.frameworks.torch import symbols
+from precision_lint.frameworks.torch import guesses, symbols
 from precision_lint.frameworks.torch.objects import autocast_name, cast_name
 from precision_lint.tensors.dtypes import InForce
 from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Module, Site
 
 _SPELLINGS = {"float16": {"float16", "half", "fp16"}, "bfloat16": {"bfloat16", "bf16"}}
-_MODEL = re.compile(r"(?i)(?:^|_)(?:model|net|network|module|unet|backbone)$")
+
 """What is cast to half precision is taken to be a model if it has such a name."""
 
 
@@ -67,7 +66,7 @@ def _casts(call: ast.Call) -> list[str]:
         receiver = receiver.func.value
     made = syntax.called_name(receiver) or ""
     name = made or "".join(syntax.dotted(receiver)[-1:])
-    if not (_MODEL.search(name) or (made[:1].isupper() and not made.endswith("Tensor"))):
+    if not (guesses.MODEL.fits(name) or (made[:1].isupper() and not made.endswith("Tensor"))):
         return []
     given = [*call.args, *(keyword.value for keyword in call.keywords)]
     words = {syntax.called_name(call) or "", *syntax.words(*given)}
