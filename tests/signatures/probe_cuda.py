@@ -3,6 +3,7 @@
     probe_cuda.py [NAME ...]
 
 The calls are those of `probe_torch.py`, whose row for this version of PyTorch is printed too.
+With `PROBE_DEVICE=cpu` in the environment, it can be tried without a GPU.
 """
 
 import json
@@ -11,6 +12,7 @@ import os
 import sys
 import warnings
 from contextlib import suppress
+from multiprocessing.connection import wait
 
 import probe_torch
 import torch
@@ -68,8 +70,6 @@ def work(names):
 
 
 if __name__ == "__main__":
-    from multiprocessing.connection import wait
-
     context = multiprocessing.get_context("spawn")
     names = context.Queue()
     for name in [*(sys.argv[1:] or sorted(probe_torch.probes())), *[None] * WORKERS]:
