@@ -22,6 +22,7 @@ _ALREADY_ROUNDED = (
     "the other factor of this angle was already rounded to half precision, which a sine magnifies; "
     "a float32 layer would keep it exact"
 )
+_CHOICES = (ast.If, ast.IfExp, ast.BoolOp, ast.Match, ast.For, ast.While, ast.comprehension)
 _COMPUTE_THEIR_VALUES = ("range", "arange", "linspace", "convert_to_tensor")
 _FLOAT32_COPY = helpers.Helper(
     "float32_copy",
@@ -96,6 +97,8 @@ def _float32_lambda(draft: Draft, clash: Mismatch) -> bool:
         return False
     arguments.append(style.quoted(module, 'dtype="float32"'))
     _inputs.keeps_float64(draft, layers[0])
+    if any(isinstance(node, _CHOICES) for node in syntax.walk(function.node)):
+        draft.unsafe("the layer also computes in float32 on the paths that did not raise")
     return True
 
 
@@ -122,8 +125,13 @@ def _widen_parameter(draft: Draft, clash: Mismatch) -> bool:
     only_computed_with = len(uses) > 1 and all(isinstance(use.parent, ast.BinOp) for use in uses)
     if not is_given or is_made_here or not only_computed_with or _is_angle(draft, clash):
         return False
-    cast = casting.function(draft, clash.site, "cast")
-    draft.before(clash.site, f"{half.id} = {cast}({half.id}, {wide.pop()}.dtype)")
+    dtype = f"{wide.pop()}.dtype"
+    _inputs.only_repairs(draft, clash.site, dtype)
+    if any(isinstance(node, _CHOICES) for node in syntax.walk(clash.site.statement)):
+        casting.cast(draft, clash.other, dtype)  # Above, it would run where the clash does not.
+    else:
+        cast = casting.function(draft, clash.site, "cast")
+        draft.before(clash.site, f"{half.id} = {cast}({half.id}, {dtype})")
     return True
 
 

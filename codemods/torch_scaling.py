@@ -10,6 +10,7 @@ from precision_lint.frameworks.findings import Finding, NoFix
 from precision_lint.frameworks.torch import protocol
 from precision_lint.frameworks.torch.events import (
     Backward,
+    DefaultDtype,
     Measured,
     Move,
     Named,
@@ -79,7 +80,8 @@ def _is_float16(draft: Draft, region: Site | None, place: Site) -> str:
         if work.region.policy.site is region
     }
     if dtypes != {"float16"}:
-        if not (dtype := _argument(region, place, 1, "dtype")):
+        may_be_none = any(use.site is region for use in draft.facts.observed(DefaultDtype))
+        if may_be_none or not (dtype := _argument(region, place, 1, "dtype")):
             raise NoFix("the region is not always float16; switch a scaler on only when it is")
         tests.append(f"{dtype} == {torch_spelling.spell(draft, place, 'torch.float16')}")
     return " and ".join(filter(None, tests))

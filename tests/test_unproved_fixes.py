@@ -112,6 +112,15 @@ CASES = {
         + "        return tf.sin(tf.linspace(6.0, 6e3, 8) * t)\nWaves()(tf.ones(8))\n",
         "already rounded to half precision",
     ),
+    "a Lambda raises only on some paths": (
+        "PRC204",
+        KERAS + "keras.layers.Lambda(lambda t: tf.sin(tf.linspace(6.0, 6e3, 8) * t))(tf.ones(8))\n",
+        KERAS
+        + "def waves(t):\n    if input():\n        return t\n"
+        + "    return tf.sin(tf.linspace(6.0, 6e3, 8) * t)\n"
+        + "keras.layers.Lambda(waves)(tf.ones(8))\n",
+        "the paths that did not raise",
+    ),
     "the name has another import": (
         "PRC140",
         f"if input():\n    {SCALER}GradScaler()\n",

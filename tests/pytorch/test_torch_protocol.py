@@ -345,8 +345,12 @@ def test_a_new_scaler_is_on_only_for_float16(region, enabled):
     assert f"scaler = torch.amp.GradScaler('cuda'{enabled})\n" in fixed(unscaled(region))
 
 
-def test_no_scaler_is_added_if_the_dtype_is_chosen_where_it_cannot_be_tested():
-    chosen = "torch.bfloat16 if x.is_big else torch.float16"
-    (found,) = lint(unscaled(f"torch.autocast('cuda', dtype={chosen})")).diagnostics
+@pytest.mark.parametrize(
+    ("given", "other"),
+    [("torch.bfloat16 if x.is_big else torch.float16", "torch.float16"), ("dtype", "None")],
+)
+def test_no_scaler_is_added_if_no_variable_tells_when_the_region_is_float16(given, other):
+    source = unscaled(f"torch.autocast('cuda', dtype={given})")
+    (found,) = lint(source.replace("else torch.float16\n", f"else {other}\n")).diagnostics
     assert found.fix is None
     assert "the region is not always float16" in found.message

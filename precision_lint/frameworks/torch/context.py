@@ -43,7 +43,7 @@ class Context(Scene):
     def activations(self, function: Function) -> dict[str, Value]:
         """Where weights are cast, the first activation of a function without a caller is too."""
         name = guesses.activation_of(function.node)
-        if name is None or _is_only_given_float32(function):
+        if name is None or _is_only_given_float32(self.vm, function):
             return {}
 
         def like(weight: object) -> Value:
@@ -100,10 +100,11 @@ class Context(Scene):
             self.vm.note(site, (site, is_loss, next(iter(self.regions), None)), site)
 
 
-def _is_only_given_float32(function: Function) -> bool:
+def _is_only_given_float32(vm: Machine, function: Function) -> bool:
     """Whether it is private to its module, and each use there is like `_transform(x.float())`."""
     if function.owner is not None or not function.name.startswith("_"):
         return False
+    vm.recording.ran.add(function.site.module.top)  # An edit to any caller may change the answer.
     uses = function.site.module.names.get(function.name, ())
     given = [syntax.argument(call, 0) if (call := function.site.at(n).call) else None for n in uses]
     return bool(given) and all(syntax.called_name(each) == "float" for each in given)

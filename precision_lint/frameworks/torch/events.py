@@ -121,6 +121,10 @@ class Named(Observation):
     even_if_disabled = True
 
 
+class DefaultDtype(Observation):
+    """The region at the site may be given None for its dtype."""
+
+
 @dataclass(frozen=True)
 class Banned(Observation):
     """A function that CUDA's autocast refuses to run. A `plain` module has no arguments."""

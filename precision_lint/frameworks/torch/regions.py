@@ -122,6 +122,7 @@ def _inside(torch: Context, manager: object, outer: object) -> Value:
     def region(enabled: object, dtype: object) -> Value:
         name = inquiries.dtype_name(dtype)
         if dtype == Const(None):
+            vm.observe(events.DefaultDtype(manager.site))
             name = around.dtype if around else symbols.DEFAULT_DTYPES[device]
         if enabled == Const(False) or name not in (None, *HALF):
             return NONE
