@@ -36,7 +36,7 @@ applies safe fixes; unsafe ones also need `--unsafe-fixes`. Only
 def _entry(rule: Rule) -> Iterator[str]:
     yield f"### {rule.code} {rule.name}"
     yield rule.summary
-    targets = " and ".join(f"`{target}`" for target in rule.targets)
+    targets = " and ".join(f"`{target}`" for target in rule.listed_targets)
     yield f"Runs for {targets}." + ("" if rule.default else " Off by default.")
     yield rule.why
     yield f"Bad:\n\n```python\n{rule.bad}\n```"

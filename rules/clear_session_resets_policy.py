@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from precision_lint.engine.registry import rule
-from precision_lint.frameworks.findings import Finding, set_at
+from precision_lint.findings import Finding, set_at
 from precision_lint.frameworks.keras import events, queries
 from precision_lint.frameworks.keras.objects import Policy
 from precision_lint.interpreter.facts import Facts

@@ -1,12 +1,12 @@
 from collections.abc import Iterator
 
-from precision_lint.engine.registry import BOTH, rule
-from precision_lint.frameworks.findings import Finding, set_at
+from precision_lint.engine.registry import ANY, rule
+from precision_lint.findings import Finding, set_at
 from precision_lint.interpreter.facts import Facts
 from precision_lint.tensors.observations import Unrepresentable
 
 
-@rule("PRC203", "constant-underflow", targets=BOTH)
+@rule("PRC203", "constant-underflow", targets=ANY)
 def check(facts: Facts) -> Iterator[Finding[Unrepresentable]]:
     """A constant below 3e-8 meets a float16 tensor, and becomes zero.
 

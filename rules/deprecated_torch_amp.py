@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from precision_lint.engine.registry import TORCH, rule
-from precision_lint.frameworks.findings import Finding
+from precision_lint.findings import Finding
 from precision_lint.frameworks.torch import deprecated, symbols
 from precision_lint.interpreter.facts import Facts
 from precision_lint.workspace.modules import Site

@@ -1,11 +1,11 @@
 from collections.abc import Iterator
 
-from precision_lint.engine.registry import BOTH, rule
-from precision_lint.frameworks.findings import Finding
+from precision_lint.engine.registry import ANY, rule
+from precision_lint.findings import Finding
 from precision_lint.interpreter.facts import Facts
 
 
-@rule("PRC504", "error-jumps", targets=BOTH)
+@rule("PRC504", "error-jumps", targets=ANY)
 def check(facts: Facts) -> Iterator[Finding[None]]:
     """One layer's output is far from what float32 gives, though those before it were close.
 

@@ -1,11 +1,11 @@
 from collections.abc import Iterator
 
-from precision_lint.engine.registry import BOTH, rule
-from precision_lint.frameworks.findings import Finding
+from precision_lint.engine.registry import ANY, rule
+from precision_lint.findings import Finding
 from precision_lint.interpreter.facts import Facts
 
 
-@rule("PRC503", "gradients-flush-to-zero", targets=BOTH)
+@rule("PRC503", "gradients-flush-to-zero", targets=ANY)
 def check(facts: Facts) -> Iterator[Finding[None]]:
     """Gradients are too small for float16, so a layer learns much less than in float32.
 

@@ -2,7 +2,7 @@ import ast
 from collections.abc import Iterator
 
 from precision_lint.engine.registry import rule
-from precision_lint.frameworks.findings import Finding, set_at
+from precision_lint.findings import Finding, set_at
 from precision_lint.frameworks.keras import events, vocabulary
 from precision_lint.interpreter.facts import Facts
 from precision_lint.tensors.tensor import Producer

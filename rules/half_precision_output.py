@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from precision_lint.engine.registry import rule
-from precision_lint.frameworks.findings import Finding, set_at
+from precision_lint.findings import Finding, set_at
 from precision_lint.frameworks.keras import queries
 from precision_lint.interpreter.facts import Facts
 from precision_lint.tensors.tensor import Producer

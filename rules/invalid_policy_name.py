@@ -2,7 +2,7 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 
 from precision_lint.engine.registry import rule
-from precision_lint.frameworks.findings import Finding
+from precision_lint.findings import Finding
 from precision_lint.frameworks.keras import queries, vocabulary
 from precision_lint.interpreter.facts import Facts
 

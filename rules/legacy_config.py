@@ -1,8 +1,8 @@
 from collections.abc import Iterator
 
 from precision_lint.engine.registry import rule
-from precision_lint.frameworks.findings import Finding
-from precision_lint.frameworks.keras import configs
+from precision_lint.findings import Finding
+from precision_lint.frameworks.keras import saved_config
 from precision_lint.interpreter.facts import Facts
 
 
@@ -23,13 +23,16 @@ def check(facts: Facts) -> Iterator[Finding[None]]:
     """
     for module in facts.scripts:
         for node in module.parents if "class_name" in facts.workspace.words(module.path) else ():
-            entries = configs.entries(node)
+            entries = saved_config.entries(node)
             name = getattr(entries.get("class_name"), "value", None)
-            scale = configs.entries(entries.get("config")).get("loss_scale")
+            scale = saved_config.entries(entries.get("config")).get("loss_scale")
             legacy = name in ("PolicyV1", "LossScaleOptimizerV1")
             if "config" in entries and (legacy or (name == "Policy" and scale is not None)):
                 written = " ".join(module.source(scale).split()) if scale else ""
                 described = written and f"its loss scale, `{written}`"
                 yield Finding(
-                    module.sites[node], configs.lost(str(name), described), configs.HELP, None
+                    module.sites[node],
+                    saved_config.lost(str(name), described),
+                    saved_config.HELP,
+                    None,
                 )

@@ -1,12 +1,12 @@
 from collections.abc import Iterator
 
-from precision_lint.engine.registry import BOTH, rule
-from precision_lint.frameworks.findings import Finding, set_at
+from precision_lint.engine.registry import ANY, rule
+from precision_lint.findings import Finding, set_at
 from precision_lint.interpreter.facts import Facts
 from precision_lint.tensors.observations import LogOfProbability
 
 
-@rule("PRC215", "log-of-half-probability", targets=BOTH)
+@rule("PRC215", "log-of-half-probability", targets=ANY)
 def check(facts: Facts) -> Iterator[Finding[None]]:
     """The logarithm is taken of a float16 softmax or sigmoid.
 

@@ -1,11 +1,11 @@
 from collections.abc import Iterator
 
-from precision_lint.engine.registry import BOTH, rule
-from precision_lint.frameworks.findings import Finding
+from precision_lint.engine.registry import ANY, rule
+from precision_lint.findings import Finding
 from precision_lint.interpreter.facts import Facts
 
 
-@rule("PRC502", "loss-scale-collapses", targets=BOTH)
+@rule("PRC502", "loss-scale-collapses", targets=ANY)
 def check(facts: Facts) -> Iterator[Finding[None]]:
     """Steps are skipped until the dynamic loss scale is below 1.
 

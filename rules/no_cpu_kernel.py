@@ -1,12 +1,12 @@
 from collections.abc import Iterator
 
-from precision_lint.engine.registry import BOTH, rule
-from precision_lint.frameworks.findings import Finding, set_at
+from precision_lint.engine.registry import ANY, rule
+from precision_lint.findings import Finding, set_at
 from precision_lint.interpreter.facts import Facts
 from precision_lint.tensors.observations import Refused
 
 
-@rule("PRC212", "no-cpu-kernel", default=False, targets=BOTH)
+@rule("PRC212", "no-cpu-kernel", default=False, targets=ANY)
 def check(facts: Facts) -> Iterator[Finding[Refused]]:
     """A function gets half precision, for which it has a kernel on a GPU only.
 

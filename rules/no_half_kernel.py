@@ -1,12 +1,12 @@
 from collections.abc import Iterator
 
-from precision_lint.engine.registry import BOTH, rule
-from precision_lint.frameworks.findings import Finding, set_at
+from precision_lint.engine.registry import ANY, rule
+from precision_lint.findings import Finding, set_at
 from precision_lint.interpreter.facts import Facts
 from precision_lint.tensors.observations import Refused
 
 
-@rule("PRC211", "no-half-kernel", targets=BOTH)
+@rule("PRC211", "no-half-kernel", targets=ANY)
 def check(facts: Facts) -> Iterator[Finding[Refused]]:
     """A function that has no half-precision version gets half precision.
 
@@ -38,7 +38,6 @@ def check(facts: Facts) -> Iterator[Finding[Refused]]:
         advice = "cast its arguments to float32, and the result back"
         if use.function.startswith("tf.lite."):
             advice = "copy the weights into a float32 model, and convert that"
-        partly = use.dtype == "float16" and use.function.startswith(("torch.fft.", "torch.stft"))
-        verb = "takes only lengths that are powers of two" if partly else "does not work"
+        verb = "takes only lengths that are powers of two" if use.by_length else "does not work"
         message = f"`{use.function}` {verb} in {use.dtype}, under {use.policy}"
         yield Finding(use.site, message, advice, use, set_at([use.policy]))

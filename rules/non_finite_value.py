@@ -1,11 +1,11 @@
 from collections.abc import Iterator
 
-from precision_lint.engine.registry import BOTH, rule
-from precision_lint.frameworks.findings import Finding
+from precision_lint.engine.registry import ANY, rule
+from precision_lint.findings import Finding
 from precision_lint.interpreter.facts import Facts
 
 
-@rule("PRC501", "non-finite-value", targets=BOTH)
+@rule("PRC501", "non-finite-value", targets=ANY)
 def check(facts: Facts) -> Iterator[Finding[None]]:
     """An operation gives inf or NaN, and that reaches a loss, an output or the weights.
 

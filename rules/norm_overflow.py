@@ -1,12 +1,12 @@
 from collections.abc import Iterator
 
-from precision_lint.engine.registry import BOTH, rule
-from precision_lint.frameworks.findings import Finding, set_at
+from precision_lint.engine.registry import ANY, rule
+from precision_lint.findings import Finding, set_at
 from precision_lint.interpreter.facts import Facts
 from precision_lint.tensors.observations import SquaresRooted
 
 
-@rule("PRC213", "norm-overflow", targets=BOTH)
+@rule("PRC213", "norm-overflow", targets=ANY)
 def check(facts: Facts) -> Iterator[Finding[None]]:
     """A norm is computed from float16 squares.
 

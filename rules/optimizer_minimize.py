@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from precision_lint.engine.registry import rule
-from precision_lint.frameworks.findings import Finding
+from precision_lint.findings import Finding
 from precision_lint.frameworks.keras import events, queries
 from precision_lint.frameworks.keras.objects import Optimizer, Policy
 from precision_lint.interpreter.facts import Facts

@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
 from precision_lint.engine.registry import rule
-from precision_lint.frameworks.findings import Finding
+from precision_lint.findings import Finding
 from precision_lint.frameworks.keras import legacy
 from precision_lint.frameworks.keras.legacy import Use
 from precision_lint.interpreter.facts import Facts

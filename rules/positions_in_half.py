@@ -1,13 +1,13 @@
 from collections.abc import Iterator
 
-from precision_lint.engine.registry import BOTH, rule
-from precision_lint.frameworks.findings import Finding, set_at
+from precision_lint.engine.registry import ANY, rule
+from precision_lint.findings import Finding, set_at
 from precision_lint.interpreter.facts import Facts
 from precision_lint.tensors.dtypes import EXACT_INTEGERS
 from precision_lint.tensors.observations import RoundedPositions
 
 
-@rule("PRC207", "positions-in-half", targets=BOTH)
+@rule("PRC207", "positions-in-half", targets=ANY)
 def check(facts: Facts) -> Iterator[Finding[None]]:
     """Positions or a counter are held in a half dtype.
 

@@ -1,11 +1,11 @@
 from collections.abc import Iterator
 
-from precision_lint.engine.registry import BOTH, rule
-from precision_lint.frameworks.findings import Finding
+from precision_lint.engine.registry import ANY, rule
+from precision_lint.findings import Finding
 from precision_lint.interpreter.facts import Facts
 
 
-@rule("PRC506", "raises-in-half-precision", targets=BOTH)
+@rule("PRC506", "raises-in-half-precision", targets=ANY)
 def check(facts: Facts) -> Iterator[Finding[None]]:
     """The script raises an error in half precision, and not in float32.
 

@@ -1,12 +1,12 @@
 from collections.abc import Iterator
 
-from precision_lint.engine.registry import BOTH, rule
-from precision_lint.frameworks.findings import Finding, set_at
+from precision_lint.engine.registry import ANY, rule
+from precision_lint.findings import Finding, set_at
 from precision_lint.interpreter.facts import Facts
 from precision_lint.tensors.observations import ExtentsMultiplied, WideReduction
 
 
-@rule("PRC206", "reduction-overflow", default=False, targets=BOTH)
+@rule("PRC206", "reduction-overflow", default=False, targets=ANY)
 def check(facts: Facts) -> Iterator[Finding[None]]:
     """A sum, variance or norm runs over large axes in float16, or an area is computed in it.
 

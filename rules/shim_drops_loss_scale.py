@@ -2,7 +2,7 @@ import ast
 from collections.abc import Iterator
 
 from precision_lint.engine.registry import rule
-from precision_lint.frameworks.findings import Finding
+from precision_lint.findings import Finding
 from precision_lint.frameworks.keras import events, policies
 from precision_lint.interpreter.events import RuledOut
 from precision_lint.interpreter.facts import Facts

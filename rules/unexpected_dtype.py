@@ -1,14 +1,14 @@
 from collections.abc import Iterator
 
-from precision_lint.engine.registry import BOTH, rule
-from precision_lint.frameworks.findings import Finding, set_at
+from precision_lint.engine.registry import ANY, rule
+from precision_lint.findings import Finding, set_at
 from precision_lint.frameworks.keras import queries
 from precision_lint.interpreter.facts import Facts
 from precision_lint.tensors.dtypes import INTEGERS
 from precision_lint.tensors.observations import Unexpected
 
 
-@rule("PRC210", "unexpected-dtype", targets=BOTH)
+@rule("PRC210", "unexpected-dtype", targets=ANY)
 def check(facts: Facts) -> Iterator[Finding[Unexpected]]:
     """Something that is declared with one dtype is given a tensor of another.
 

@@ -2,7 +2,7 @@ import ast
 from collections.abc import Iterator
 
 from precision_lint.engine.registry import rule
-from precision_lint.frameworks.findings import Finding
+from precision_lint.findings import Finding
 from precision_lint.frameworks.keras import events, queries, vocabulary
 from precision_lint.frameworks.keras.events import Access
 from precision_lint.frameworks.keras.objects import Optimizer

@@ -15,7 +15,7 @@ from precision_lint.config.settings import Target
 from precision_lint.editing.draft import Draft
 from precision_lint.engine import registry
 from precision_lint.engine.exploring import Explorers, Job
-from precision_lint.frameworks.findings import Finding
+from precision_lint.findings import Finding
 from precision_lint.interpreter import relevance, summaries
 from precision_lint.interpreter.entries import Explorer
 from precision_lint.interpreter.facts import Facts
@@ -244,14 +244,14 @@ def break_the_rule(monkeypatch: pytest.MonkeyPatch) -> None:
 
 
 def break_the_codemod(monkeypatch: pytest.MonkeyPatch) -> None:
-    codemod = registry.codemods()["PRC102", "keras"]
+    codemod = registry.codemod_for("PRC102", "keras")
 
     def fragile(finding: Finding, draft: Draft) -> None:
         codemod(finding, draft)
         if finding.site.module.path.name == "b.py":
             raise KeyError("unforeseen")
 
-    monkeypatch.setitem(registry.codemods(), ("PRC102", "keras"), fragile)
+    monkeypatch.setitem(registry._CODEMODS, ("PRC102", "keras"), fragile)
 
 
 @pytest.mark.parametrize("sabotage", [break_the_rule, break_the_codemod])

@@ -19,7 +19,7 @@ def codes(rule: registry.Rule, example: str) -> set[str]:
     if not rule.is_for("keras"):
         return lint_files({"example.py": f"{TORCH}{example}\n"}, "keras2", select=("ALL",)).codes
     files = {"example.py": f"{IMPORTS}{example}\n"}
-    return lint_files(files, rule.targets[0], select=("ALL",)).codes
+    return lint_files(files, rule.listed_targets[0], select=("ALL",)).codes
 
 
 def test_the_bad_example_is_reported(rule: registry.Rule) -> None:

@@ -10,9 +10,9 @@ import pytest
 import yaml
 from scratch import findings, lint
 
+from precision_lint.frameworks.keras.saved_config import legacy_entries
 from precision_lint.source.document import SourceError
 from precision_lint.source.loading import load
-from precision_lint.source.saved_config import legacy_entries
 
 FIXED = {"class_name": "FixedLossScale", "config": {"loss_scale_value": 128.0}}
 DYNAMIC = {"dynamic": True, "initial_scale": 1024.0, "dynamic_growth_steps": 50}

@@ -1,4 +1,4 @@
-"""One query gives all the uses of a thing, or the places where sight of it was lost."""
+"""An object escapes where the analysis cannot follow it, and nowhere else."""
 
 import ast
 
@@ -7,7 +7,7 @@ from scratch import project
 
 from precision_lint.config.settings import Settings
 from precision_lint.engine.analysis import Analysis
-from precision_lint.frameworks.keras.uses import uses_of
+from precision_lint.frameworks.keras.escapes import with_models
 from precision_lint.interpreter.reasons import Why
 
 PROGRAM = """\
@@ -38,22 +38,12 @@ def uses(root, thing, ending=""):
     module = analysis.workspace.module(path)
     calls = (node for node in ast.walk(module.tree) if isinstance(node, ast.Call))
     made = next(node for node in calls if node.lineno == MADE_AT[thing])
-    return uses_of(analysis.facts(view), module.sites[made])
+    return with_models(analysis.facts(view), module.sites[made])
 
 
-@pytest.mark.parametrize(
-    ("thing", "rows"),
-    [
-        ("policy", {3, 6}),
-        ("optimizer", {10}),
-        ("model", {8}),
-        ("gradient", {10}),
-        ("output", set()),
-    ],
-)
-def test_every_use_is_known(tmp_path, thing, rows):
-    found = uses(tmp_path.resolve(), thing, "kept = same([{{'a': {}}}])\n")
-    assert ({place.position[0] for place in found.places}, found.lost) == (rows, [])
+@pytest.mark.parametrize("thing", MADE_AT)
+def test_every_use_is_known(tmp_path, thing):
+    assert uses(tmp_path.resolve(), thing, "kept = same([{{'a': {}}}])\n") == []
 
 
 @pytest.mark.parametrize("thing", MADE_AT)
@@ -68,5 +58,5 @@ def test_every_use_is_known(tmp_path, thing, rows):
     ids=["unfollowed call", "locals", "unknown key", "unreadable file"],
 )
 def test_where_sight_is_lost(tmp_path, thing, ending, why, row):
-    lost = uses(tmp_path.resolve(), thing, ending).lost
+    lost = uses(tmp_path.resolve(), thing, ending)
     assert {(escape.reason.why, escape.site.position[0]) for escape, _ in lost} == {(why, row)}

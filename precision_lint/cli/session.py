@@ -38,7 +38,7 @@ class Session:
         self.changes: list[Change] = []
         self.errors: list[str] = []
         self.choices: Counter[Choice] = Counter()
-        self.torch: list[Floor | None] = []
+        self.min_versions: list[Floor | None] = []
         self.fixed_for: set[Target] = set()
         self.coverage = Coverage()
         self.checked = 0
@@ -104,7 +104,7 @@ class Session:
             self.changes += batch.changes
             self.fixed_for |= batch.targets
         self.choices.update(outcome.targets)
-        self.torch += outcome.torch
+        self.min_versions += outcome.min_versions
         self.coverage.merge(outcome.coverage)
         return outcome.diagnostics
 

@@ -27,7 +27,7 @@ def lines(session: Session) -> Iterator[str]:
     for (target, reason), count in session.choices.most_common():
         share = f" for {counted(count, 'file')}" if len(session.choices) > 1 else ""
         yield shortened(f"Target {target}{share}, because {reason}.")
-    for floor in dict.fromkeys(session.torch):
+    for floor in dict.fromkeys(session.min_versions):
         if floor:
             yield f"PyTorch {floor.version} or later, because {floor.reason}."
         elif any(found.code == "PRC140" for found in session.diagnostics):

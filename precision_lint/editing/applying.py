@@ -1,8 +1,9 @@
 """Turns the steps for one module into edits. LibCST parses only the statements concerned."""
 
 import ast
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from pathlib import Path
 
 import libcst as cst
 
@@ -11,7 +12,8 @@ from precision_lint.editing.layout import Layout, positions_in
 from precision_lint.editing.regions import Region
 from precision_lint.editing.steps import Absorb, Define, Enclose, Insert, Replace, Step
 from precision_lint.editing.transformer import Transformer
-from precision_lint.source.document import Edit
+from precision_lint.source.diagnostics import Replacement
+from precision_lint.source.document import Document, Edit
 from precision_lint.workspace.modules import Module
 
 MAX_PASSES = 4
@@ -25,6 +27,18 @@ def fixed(module: Module, steps: Sequence[Step], is_exported: Callable[[str], bo
             after = Module(after.document.edited(edits(after, steps)), module.target)
             steps = leftovers.steps(module, after, is_exported)
     return after
+
+
+def documents(steps: Mapping[Module, Sequence[Step]]) -> dict[Path, Document]:
+    return {module.path: module.document.edited(edits(module, s)) for module, s in steps.items()}
+
+
+def replacements(steps: Mapping[Module, Sequence[Step]]) -> tuple[Replacement, ...]:
+    return tuple(
+        Replacement(m.path, m.document.locate(start), m.document.locate(end), content)
+        for m, ours in steps.items()
+        for start, end, content in edits(m, ours)
+    )
 
 
 def edits(module: Module, steps: Iterable[Step]) -> list[Edit]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from precision_lint.editing.draft import Draft
 from precision_lint.editing.steps import AddKeyword, ReplaceArgument, SetKeyword
-from precision_lint.frameworks.findings import NoFix
+from precision_lint.findings import NoFix
 from precision_lint.workspace.modules import Site, Span
 
 MAX_CALL_LENGTH = 20_000

@@ -1,14 +1,21 @@
-"""A fix's plan in the making. It may edit several files, and applies whole or not at all."""
+"""A fix's plan in the making, and the syntax in which a framework writes it.
+
+A codemod records steps on a draft, in any file. They apply whole or not at all:
+
+    draft.syntax.cast_up(operand)     `x.float()` in PyTorch, `tf.cast(x, tf.float32)` in Keras
+    draft.depends_on(OUTPUT, site)    safe only if every use of what is made there is known
+"""
 
 import ast
-from collections.abc import Hashable, Mapping
-from typing import Literal
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from typing import Literal, NamedTuple
 
-from precision_lint.editing import fstrings, style
-from precision_lint.editing.steps import Insert, RenameAttribute, Replace, Step
-from precision_lint.frameworks.findings import Because, NoFix
-from precision_lint.frameworks.keras.sight import Dependency, Thing
+from precision_lint.editing import fstrings, reachable, style
+from precision_lint.editing.steps import Define, Insert, RenameAttribute, Replace, Step
+from precision_lint.findings import Because, NoFix
 from precision_lint.interpreter.facts import Facts
+from precision_lint.tensors import trails
 from precision_lint.workspace.modules import Module, Site
 
 Homes = Mapping[tuple[str, Module], Module]
@@ -17,16 +24,31 @@ Homes = Mapping[tuple[str, Module], Module]
 _LAZY = (ast.Lambda, ast.IfExp, ast.BoolOp, ast.comprehension, ast.ListComp, ast.DictComp)
 
 
+class Claim(NamedTuple):
+    """What a fix takes to be true of an object, and how to find the places that put it in doubt."""
+
+    text: str
+    doubts: Callable[[Facts, Site], Iterator[Because]]
+    is_global: bool = False
+    """Whether a file is affected merely by importing the one that makes the object."""
+
+
 class Draft:
-    def __init__(self, facts: Facts, kept: frozenset[Site], homes: Homes) -> None:
-        self.facts, self.homes = facts, homes
+    def __init__(
+        self,
+        facts: Facts,
+        syntax: Callable[["Draft"], "Syntax"],
+        kept: frozenset[Site] = frozenset(),
+        homes: Homes | None = None,
+    ) -> None:
+        self.facts, self.syntax, self.homes = facts, syntax(self), homes or {}
         self.kept = kept
         """The legacy imports and aliases that stay, because some use of them cannot be fixed."""
         self.steps: dict[Module, list[Step]] = {}
         self.summary = ""
         self.risks: list[str] = []
         self.because: list[Because] = []
-        self.dependencies: list[Dependency] = []
+        self.dependencies: list[tuple[Claim, Site]] = []
         self.helpers: list[tuple[str, Site]] = []
         self.ties: set[Hashable] = set()
         """Fixes that share a tie are applied together."""
@@ -36,9 +58,9 @@ class Draft:
         if reason not in self.risks:
             self.risks.append(reason)
 
-    def depends_on(self, thing: Thing, made: Site) -> None:
-        """It is right only if every use of the thing that is made there is known."""
-        self.dependencies.append(Dependency(thing, made))
+    def depends_on(self, claim: Claim, made: Site) -> None:
+        """It is right only if the claim holds for the object that is made there."""
+        self.dependencies.append((claim, made))
 
     def add(self, step: Step) -> None:
         self.steps.setdefault(step.site.module, []).append(fstrings.fitted(step))
@@ -77,3 +99,99 @@ class Draft:
         taken = style.names_in(site.node if site is site.module.top else site.scope)
         names = (wanted if n == 1 else f"{wanted}_{n}" for n in range(1, len(taken) + 2))
         return next(name for name in names if name not in taken)
+
+
+class Syntax(ABC):
+    """Writes one framework's code into a draft. What it has no way to write raises `NoFix`.
+
+    A `dtype` is an expression, such as `x.dtype`. Where a framework has several families of
+    functions, `like` is the name of one that the new code should match.
+    """
+
+    def __init__(self, draft: Draft) -> None:
+        self.draft = draft
+
+    @abstractmethod
+    def dtype(self, site: Site, name: str, like: str = "") -> str:
+        """The expression for a dtype such as `float32`."""
+
+    @abstractmethod
+    def cast_code(self, site: Site, dtype: str, like: str) -> tuple[str, str]:
+        """What goes before and after a tensor to cast it."""
+
+    def layer_dtype(self, site: Site) -> str:
+        """The expression for the compute dtype of the layer that a site is in, if it has one."""
+        return ""
+
+    def clamp_at_lowest(self, site: Site, dtype: str) -> None:
+        raise NoFix("take the maximum of the sum and the dtype's lowest number")
+
+    def float32_block(self, site: Site, tensor: Site) -> None:
+        """Switch mixed precision off for the statement at a site, on the device of a tensor."""
+        raise NoFix("compute this in float32")
+
+    def pin_layer(self, site: Site) -> None:
+        """Have the layer that is made at a site compute in float32."""
+        raise NoFix("compute this layer in float32")
+
+    def cast_layer_output(self, site: Site) -> None:
+        """Cast what the layer that is made at a site returns to float32."""
+        raise NoFix("cast the layer's output to float32")
+
+    def check_written(self, module: Module, targets: tuple[str, ...]) -> None:
+        """Refuse the finished fix, of a rule for these targets, if the module could not run it."""
+        return
+
+    def spell(self, site: Site, path: str) -> str:
+        """A dotted name, through an import that is there or else through a new one."""
+        draft, module, package = self.draft, site.module, path.partition(".")[0]
+        visible = reachable.visible_imports(draft.facts, site)
+        ours = [found for found in visible if found.api.path.partition(".")[0] == package]
+        found = reachable.through(ours, [path])
+        name, around = (found or path).partition(".")[0], [*site.ancestors()]
+        is_imported_later = any(
+            each.name == name and site.at(each.statement).scope in around[:-1]
+            for each in draft.facts.imports(module).values()
+            if each not in visible
+        )
+        if is_imported_later or (not found and reachable.is_assigned(module, name, around)):
+            raise NoFix(f"`{name}` is not the package here; import it at the top, and run again")
+        if found:
+            return found
+        if first := next((each for each in ours if each.statement in module.tree.body), None):
+            draft.add(Insert(site.at(first.statement), "before", f"import {package}"))
+        else:
+            draft.add(Define(module.top, reachable.after_imports(site), f"import {package}", -1))
+        return path
+
+    def cast(self, site: Site | None, dtype: str, like: str = "") -> None:
+        """Cast an expression. In `x += y`, the target is cast before, and the result after."""
+        if site is None:
+            raise NoFix("an operand is not written here; cast it where it is made")
+        before, after = self.cast_code(site, dtype, like)
+        match site.node:
+            case ast.Name(name, ast.Store()):
+                self.draft.before(site, f"{name} = {before}{name}{after}")
+            case ast.AugAssign(ast.Name(name)):
+                self.draft.after(site, f"{name} = {before}{name}{after}")
+            case ast.AugAssign() | ast.Attribute(ctx=ast.Store()) | ast.Subscript(ctx=ast.Store()):
+                raise NoFix("write this as a plain assignment, and run again")
+            case _:
+                self.draft.wrap(site, before, after)
+
+    def cast_to(self, site: Site | None, name: str, like: str = "") -> None:
+        """Cast to a dtype such as `int32`."""
+        self.cast(site, self.dtype(site, name, like) if site else "", like)
+
+    def cast_up(self, site: Site | None, like: str = "") -> None:
+        self.cast_to(site, "float32", like)
+
+    def lift(self, start: Site) -> bool:
+        """Compute in float32 from a fault on. Returns whether the result is cast back anywhere."""
+        steps = trails.trail(self.draft.facts, start)
+        for place in dict.fromkeys(place for step in steps for place in step.halves):
+            self.cast_up(place)
+        ends = {step.site: step.spelt for step in steps if step.ends and step.spelt}
+        for site, dtype in ends.items():
+            self.cast(site, dtype)
+        return any(step.ends for step in steps)

@@ -10,7 +10,7 @@ import re
 from dataclasses import replace
 
 from precision_lint.editing.steps import Step
-from precision_lint.frameworks.findings import NoFix
+from precision_lint.findings import NoFix
 
 _PRINTS_ITS_SOURCE = re.compile(r"(?<![=!<>])=\s*[}!:]")
 _MOVE_IT = "it stands in an f-string; move it into a statement of its own, and run again"

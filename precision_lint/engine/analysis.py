@@ -6,13 +6,12 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from precision_lint import frameworks
 from precision_lint.config.selection import Selection
 from precision_lint.config.settings import Settings
 from precision_lint.engine import gathering, registry
 from precision_lint.engine.exploring import Explorers, Job
 from precision_lint.engine.pool import Pool
-from precision_lint.frameworks import catalogue
-from precision_lint.frameworks.catalogue import PACKAGES, VOCABULARIES
 from precision_lint.interpreter.facts import Account, Facts
 from precision_lint.interpreter.store import Store
 from precision_lint.interpreter.survey import Entry, Group, gist, survey
@@ -48,9 +47,9 @@ class Analysis:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.workspace = Workspace(
-            settings, PACKAGES, [each.hooks[0] for each in VOCABULARIES.values()]
-        )
+        self._vocabularies = [each.vocabulary for each in frameworks.REGISTERED.values()]
+        hooks = [each.hooks[0] for each in self._vocabularies]
+        self.workspace = Workspace(settings, frameworks.packages(), hooks)
         self.explorers = Explorers(self.workspace)
         self.progress: Progress = lambda done, total: None
         self.evaluations = 0
@@ -90,7 +89,7 @@ class Analysis:
         if not files or any(
             gist(Path(n), workspace.outline(Path(n)), asked) != files[n][1] for n in changed
         ):
-            found, asked = survey(workspace, [*VOCABULARIES.values()], catalogue.UNREAD)
+            found, asked = survey(workspace, self._vocabularies, frameworks.UNREAD)
             gists = [gist(p, workspace.outline(p), asked) for p in workspace.digests]
             files = dict(zip(outlines, zip(outlines.values(), gists, strict=True), strict=True))
             workspace.cache.put(key, (files, asked, groups := pickle.dumps(found)))
@@ -109,14 +108,15 @@ class Analysis:
             for path in group.mode_setters:
                 key = f"modes {framework} {workspace.digests[path]}"
                 if (stored := workspace.cache.get(key)) is None:
-                    modes = catalogue.modes_in(framework, workspace.module(path))
+                    modes = frameworks.REGISTERED[framework].modes_in(workspace.module(path))
                     stored = tuple((mode.name, mode.site.position) for mode in modes if mode.site)
                     workspace.cache.put(key, stored)
                 for name, position in stored:
                     if name not in found:
                         site = site_at(workspace.module(path), position)
                         found[name] = InForce(name, site, project_wide=True)
-        return [found[name] for name in VOCABULARIES[framework].main_modes(sorted(found))]
+        main = frameworks.REGISTERED[framework].vocabulary.main_modes(sorted(found))
+        return [found[name] for name in main]
 
     def explore(self, wanted: Collection[Path]) -> Iterator[list[View]]:
         """For each set of linked files that holds a wanted one, its views, ready to be judged."""
@@ -213,12 +213,11 @@ class Analysis:
         """Run a file on its own account, as the framework that it is written for sees it."""
         self.explorers.watched, workspace = path, self.workspace
         views = [view for views in self.explore([path]) for view in views]
-        near = set().union(*map(workspace.words, workspace.imported_from([path])))
+        ours = frameworks.detect(workspace, [path], workspace.imported_from([path])).name
 
-        def fit(view: View) -> list[bool]:
-            packages = VOCABULARIES[view.group.framework].packages
+        def fit(view: View) -> tuple[bool, bool]:
             has_it = path in view.files and path not in view.judged_apart
-            return [has_it, *(bool(packages & words) for words in (workspace.words(path), near))]
+            return has_it, view.group.framework == ours
 
         return max(views, key=fit)
 
@@ -231,7 +230,8 @@ class Analysis:
         for name in (job.name for job in view.jobs if job.name not in known):
             known[name] = gathering.account(store, name, modes)
         accounts = [known[job.name] for job in view.jobs]
-        return Facts(self.workspace, VOCABULARIES[framework], accounts, view.is_complete)
+        vocabulary = frameworks.REGISTERED[framework].vocabulary
+        return Facts(self.workspace, vocabulary, accounts, view.is_complete)
 
 
 def _outlines(workspace: Workspace, paths: Sequence[Path]) -> list[Outline]:

@@ -4,11 +4,12 @@ from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from precision_lint import frameworks
 from precision_lint.config.selection import Selection
 from precision_lint.config.suppression import Suppressions
 from precision_lint.engine import crashes, files, registry
 from precision_lint.engine.analysis import Analysis, View
-from precision_lint.frameworks.findings import Finding
+from precision_lint.findings import Finding
 from precision_lint.interpreter.facts import Facts
 from precision_lint.source.diagnostics import Diagnostic
 from precision_lint.workspace.workspace import Workspace
@@ -65,15 +66,14 @@ class Checker:
         return found
 
     def _check(self, facts: Facts, view: View) -> list[Item]:
-        items = []
+        items, has_targets = [], frameworks.of(facts).has_targets
         for rule in registry.rules().values() if facts.runs else ():
             seen = set()
             is_of_dtypes = rule.code.startswith(DTYPE_RULES)
             applies = rule.is_for(facts.framework) and (is_of_dtypes or view.rules == "all")
             for finding in self._findings(rule, facts) if applies else ():
                 module = finding.site.module
-                target = module.target if facts.framework == "keras" else facts.framework
-                if finding.site in seen or target not in rule.targets:
+                if finding.site in seen or (has_targets and not rule.runs_on(module.target)):
                     continue
                 is_ours = module.path in view.files
                 if not is_ours and (module.path in self.selected or not view.is_complete):

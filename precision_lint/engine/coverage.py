@@ -2,9 +2,9 @@
 
 from functools import cache
 
+from precision_lint import frameworks
 from precision_lint.engine.analysis import Analysis, View
 from precision_lint.engine.outcome import Coverage
-from precision_lint.frameworks.catalogue import UNREAD, VOCABULARIES
 from precision_lint.interpreter.events import Limit, Walked
 from precision_lint.interpreter.facts import Facts
 from precision_lint.workspace.modules import Site
@@ -14,7 +14,7 @@ def measured(analysis: Analysis, view: View, facts: Facts) -> Coverage:
     group, files, coverage = view.group, view.files - view.judged_apart, Coverage()
     if not analysis.explorers.checks_dtypes:
         return coverage
-    hook = VOCABULARIES[group.framework].hooks[0]
+    hook = facts.vocabulary.hooks[0]
     best: dict[Site, Walked] = {}
     is_ours = cache(lambda module: module.path in files)
     for walked in {each for each, _ in facts.observed_in(Walked) if is_ours(each.site.module)}:
@@ -36,7 +36,9 @@ def measured(analysis: Analysis, view: View, facts: Facts) -> Coverage:
     if coverage.unreached and not analysis.settings.assume_policy:
         modes = [mode.name for mode in analysis.modes(group.framework)] or sorted(coverage.modes)
         coverage.unreached = dict.fromkeys(coverage.unreached, _policy_for(modes))
-    coverage.unread = {path: UNREAD[word] for path, word in group.unread.items() if path in files}
+    coverage.unread = {
+        path: frameworks.UNREAD[word] for path, word in group.unread.items() if path in files
+    }
     limits = (each for each, _ in facts.observed_in(Limit) if each.site.module.path in files)
     coverage.limits = {str(each.reason) for each in limits}
     return coverage

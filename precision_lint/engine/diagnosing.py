@@ -6,8 +6,8 @@ from pathlib import Path
 from precision_lint.editing.draft import Draft
 from precision_lint.engine.checking import Item
 from precision_lint.engine.planning import Answer, Planner, Postponed
-from precision_lint.frameworks.findings import NoFix
-from precision_lint.source.diagnostics import Diagnostic, Location, Related, Replacement, Suggestion
+from precision_lint.findings import NoFix
+from precision_lint.source.diagnostics import Diagnostic, Location, Related, Suggestion
 from precision_lint.workspace.modules import Site
 
 
@@ -51,11 +51,7 @@ def _diagnostic(item: Item, answer: Answer) -> Diagnostic:
         from precision_lint.editing import applying  # LibCST takes long to import.
 
         because += answer.because
-        edits = tuple(
-            Replacement(m.path, m.document.locate(e.start), m.document.locate(e.end), e.content)
-            for m, steps in answer.steps.items()
-            for e in applying.edits(m, steps)
-        )
+        edits = applying.replacements(answer.steps)
         summary = "; ".join(answer.risks) or answer.summary or finding.help
         suggestion = Suggestion("unsafe" if answer.risks else "safe", summary, edits)
     related = tuple(Related(*_place(site), why) for site, why in dict(because).items())

@@ -5,9 +5,9 @@ import pickle
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from precision_lint import frameworks
 from precision_lint.engine import crashes
 from precision_lint.engine.tuning import in_one_chunk
-from precision_lint.frameworks import catalogue
 from precision_lint.interpreter.store import Store
 from precision_lint.interpreter.survey import Entry, Group
 from precision_lint.workspace.cache import digest
@@ -110,11 +110,8 @@ class Explorers:
 
         workspace, context = self.workspace, self.context(group)
         if self._vm is None or self._vm[0] != context:
-            vocabulary, plugin = (
-                catalogue.VOCABULARIES[group.framework],
-                catalogue.plugin(group.framework),
-            )
-            made = Interpreter(workspace, vocabulary, group, self.store(group), context, plugin)
+            ours, store = frameworks.REGISTERED[group.framework], self.store(group)
+            made = Interpreter(workspace, ours.vocabulary, group, store, context, ours.semantics)
             self._vm = context, made
         vm = self._vm[1]
         vm.group, vm.checks_dtypes = group, self.checks_dtypes

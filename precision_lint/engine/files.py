@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import IO
 
+from precision_lint import frameworks
 from precision_lint.config.selection import Selection
 from precision_lint.config.suppression import Suppressions
-from precision_lint.frameworks.keras import configs
 from precision_lint.source import saved_model
 from precision_lint.source.diagnostics import Diagnostic, Location
 from precision_lint.source.document import Document, SourceError
@@ -47,42 +47,23 @@ def unused(document: Document, selection: Selection, used: Suppressions) -> list
 
 def saved(path: Path, stream: IO[bytes], selection: Selection) -> list[Diagnostic]:
     """The findings in a saved config, or in a saved model, which has no lines to point at."""
-    from precision_lint.source.saved_config import legacy_entries
-
-    if path.suffix.lower() not in saved_model.SUFFIXES:
-        return _saved_config(path, stream.read(), selection)
-    top = Location(1, 1)
+    is_model, top = path.suffix.lower() in saved_model.SUFFIXES, Location(1, 1)
     try:
-        config = load(Path("config.json"), saved_model.config(path, stream, MAX_BYTES))
-        entries = legacy_entries(config)
+        if is_model:
+            config = load(Path("config.json"), saved_model.config(path, stream, MAX_BYTES))
+        else:
+            config = load(path, stream.read())
+        entries = [e for each in frameworks.REGISTERED.values() for e in each.stale_entries(config)]
     except SourceError as error:
-        return unparsed(path, [(error.message, top)], selection)
+        return unparsed(path, [(error.message, top if is_model else error.location)], selection)
+    if not selection.enabled(LEGACY_CONFIG[0], path):
+        entries = []
+    if is_model:
+        distinct = {entry.message: entry.help for entry in entries}.items()
+        return [Diagnostic(*LEGACY_CONFIG, text, path, top, top, tip) for text, tip in distinct]
+    locate, used = config.locate, Suppressions(config)
     return [
-        Diagnostic(*LEGACY_CONFIG, message, path, top, top, configs.HELP)
-        for message in dict.fromkeys(configs.lost(e.class_name, e.loss_scale) for e in entries)
-        if selection.enabled(LEGACY_CONFIG[0], path)
-    ]
-
-
-def _saved_config(path: Path, data: bytes, selection: Selection) -> list[Diagnostic]:
-    from precision_lint.source.saved_config import legacy_entries
-
-    try:
-        document = load(path, data)
-        entries = list(legacy_entries(document))
-    except SourceError as error:
-        return unparsed(path, [(error.message, error.location)], selection)
-    locate, used = document.locate, Suppressions(document)
-    return [
-        Diagnostic(
-            *LEGACY_CONFIG,
-            configs.lost(name, scale),
-            path,
-            locate(start),
-            locate(end),
-            configs.HELP,
-        )
-        for name, start, end, scale in entries
-        if selection.enabled(LEGACY_CONFIG[0], path)
-        and not used.suppresses(*LEGACY_CONFIG, start, end)
-    ] + unused(document, selection, used)
+        Diagnostic(*LEGACY_CONFIG, message, path, locate(start), locate(end), advice)
+        for start, end, message, advice in entries
+        if not used.suppresses(*LEGACY_CONFIG, start, end)
+    ] + unused(config, selection, used)

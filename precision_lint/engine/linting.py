@@ -7,6 +7,7 @@ from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
 
+from precision_lint import frameworks
 from precision_lint.config.selection import Selection
 from precision_lint.config.settings import Settings
 from precision_lint.engine import files
@@ -14,7 +15,7 @@ from precision_lint.engine.analysis import Analysis, Progress
 from precision_lint.engine.outcome import Outcome
 from precision_lint.engine.registry import CATALOGUE
 from precision_lint.engine.tuning import tuned
-from precision_lint.frameworks.keras.symbols import FRAMEWORKS
+from precision_lint.frameworks.base import Framework
 from precision_lint.source import saved_model
 from precision_lint.source.document import CONFIG_SUFFIXES, SourceError
 from precision_lint.source.loading import load
@@ -81,24 +82,22 @@ def _lint(analysis: Analysis, selected: Sequence[Path], fix: bool) -> Outcome:
     from precision_lint.engine import fixing
 
     workspace, outcome = analysis.workspace, Outcome()
-    seen = {
-        (g.framework, path) for g in (analysis.groups() if selected else ()) for path in g.roles
-    }
-    keras = [path for path in selected if ("keras", path) in seen]
-    if any(("torch", path) in seen for path in selected):
-        outcome.torch = [workspace.targets.torch]
-        named = (path for path in keras if workspace.words(path) & {"keras", "tf_keras"})
-        imports = (each for path in named for each in workspace.outline(path).imports)
-        if not any(each.module.partition(".")[0] in FRAMEWORKS for each in imports):
-            keras = []
-    outcome.targets = Counter(workspace.targets.given(workspace.outline(p).proof) for p in keras)
+    used: dict[Framework, set[Path]] = {}
+    for group in analysis.groups() if selected else ():
+        if ours := group.roles.keys() & selected:
+            used.setdefault(frameworks.REGISTERED[group.framework], set()).update(ours)
+    for framework, ours in used.items():
+        outcome.min_versions += framework.min_versions(workspace)
+        if framework.has_targets and (len(used) == 1 or framework.evidence(workspace, ours) >= 1):
+            proofs = (workspace.outline(path).proof for path in sorted(ours))
+            outcome.targets = Counter(map(workspace.targets.given, proofs))
     if selected:
         fixing.lint(analysis, frozenset(selected), fix, outcome)
+    targeted = {change.document.path for change in outcome.mended if change.has_target}
     for number, batch in enumerate(outcome.batches):
-        paths = {change.document.path for change in outcome.mended if change.framework == "keras"}
-        ours = [after.path for _, after in batch.changes]
-        targets = frozenset(workspace.module(p).target for p in ours if not paths.isdisjoint(ours))
-        outcome.batches[number] = batch._replace(targets=targets)
+        if targeted & (paths := {after.path for _, after in batch.changes}):
+            targets = frozenset(workspace.module(path).target for path in paths)
+            outcome.batches[number] = batch._replace(targets=targets)
     return outcome
 
 

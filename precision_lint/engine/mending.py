@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from precision_lint import frameworks
 from precision_lint.editing.draft import Draft
 from precision_lint.engine.checking import Checker, Item
 from precision_lint.engine.diagnosing import diagnostics
@@ -43,7 +44,7 @@ def _mended(item: Item, draft: Draft) -> Mended:
     finding, document = item.finding, item.finding.site.module.document
     summary, row = draft.summary or finding.help, document.locate(finding.site.span.start).row
     about = item.rule.code, finding.message, summary, tuple(draft.risks)
-    return Mended(*about, document, row, draft.facts.framework)
+    return Mended(*about, document, row, frameworks.of(draft.facts).has_targets)
 
 
 def _apply(checker: Checker, drafts: Sequence[Draft]) -> tuple[list[Module], list[list[Draft]]]:

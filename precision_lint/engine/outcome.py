@@ -27,7 +27,8 @@ class Mended(NamedTuple):
     risks: tuple[str, ...]
     document: Document
     row: int
-    framework: str = "keras"
+    has_target: bool = False
+    """Whether the fix was written for one of the targets of `--target`."""
 
 
 @dataclass
@@ -71,6 +72,6 @@ class Outcome:
     """The final text of every file that a diagnostic or its fix points into."""
     targets: dict[Choice, int] = field(default_factory=dict)
     """How many files had each target, before any fix."""
-    torch: list[Floor | None] = field(default_factory=list)
+    min_versions: list[Floor | None] = field(default_factory=list)
     """If any file uses PyTorch, the lowest version that the project allows."""
     coverage: Coverage = field(default_factory=Coverage)

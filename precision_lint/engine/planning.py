@@ -3,13 +3,13 @@
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from pathlib import Path
 
-from precision_lint.editing import homes
+from precision_lint import frameworks
+from precision_lint.editing import safety
 from precision_lint.editing.draft import Draft, Homes
 from precision_lint.editing.steps import Step
-from precision_lint.engine import proving, registry
+from precision_lint.engine import registry
 from precision_lint.engine.checking import Item
-from precision_lint.frameworks.findings import NoFix
-from precision_lint.frameworks.keras.vocabulary import KERAS3_ONLY
+from precision_lint.findings import NoFix
 from precision_lint.interpreter.facts import Facts
 from precision_lint.workspace.modules import Module, Site
 
@@ -38,7 +38,7 @@ class Planner:
         editable: Collection[Path],
         crashed: Callable[[str, Path], None],
     ) -> None:
-        self._facts = facts
+        self._facts, self._framework = facts, frameworks.of(facts)
         self._items = items
         self._editable = editable
         self.crashed = crashed
@@ -104,24 +104,26 @@ class Planner:
             answers = self._solved[kept] = [self._draft(item, kept, {}) for item in self._items]
             helped = {i: a for i, a in enumerate(answers) if isinstance(a, Draft) and a.helpers}
             uses = [use for draft in helped.values() for use in draft.helpers]
-            shared = homes.chosen(self._facts, uses, self._editable)
+            shared = self._framework.helper_homes(self._facts, uses, self._editable)
             for index in helped if shared else ():
                 answers[index] = self._draft(self._items[index], kept, shared)
         return self._solved[kept]
 
     def _draft(self, item: Item, kept: frozenset[Site], shared: Homes) -> Answer:
-        codemod = registry.codemods().get((item.rule.code, self._facts.framework))
+        codemod = registry.codemod_for(item.rule.code, self._facts.framework)
         finding = item.finding
         if codemod is None or not item.wanted or not (item.shown or finding.holders):
             return None
-        draft = Draft(self._facts, kept, shared)
+        draft = Draft(self._facts, self._framework.syntax, kept, shared)
         try:
             codemod(finding, draft)
-            proving.prove(draft)
+            safety.prove(draft)
             if item.is_assumed:
                 draft.unsafe("no caller in sight runs this in half precision")
             if item.rule.code.startswith(MIGRATION):
-                proving.prove_not_patched(draft, finding.site)
+                safety.prove_not_patched(draft, finding.site)
+            for module in draft.steps:
+                draft.syntax.check_written(module, item.rule.targets)
         except NoFix as refusal:
             return refusal
         except Exception:
@@ -130,14 +132,7 @@ class Planner:
         for module in draft.steps:
             if module.path not in self._editable:
                 return self._outside(module, risky=bool(draft.risks))
-            keras = self._facts.framework == "keras"
-            if (
-                keras
-                and _needs_keras3(item.rule, draft, module)
-                and _imports_tf_keras(self._facts, module)
-            ):
-                return NoFix(f"{module.path.name} imports `tf_keras`; import `keras` there first")
-        if user := proving.unseen_user(draft):
+        if user := safety.unseen_user(draft):
             waiting = Postponed(f"{self._named(user.path)} may need this scale; {user.advice}")
             waiting.needs_file = True
             return waiting
@@ -156,16 +151,6 @@ class Planner:
         refusal = Postponed(f"the fix must also edit {name}, which is not among the paths given")
         refusal.needs_file, refusal.risky = True, risky
         return refusal
-
-
-def _needs_keras3(rule: registry.Rule, draft: Draft, module: Module) -> bool:
-    """This reads what was written, so that no codemod can forget to say so."""
-    written = any(KERAS3_ONLY.search(step.written) for step in draft.steps[module])
-    return module.target == "keras3" and (written or rule.targets == ("keras3",))
-
-
-def _imports_tf_keras(facts: Facts, module: Module) -> bool:
-    return any(found.api.path.startswith("tf_keras") for found in facts.imports(module).values())
 
 
 def choose(drafts: Sequence[Draft], frozen: Collection[Path]) -> list[list[Draft]]:

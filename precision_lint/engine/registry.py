@@ -7,17 +7,17 @@ import inspect
 import pkgutil
 from collections.abc import Callable, Iterable
 from functools import cache
-from itertools import product
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from precision_lint.config.selection import Catalogue, Listing
 
 if TYPE_CHECKING:
-    from precision_lint.frameworks.findings import Finding
+    from precision_lint.findings import Finding
     from precision_lint.interpreter.facts import Facts
 
 KERAS, TORCH = ("keras2", "keras3"), ("torch",)
-BOTH = KERAS + TORCH
+ANY = ("",)
+"""Every framework, whichever there are."""
 
 Check = Callable[["Facts"], Iterable["Finding[object]"]]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -39,7 +39,14 @@ class Rule(NamedTuple):
     check: Check
 
     def is_for(self, framework: str) -> bool:
-        return any(target.startswith(framework) for target in self.targets)
+        return self.targets == ANY or any(each.startswith(framework) for each in self.targets)
+
+    def runs_on(self, target: str) -> bool:
+        return self.targets == ANY or target in self.targets
+
+    @property
+    def listed_targets(self) -> tuple[str, ...]:
+        return KERAS + TORCH if self.targets == ANY else self.targets
 
     @property
     def needs_a_run(self) -> bool:
@@ -74,21 +81,21 @@ def rule(
     return register
 
 
-def mends(
-    *codes: str, frameworks: tuple[str, ...] = ("keras",)
-) -> Callable[[_Function], _Function]:
-    """Register the codemod for the findings of these rules."""
+def mends(*codes: str) -> Callable[[_Function], _Function]:
+    """Register the codemod for these rules. One in a framework's folder overrides a shared one."""
 
     def register(codemod: _Function) -> _Function:
-        _CODEMODS.update(dict.fromkeys(product(codes, frameworks), codemod))
+        folder = codemod.__module__.partition(".codemods.")[2].rpartition(".")[0]
+        _CODEMODS.update({(code, folder): codemod for code in codes})
         return codemod
 
     return register
 
 
+@cache
 def _import_all(name: str) -> None:
-    for module in pkgutil.iter_modules(importlib.import_module(name).__path__):
-        importlib.import_module(f"{name}.{module.name}")
+    for module in pkgutil.walk_packages(importlib.import_module(name).__path__, f"{name}."):
+        importlib.import_module(module.name)
 
 
 @cache
@@ -101,8 +108,6 @@ def rules() -> dict[str, Rule]:
 CATALOGUE = Catalogue(lambda: [Listing(r.code, r.name, r.default) for r in rules().values()])
 
 
-@cache
-def codemods() -> dict[tuple[str, str], Callable[..., Any]]:
-    """Every codemod, by the code of the rule that it mends and the framework."""
+def codemod_for(code: str, framework: str) -> Callable[..., Any] | None:
     _import_all("precision_lint.codemods")
-    return _CODEMODS
+    return _CODEMODS.get((code, framework)) or _CODEMODS.get((code, ""))

@@ -4,8 +4,8 @@ import ast
 from pathlib import Path
 from typing import NamedTuple
 
-from precision_lint.interpreter.framework import Vocabulary
 from precision_lint.interpreter.objects import Api, Imported, ProjectModule
+from precision_lint.interpreter.semantics import Vocabulary
 from precision_lint.interpreter.values import Value, one
 from precision_lint.workspace.modules import Site
 from precision_lint.workspace.resolver import Resolver

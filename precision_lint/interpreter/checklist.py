@@ -4,7 +4,7 @@ import re
 from collections.abc import Set
 from pathlib import Path
 
-from precision_lint.interpreter.framework import Vocabulary
+from precision_lint.interpreter.semantics import Vocabulary
 from precision_lint.workspace.index import Index
 from precision_lint.workspace.outline import AS_SCRIPT, FUNCTION, ON_IMPORT, Key, Outline
 from precision_lint.workspace.workspace import Workspace

@@ -15,7 +15,7 @@ from precision_lint.interpreter.events import (
     Run,
     Walked,
 )
-from precision_lint.interpreter.framework import Vocabulary
+from precision_lint.interpreter.semantics import Vocabulary
 from precision_lint.workspace.modules import Module, Site
 from precision_lint.workspace.workspace import Workspace
 
@@ -43,7 +43,7 @@ class Facts:
         accounts: Sequence[Account],
         is_complete: bool = True,
     ) -> None:
-        self.workspace, self._vocabulary, self._accounts = workspace, vocabulary, accounts
+        self.workspace, self.vocabulary, self._accounts = workspace, vocabulary, accounts
         self.framework, self.is_complete = vocabulary.name, is_complete
         self._called = set().union(*(account.called for account in accounts))
         self._scripts = [
@@ -68,7 +68,7 @@ class Facts:
     def in_sight(self) -> "Facts":
         """The same, without the layers that were checked only under the modes of the project."""
         accounts = [a._replace(runs=[r for r in a.runs if not r.optional]) for a in self._accounts]
-        return Facts(self.workspace, self._vocabulary, accounts, self.is_complete)
+        return Facts(self.workspace, self.vocabulary, accounts, self.is_complete)
 
     @cached_property
     def _events(self) -> dict[Site, list[Event]]:
@@ -132,7 +132,7 @@ class Facts:
                     vars(module.parents[site.parent])["body"]
                 )
                 if not fallback and dead.isdisjoint([site.node, *site.ancestors()]):
-                    found |= Effect(self.workspace.resolver, self._vocabulary, site).outside
+                    found |= Effect(self.workspace.resolver, self.vocabulary, site).outside
         return self._imports[module]
 
 

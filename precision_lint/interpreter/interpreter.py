@@ -13,11 +13,11 @@ from precision_lint.interpreter import (
     registries,
     statements,
 )
-from precision_lint.interpreter.framework import Framework, Vocabulary
 from precision_lint.interpreter.imports import Modules
 from precision_lint.interpreter.machine import Action, Machine, Recording
 from precision_lint.interpreter.objects import Args, Class, Frame, Instance, ProjectModule
 from precision_lint.interpreter.reasons import Reason
+from precision_lint.interpreter.semantics import Semantics, Vocabulary
 from precision_lint.interpreter.sharing import Sharing
 from precision_lint.interpreter.state import State
 from precision_lint.interpreter.store import Store
@@ -39,7 +39,7 @@ class Interpreter(Machine):
         group: Group,
         store: Store,
         context: str,
-        framework: Callable[[Machine], Framework],
+        framework: Callable[[Machine], Semantics],
     ) -> None:
         super().__init__(workspace, vocabulary, group)
         self.framework = framework(self)

@@ -18,7 +18,6 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from precision_lint.interpreter.framework import Origins
 from precision_lint.interpreter.machine import Machine, NeedsContext
 from precision_lint.interpreter.modes import Modes
 from precision_lint.interpreter.objects import (
@@ -41,6 +40,7 @@ from precision_lint.interpreter.objects import (
     within,
 )
 from precision_lint.interpreter.reasons import UNMODELLED, Reason
+from precision_lint.interpreter.semantics import Origins
 from precision_lint.interpreter.values import (
     ALWAYS,
     NEVER,

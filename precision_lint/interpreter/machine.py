@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Literal
 
 from precision_lint.interpreter.events import AnyEvent, Escape, Event, Limit, Observation, Run, Turn
-from precision_lint.interpreter.framework import Framework, Vocabulary
 from precision_lint.interpreter.objects import (
     Api,
     Args,
@@ -29,6 +28,7 @@ from precision_lint.interpreter.objects import (
     within,
 )
 from precision_lint.interpreter.reasons import Reason, Why
+from precision_lint.interpreter.semantics import Semantics, Vocabulary
 from precision_lint.interpreter.state import State
 from precision_lint.interpreter.survey import Group, Role
 from precision_lint.interpreter.values import (
@@ -129,7 +129,7 @@ class Trial:
 
 
 class Machine(ABC):
-    framework: Framework
+    framework: Semantics
     run: Run
     root: Module | None
     """The module that is being run as a script."""

@@ -9,9 +9,9 @@ from typing import Any
 from precision_lint.interpreter import branches
 from precision_lint.interpreter.constants import MAX_LENGTH, as_constant, combine, compute
 from precision_lint.interpreter.containers import concatenate, part_of
-from precision_lint.interpreter.framework import Operands
 from precision_lint.interpreter.machine import Machine
 from precision_lint.interpreter.objects import Api, Class, Function, Mapping, Seq
+from precision_lint.interpreter.semantics import Operands
 from precision_lint.interpreter.values import (
     ABSENT,
     Const,

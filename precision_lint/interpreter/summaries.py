@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 
 from precision_lint.interpreter import allowance
 from precision_lint.interpreter.events import Observation, Requested
-from precision_lint.interpreter.framework import Origins
 from precision_lint.interpreter.keys import Builder, Code, Describer, ResultDescriber
 from precision_lint.interpreter.machine import Action, Machine, NeedsContext, Recording
 from precision_lint.interpreter.modes import Modes
 from precision_lint.interpreter.objects import Args
 from precision_lint.interpreter.reasons import Why
+from precision_lint.interpreter.semantics import Origins
 from precision_lint.interpreter.state import State
 from precision_lint.interpreter.store import Store
 from precision_lint.interpreter.values import NEVER, Value, unknown

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from precision_lint.interpreter import callers, checklist
 from precision_lint.interpreter.callers import ImportGraph
-from precision_lint.interpreter.framework import Vocabulary
+from precision_lint.interpreter.semantics import Vocabulary
 from precision_lint.workspace import registrants
 from precision_lint.workspace.cache import digest
 from precision_lint.workspace.index import CALLED_BY_CLASS, Index

@@ -21,5 +21,5 @@ def markdown(rule: Rule) -> str:
 
 def _page(rule: Rule, title: str, examples: list[str]) -> str:
     state = "On by default" if rule.default else "Off unless selected"
-    scope = f"{state}. Targets: {', '.join(rule.targets)}."
+    scope = f"{state}. Targets: {', '.join(rule.listed_targets)}."
     return "\n\n".join([title, rule.summary, rule.why, *examples, f"Fix: {rule.fix}", scope]) + "\n"

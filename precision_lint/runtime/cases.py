@@ -12,11 +12,11 @@ from precision_lint.config import discovery, table
 from precision_lint.config.settings import Target
 from precision_lint.config.targets import Targets
 from precision_lint.engine.registry import CATALOGUE
+from precision_lint.runtime import recognising
 from precision_lint.runtime.programs import Program, in_folder, is_environment
-from precision_lint.runtime.recognising import PYTORCH, is_pytorch
 from precision_lint.runtime.results import VerifyError
 
-Goal = Target | Literal["pytorch"]
+Goal = Literal[Target, "pytorch"]
 """What the migrated code runs on."""
 
 
@@ -31,8 +31,8 @@ class Case(NamedTuple):
 
 def goals(program: Program, targets: Sequence[Target]) -> tuple[Goal, ...]:
     """A target chooses between versions of Keras, so it says nothing about a PyTorch script."""
-    if is_pytorch(program):
-        return (PYTORCH,)
+    if own := recognising.running(program).target:
+        return (own,)
     return tuple(targets) or (default_target(program.script),)
 
 
@@ -70,7 +70,7 @@ def _layouts(
         return dict.fromkeys(goals(in_folder(script), targets))
 
     if before := side("before"):
-        names: tuple[Goal, ...] = (*get_args(Target), PYTORCH)
+        names: tuple[Goal, ...] = get_args(Goal)
         given: dict[Goal, Path | None] = {t: side(t) for t in names if side(t)}
         wanted = {t: path for t, path in given.items() if not targets or t in targets}
         if wanted or not given:

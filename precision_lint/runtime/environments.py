@@ -63,6 +63,8 @@ TORCH = Recipe(
     "torch", ("3.11", *_NEW), ("torch==2.13.0", *KERAS), "PRECISION_LINT_TORCH_PYTHON", True
 )
 BACKENDS = {"tensorflow": CURRENT, "jax": JAX, "torch": TORCH}
+OWN = {"pytorch": TORCH}
+"""For each target on which the original runs too, its environment."""
 _ACCELERATED = {
     (CURRENT, "gpu"): "tensorflow[and-cuda]",
     (JAX, "gpu"): "jax[cuda12]",

@@ -13,11 +13,12 @@ import threading
 import time
 from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import get_args
 
 from precision_lint.config import dependencies
+from precision_lint.config.settings import Target
 from precision_lint.runtime.cases import Goal
 from precision_lint.runtime.programs import Program
-from precision_lint.runtime.recognising import PYTORCH
 from precision_lint.runtime.results import VerifyError
 from precision_lint.runtime.runner import Options
 
@@ -51,7 +52,7 @@ def remaining(
 
 
 def _target(target: Goal) -> list[str]:
-    return [] if target == PYTORCH else ["--target", target]
+    return ["--target", target] if target in get_args(Target) else []
 
 
 @contextlib.contextmanager

@@ -1,44 +1,35 @@
-"""Tells from a program's imports whether it is written for PyTorch itself, or for Keras."""
+"""Tells which framework a program is written for, or a trace was recorded on."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable
-from pathlib import Path
-from typing import Final
-
+from precision_lint import frameworks
 from precision_lint.config.settings import Settings
-from precision_lint.frameworks.catalogue import PACKAGES
+from precision_lint.frameworks.base import Framework
+from precision_lint.frameworks.running import Running
 from precision_lint.runtime.programs import Program
+from precision_lint.runtime.recorder.schema import Trace
+from precision_lint.runtime.results import VerifyError
 from precision_lint.workspace.workspace import Workspace
 
-PYTORCH: Final = "pytorch"
-"""The target of such a program, and the flavour of the worker that runs it."""
 
-_TORCH = {"torch", "torchvision", "torchaudio", "timm", "lightning", "pytorch_lightning", "apex"}
-
-
-def is_pytorch(program: Program) -> bool:
+def framework(program: Program) -> Framework:
     """The script and what it imports decide. If they name no framework, the whole project does."""
-    workspace = Workspace(Settings(program.root, cache=False), PACKAGES)
+    workspace = Workspace(Settings(program.root, cache=False), frameworks.packages())
     workspace.refresh([program.script], {path: data or b"" for path, data in program.changes})
-    for paths in (workspace.reached_from([program.script]), workspace.digests):
-        names = _packages(workspace, paths)
-        if names & {"keras", "tf_keras"}:  # which may run on PyTorch
-            return False
-        if names & {*_TORCH, "tensorflow"}:
-            return bool(names & _TORCH)
-    return False
+    return frameworks.detect(workspace, workspace.reached_from([program.script]), workspace.digests)
 
 
-def _packages(workspace: Workspace, paths: Iterable[Path]) -> set[str]:
-    """Those that the files import. `tf.keras` counts as `keras`."""
-    found = set()
-    for path in paths:
-        imports = [each for each in workspace.outline(path).imports if not each.level]
-        names = {f"{each.module}.{each.member}" for each in imports}
-        found |= {name.partition(".")[0] for name in names}
-        if "keras" in workspace.words(path):
-            names |= workspace.module(path).chains
-        if any(name.split(".")[:2] in (["tf", "keras"], ["tensorflow", "keras"]) for name in names):
-            found.add("keras")
+def framework_of(trace: Trace) -> Framework:
+    return frameworks.REGISTERED["keras" if trace["runtime"]["keras"] else "torch"]
+
+
+def running(program: Program) -> Running:
+    return _running(framework(program))
+
+
+def running_of(trace: Trace) -> Running:
+    return _running(framework_of(trace))
+
+
+def _running(framework: Framework) -> Running:
+    if (found := framework.running()) is None:
+        raise VerifyError(f"scripts for {framework.title} cannot be run")
     return found

@@ -9,13 +9,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from precision_lint.frameworks.keras.words import VOCABULARY
+from precision_lint import frameworks
 from precision_lint.runtime.programs import Program
 from precision_lint.source.document import Document, SourceError
 
 _DEFINITIONS = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
-_SET_UP = VOCABULARY.setters | {"mixed_float16", "mixed_bfloat16", "autocast", "GradScaler"}
+_SET_UP = frozenset({"mixed_float16", "mixed_bfloat16"}).union(
+    *(each.vocabulary.setters for each in frameworks.REGISTERED.values())
+)
 
 
 class Statement(NamedTuple):

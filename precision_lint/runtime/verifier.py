@@ -13,13 +13,20 @@ from pathlib import Path
 
 from precision_lint.config.proofs import deeds_of, proof_by
 from precision_lint.report.base import counted
-from precision_lint.runtime import environments, migration, packages, statements, traces
+from precision_lint.runtime import (
+    environments,
+    migration,
+    packages,
+    recognising,
+    statements,
+    traces,
+)
 from precision_lint.runtime.cases import Case, Goal
 from precision_lint.runtime.compare import compare, endings, grounds, tolerance, unusable
 from precision_lint.runtime.environments import Recipe
 from precision_lint.runtime.programs import Program
 from precision_lint.runtime.progress import Progress
-from precision_lint.runtime.recognising import PYTORCH, is_pytorch
+from precision_lint.runtime.recognising import running_of
 from precision_lint.runtime.recorder.schema import Trace
 from precision_lint.runtime.results import Result, VerifyError
 from precision_lint.runtime.runner import Options, Run, Runner
@@ -59,7 +66,7 @@ class Verifier:
 
     def verify(self, case: Case, options: Options) -> list[Result]:
         """One result for each of the case's targets."""
-        options = _on_device(options, PYTORCH in case.migrated)
+        options = _on_device(options, not environments.OWN.keys().isdisjoint(case.migrated))
         try:
             # They import while the original runs, unless that could take hold of a TPU.
             for target in case.migrated if options.device != "tpu" else ():
@@ -78,9 +85,9 @@ class Verifier:
         Keras runs on the CPU. PyTorch runs where the migrated code will, in the same interpreter
         unless it is given its own.
         """
-        if is_pytorch(program):
+        if own := recognising.running(program).target:
             places = options.legacy_pythons or tuple(filter(None, [options.python]))
-            options = _on_device(options, True)._replace(legacy_pythons=places, flavour=PYTORCH)
+            options = _on_device(options, True)._replace(legacy_pythons=places, flavour=own)
         else:
             options = options._replace(device="cpu")
         options = options._replace(backend="", python=None, fix_flags=())
@@ -91,7 +98,8 @@ class Verifier:
     def _record(self, program: Program, options: Options) -> Run:
         """Try each interpreter, while the script fails as code for another version would."""
         failures: list[Run] = []
-        built = (environments.TORCH,) if options.flavour == PYTORCH else _recipes(program)
+        own = environments.OWN.get(options.flavour)
+        built = (own,) if own else _recipes(program)
         for place in options.legacy_pythons or built:
             try:
                 run = self._record_in(place, program, options)
@@ -145,10 +153,10 @@ class Verifier:
 
     def replay(self, case: Case, target: Goal, original: Run, options: Options) -> Result:
         """Run the case's migration for one target against a recorded original."""
-        options = _on_device(options, target == PYTORCH)
+        options = _on_device(options, target in environments.OWN)
         device = "cpu" if options.device == "any" else options.device
         result = Result(case.name, target, original=original.trace["runtime"], device=device)
-        if (target == PYTORCH) != grounds.is_pytorch(original.trace):
+        if running_of(original.trace).target != (target if target in environments.OWN else None):
             result.reason = "one side is written for Keras, and the other for PyTorch itself"
             return result
         if reason := unusable(original.trace):
@@ -237,8 +245,8 @@ def _recipes(program: Program) -> tuple[Recipe, ...]:
 
 def _modern(target: Goal, options: Options) -> tuple[Path | Recipe, str]:
     """Where the migrated code runs, and as which flavour."""
-    if target == PYTORCH:
-        return options.python or environments.TORCH, PYTORCH
+    if target in environments.OWN:
+        return options.python or environments.OWN[target], target
     recipe = environments.for_device(environments.BACKENDS[options.backend], options.device)
     flavour = target if options.backend == "tensorflow" else options.backend
     return options.python or recipe, options.flavour or flavour

@@ -4,12 +4,12 @@ import ast
 from collections.abc import Container
 from itertools import permutations
 
-from precision_lint.interpreter.framework import Operands
 from precision_lint.interpreter.reasons import Reason, Why
+from precision_lint.interpreter.semantics import Operands
 from precision_lint.interpreter.values import Value, possible
 from precision_lint.tensors import observations
 from precision_lint.tensors.dtypes import ASSUMED, FLOATS, HALF, INTEGERS, InForce, Written
-from precision_lint.tensors.scene import Scene, halves
+from precision_lint.tensors.semantics import TensorSemantics, halves
 from precision_lint.tensors.tensor import Tensor, as_tensor
 from precision_lint.workspace.modules import Site
 
@@ -25,7 +25,7 @@ _RANKS: dict[str | None, int] = {
 """Of two full-width dtypes that meet, the lower is the stray."""
 
 
-def _sole(scene: Scene, value: Value) -> Tensor | None:
+def _sole(scene: TensorSemantics, value: Value) -> Tensor | None:
     """The tensor that a value is on this path, if its dtype leaves no doubt."""
     live = value.given(scene.vm.state.path).live
     first = live[0] if live else None
@@ -34,14 +34,14 @@ def _sole(scene: Scene, value: Value) -> Tensor | None:
     return first if all(getattr(item, "dtype", None) == first.dtype for item in live) else None
 
 
-def _at_stake(scene: Scene) -> InForce | None:
+def _at_stake(scene: TensorSemantics) -> InForce | None:
     """Where no half tensor is involved, only a layer under a half policy is checked."""
     policies = scene.vm.framework.at_stake() if scene.inside else ()
     return next((policy for policy in policies if isinstance(policy, InForce)), None)
 
 
 def _clashes(
-    scene: Scene, stray: Value, lead: Value, computes: bool = False
+    scene: TensorSemantics, stray: Value, lead: Value, computes: bool = False
 ) -> list[tuple[Tensor, Tensor]]:
     vm, sole = scene.vm, _sole(scene, stray)
     found = []
@@ -63,7 +63,9 @@ def _clashes(
     return found
 
 
-def note(scene: Scene, name: str, operands: Operands, site: Site, promotes: bool) -> str | None:
+def note(
+    scene: TensorSemantics, name: str, operands: Operands, site: Site, promotes: bool
+) -> str | None:
     """Note the operands that disagree. Returns the half dtype of any that did."""
     typed = [side for side in operands if any(tensor.dtype for tensor in side[1].of(Tensor))]
     if len(typed) < 2 or len({t.dtype for _, value in typed for t in value.of(Tensor)}) < 2:
@@ -95,7 +97,7 @@ def note(scene: Scene, name: str, operands: Operands, site: Site, promotes: bool
     return half
 
 
-def _spelt_in(scene: Scene, dtype: str, place: Site | None, site: Site) -> str:
+def _spelt_in(scene: TensorSemantics, dtype: str, place: Site | None, site: Site) -> str:
     """The place may be inside a function that the call at the site is given."""
     spelt = scene.spelt(dtype, site)
     if place is None or place.scope is site.scope:
@@ -110,7 +112,12 @@ def _spelt_in(scene: Scene, dtype: str, place: Site | None, site: Site) -> str:
 
 
 def expect(
-    scene: Scene, consumer: str, operand: Operands, wanted: Value, site: Site, spelt: str = ""
+    scene: TensorSemantics,
+    consumer: str,
+    operand: Operands,
+    wanted: Value,
+    site: Site,
+    spelt: str = "",
 ) -> None:
     """A consumer takes only the dtype of the `wanted` tensors, which may be `spelt` out already."""
     reason = Reason(Why.OUTSIDE, site, consumer)
@@ -126,7 +133,9 @@ def expect(
                 scene.vm.observe(observations.Unexpected(place or site, consumer, *about))
 
 
-def expect_kind(scene: Scene, consumer: str, operands: Operands, wanted: str, site: Site) -> None:
+def expect_kind(
+    scene: TensorSemantics, consumer: str, operands: Operands, wanted: str, site: Site
+) -> None:
     """A consumer takes only booleans, or only whole numbers of any width, or only floats."""
     kind = {"bool": ("bool",), "int32": INTEGERS[1:], "float32": FLOATS}[wanted]
     for place, value in operands:
@@ -141,7 +150,7 @@ def expect_kind(scene: Scene, consumer: str, operands: Operands, wanted: str, si
 
 
 def note_kinds(
-    scene: Scene, consumer: str, operands: Operands, refused: Container[str], site: Site
+    scene: TensorSemantics, consumer: str, operands: Operands, refused: Container[str], site: Site
 ) -> None:
     """Note the integers and booleans that an operation refuses, or cannot convert a number to."""
     tensors = [(place, value) for place, value in operands if _sole(scene, value)]

@@ -103,3 +103,8 @@ def is_extreme(number: object) -> bool:
     if isinstance(number, bool) or not isinstance(number, int | float):
         return False
     return FLOAT16_OVERFLOW <= abs(number) < float("inf") or 0 < abs(number) <= FLOAT16_UNDERFLOW
+
+
+def is_autocast(policy: InForce | None) -> bool:
+    """Whether a half dtype comes from autocast, and not from a cast that is written out."""
+    return policy is not None and policy.name.endswith("autocast")

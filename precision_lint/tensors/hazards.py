@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from precision_lint.interpreter.framework import Operands
 from precision_lint.interpreter.machine import Machine
+from precision_lint.interpreter.semantics import Operands
 from precision_lint.interpreter.values import Condition, Const, Value, possible
 from precision_lint.tensors import observations, ranges
 from precision_lint.tensors.dtypes import EXACT_INTEGERS, HALF
 from precision_lint.tensors.observations import Fragile
-from precision_lint.tensors.scene import Scene, halves
+from precision_lint.tensors.semantics import TensorSemantics, halves
 from precision_lint.tensors.tensor import Tensor, Trail, as_tensor
 from precision_lint.workspace.modules import Site
 
@@ -20,7 +20,7 @@ def is_not_float16(condition: Condition) -> bool:
 
 
 def conversions(
-    scene: Scene,
+    scene: TensorSemantics,
     name: str,
     operands: Operands,
     half: Sequence[tuple[Tensor, Condition]],
@@ -61,7 +61,7 @@ def positions(vm: Machine, counters: Value, result: Value, site: Site) -> Trail 
     return trail
 
 
-def arithmetic(scene: Scene, name: str, operands: Operands, site: Site) -> Trail | None:
+def arithmetic(scene: TensorSemantics, name: str, operands: Operands, site: Site) -> Trail | None:
     """Note what an operation does with float16 operands whose range is known."""
     sides = [next((t for t, _ in halves(scene.vm, v, "float16")), None) for _, v in operands]
     first = next(filter(None, sides), None)

@@ -56,6 +56,8 @@ class Refused(Observation):
     operands: tuple[Site, ...] = ()
     gives: str = ""
     spelt: str = ""
+    by_length: bool = False
+    """Whether it works after all on a GPU, if each length is a power of two."""
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from precision_lint.interpreter.constants import combine
-from precision_lint.interpreter.framework import Operands
 from precision_lint.interpreter.machine import Machine
+from precision_lint.interpreter.semantics import Operands
 from precision_lint.interpreter.values import Condition, Const, Value, one
 from precision_lint.tensors import agreement, arrays, hazards, observations, ranges, scaling, trails
 from precision_lint.tensors.dtypes import (
@@ -22,7 +22,7 @@ from precision_lint.tensors.dtypes import (
     promoted,
 )
 from precision_lint.tensors.ranges import Range
-from precision_lint.tensors.scene import Scene, halves, narrowed
+from precision_lint.tensors.semantics import TensorSemantics, halves, narrowed
 from precision_lint.tensors.tensor import (
     PLAIN,
     SQUASHING,
@@ -99,7 +99,7 @@ def _result(op: Operation, every: Sequence[Tensor], site: Site) -> Tensor:
     return Tensor(dtype, None, ASSUMED if guessed else Written(site, "result", op.function))
 
 
-def combining(scene: Scene, op: Operation, operands: Operands, site: Site) -> Value:
+def combining(scene: TensorSemantics, op: Operation, operands: Operands, site: Site) -> Value:
     """An operation on several tensors."""
     vm, name, recording = scene.vm, op.name, scene.is_recording
     operands = [(place, narrowed(vm, _for_any_dtype(value))) for place, value in operands]
@@ -194,7 +194,7 @@ def _for_any_dtype(value: Value) -> Value:
 
 
 def _note_uses(
-    scene: Scene, name: str, items: Sequence[object], every: list[Tensor], site: Site
+    scene: TensorSemantics, name: str, items: Sequence[object], every: list[Tensor], site: Site
 ) -> tuple[Producer, ...]:
     """Returns the softmaxes and sigmoids whose dtype the result inherits."""
     inherited: dict[Producer, None] = {}
@@ -215,7 +215,7 @@ def _note_uses(
     return tuple(inherited)[-4:]
 
 
-def mapping(scene: Scene, op: Operation, operand: Operands, site: Site) -> Value:
+def mapping(scene: TensorSemantics, op: Operation, operand: Operands, site: Site) -> Value:
     """A function of one tensor."""
     name, value = op.name, narrowed(scene.vm, operand[0][1])
     trail = None if op.keeps else hazards.arithmetic(scene, name, operand, site)
@@ -245,7 +245,9 @@ def mapping(scene: Scene, op: Operation, operand: Operands, site: Site) -> Value
     return trails.begun(scene, trail, name, operand, result)
 
 
-def converting(scene: Scene, operand: Operands, wanted: Value, site: Site, function: str) -> Value:
+def converting(
+    scene: TensorSemantics, operand: Operands, wanted: Value, site: Site, function: str
+) -> Value:
     """A cast to the dtype of the `wanted` tensors."""
     vm, value = scene.vm, operand[0][1]
 

@@ -1,12 +1,12 @@
 """Follows what is computed from a fault, so that a fix can keep just that much in float32."""
 
 from precision_lint.interpreter.facts import Facts, remembered
-from precision_lint.interpreter.framework import Operands
+from precision_lint.interpreter.semantics import Operands
 from precision_lint.interpreter.values import Const, Value, number_kind, one
 from precision_lint.tensors import observations
 from precision_lint.tensors.dtypes import CLASH
 from precision_lint.tensors.observations import Carried
-from precision_lint.tensors.scene import Scene
+from precision_lint.tensors.semantics import TensorSemantics
 from precision_lint.tensors.tensor import Tensor, Trail
 from precision_lint.workspace.modules import Site
 
@@ -24,7 +24,9 @@ def _marked(value: Value, trail: Trail | None) -> Value:
     return value.map(mark)
 
 
-def begun(scene: Scene, trail: Trail | None, name: str, operands: Operands, result: Value) -> Value:
+def begun(
+    scene: TensorSemantics, trail: Trail | None, name: str, operands: Operands, result: Value
+) -> Value:
     """The result of an operation, at which a trail may begin."""
     if trail is None:
         return result
@@ -55,7 +57,9 @@ def _next(trail: Trail, name: str, index: int, operands: Operands) -> Trail | No
     )
 
 
-def followed(scene: Scene, name: str, operands: Operands, result: Value, site: Site) -> Value:
+def followed(
+    scene: TensorSemantics, name: str, operands: Operands, result: Value, site: Site
+) -> Value:
     """The result of an operation, with the trail of an operand unless that ends here."""
     found = {
         item.trail: index

@@ -287,6 +287,19 @@ class Site:
         parent = self.parent
         return parent if isinstance(parent, ast.Call) and parent.func is self.node else None
 
+    @property
+    def callee(self) -> Site | None:
+        """For a call, what is called."""
+        return self.at(self.node.func) if isinstance(self.node, ast.Call) else None
+
+    @property
+    def receiver(self) -> Site | None:
+        """For a call such as `a.b.step()`, the `a.b`."""
+        match self.node:
+            case ast.Call(ast.Attribute(receiver)):
+                return self.at(receiver)
+        return None
+
     def __str__(self) -> str:
         where = self.module.document.locate(self.span.start)
         cell = "" if where.cell is None else f"cell {where.cell}:"

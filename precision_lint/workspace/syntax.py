@@ -186,3 +186,7 @@ def is_literal(node: ast.AST | None) -> bool:
 def same(first: ast.AST, second: ast.AST) -> bool:
     """Whether two expressions are written alike."""
     return ast.unparse(first) == ast.unparse(second)
+
+
+def is_compound(statement: ast.AST) -> bool:
+    return hasattr(statement, "body") or isinstance(statement, ast.Match)

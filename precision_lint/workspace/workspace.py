@@ -196,6 +196,11 @@ class Workspace:
             vars(module)["tree"] = tree
         return found
 
+    def packages_in(self, paths: Iterable[Path]) -> set[str]:
+        """The top-level packages that these files import."""
+        imports = (each for path in paths for each in self.outline(path).imports)
+        return {each.module.partition(".")[0] for each in imports if not each.level}
+
     def words(self, path: Path) -> set[str]:
         return set(self.outline(path).words.split())
 

@@ -4,18 +4,18 @@ import pytest
 from scratch import project
 
 from precision_lint.runtime import programs
-from precision_lint.runtime.recognising import is_pytorch
+from precision_lint.runtime.recognising import framework
 
 
 @pytest.mark.parametrize(
     ("files", "expected"),
     [
-        ({"main.py": "import os, torch.nn as nn"}, True),
-        ({"main.py": "import torch\nimport tensorflow as tf\ntf.summary.scalar"}, True),
-        ({"main.py": "import torch\nimport keras"}, False),
-        ({"main.py": "import torch\nfrom tensorflow import (\n  data,\n  keras,\n)"}, False),
-        ({"main.py": "import torch\nimport tensorflow as tf\ntf.keras.Model"}, False),
-        ({"main.py": "import tensorflow  # not torch", "other.py": "import torch"}, False),
+        ({"main.py": "import os, torch.nn as nn"}, "torch"),
+        ({"main.py": "import torch\nimport tensorflow as tf\ntf.summary.scalar"}, "torch"),
+        ({"main.py": "import torch\nimport keras"}, "keras"),
+        ({"main.py": "import torch\nfrom tensorflow import (\n  data,\n  keras,\n)"}, "keras"),
+        ({"main.py": "import torch\nimport tensorflow as tf\ntf.keras.Model"}, "keras"),
+        ({"main.py": "import tensorflow  # not torch", "other.py": "import torch"}, "keras"),
         (
             {
                 "main.py": "from app import train",
@@ -23,14 +23,14 @@ from precision_lint.runtime.recognising import is_pytorch
                 "app/model.py": "from torch import nn",
                 "other.py": "import keras",
             },
-            True,
+            "torch",
         ),
-        ({"main.py": "__import__('other')", "other.py": "import torch"}, True),
-        ({"main.py": "import numpy"}, False),
-        ({"main.py": '"""Ported from tf.keras.\n\nimport keras\n"""\nimport torch'}, True),
-        ({"main.py": "import torch\nfolder = 'tf.keras'"}, True),
+        ({"main.py": "__import__('other')", "other.py": "import torch"}, "torch"),
+        ({"main.py": "import numpy"}, "keras"),
+        ({"main.py": '"""Ported from tf.keras.\n\nimport keras\n"""\nimport torch'}, "torch"),
+        ({"main.py": "import torch\nfolder = 'tf.keras'"}, "torch"),
     ],
 )
 def test_the_imports_decide(tmp_path, files, expected):
     project(tmp_path, files)
-    assert is_pytorch(programs.in_folder(tmp_path / "main.py")) == expected
+    assert framework(programs.in_folder(tmp_path / "main.py")).name == expected

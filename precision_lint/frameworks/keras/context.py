@@ -13,7 +13,7 @@ from precision_lint.interpreter.reasons import Reason, Why
 from precision_lint.interpreter.values import NONE, Value, const, one
 from precision_lint.tensors.dtypes import InForce, attributed
 from precision_lint.tensors.scaling import Call
-from precision_lint.tensors.scene import Scene, holds
+from precision_lint.tensors.semantics import TensorSemantics, holds
 from precision_lint.tensors.tensor import Tensor, Variable
 from precision_lint.workspace.modules import Site
 
@@ -32,7 +32,7 @@ def computed(policy: object, tensor: Tensor) -> Tensor:
     return Tensor(None, None, NO_POLICY, *tensor[3:])
 
 
-class Context(Scene):
+class Context(TensorSemantics):
     def __init__(self, vm: Machine) -> None:
         super().__init__(vm)
         self.origins: dict[str, InForce] = {}

@@ -5,13 +5,13 @@ from precision_lint.frameworks.keras.context import Context
 from precision_lint.frameworks.keras.objects import Policy
 from precision_lint.frameworks.keras.signatures import Signature
 from precision_lint.interpreter.constants import combine
-from precision_lint.interpreter.framework import Operands
 from precision_lint.interpreter.objects import Api, Args, Seq
+from precision_lint.interpreter.semantics import Operands
 from precision_lint.interpreter.values import NONE, Const, Value, one, unknown
 from precision_lint.tensors import agreement, arrays, hazards, operations, ranges, trails
 from precision_lint.tensors.dtypes import ASSUMED, HALF, Written, promoted
 from precision_lint.tensors.ranges import Range
-from precision_lint.tensors.scene import halves
+from precision_lint.tensors.semantics import halves
 from precision_lint.tensors.tensor import PLAIN, DType, Tensor, as_tensor, carried
 from precision_lint.workspace.modules import Site
 

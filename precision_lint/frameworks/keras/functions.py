@@ -11,8 +11,8 @@ from precision_lint.frameworks.keras import (
 from precision_lint.frameworks.keras.context import Context
 from precision_lint.frameworks.keras.objects import Activation, Draws
 from precision_lint.frameworks.keras.signatures import Signature
-from precision_lint.interpreter.framework import Operands
 from precision_lint.interpreter.objects import Api, Args, Bound, Function, Method, Seq
+from precision_lint.interpreter.semantics import Operands
 from precision_lint.interpreter.values import (
     NONE,
     Const,
@@ -26,7 +26,7 @@ from precision_lint.tensors import agreement, hazards, observations, operations
 from precision_lint.tensors.dtypes import HALF, INTEGERS, Written
 from precision_lint.tensors.operations import Operation
 from precision_lint.tensors.ranges import SHARES
-from precision_lint.tensors.scene import halves
+from precision_lint.tensors.semantics import halves
 from precision_lint.tensors.tensor import Tensor, Variable, as_tensor, carried
 from precision_lint.workspace.modules import Site
 

@@ -37,7 +37,7 @@ from precision_lint.tensors.scaling import (
     OptimizerCall,
     Scaling,
 )
-from precision_lint.tensors.scene import halves
+from precision_lint.tensors.semantics import halves
 from precision_lint.tensors.tensor import (
     Tensor,
     Variable,

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from precision_lint.frameworks.findings import Finding
+from precision_lint.findings import Finding
 from precision_lint.frameworks.keras import symbols
 from precision_lint.frameworks.keras.objects import Policy
 from precision_lint.interpreter.events import Escape, Reference

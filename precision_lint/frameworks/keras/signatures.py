@@ -8,8 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from precision_lint.interpreter.framework import Operands
 from precision_lint.interpreter.objects import Args, Seq
+from precision_lint.interpreter.semantics import Operands
 from precision_lint.interpreter.values import Const, Value, one
 from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from precision_lint.frameworks.findings import Because
+from precision_lint.findings import Because
 from precision_lint.frameworks.keras import events, origins, symbols
 from precision_lint.frameworks.keras.objects import Optimizer, Policy
 from precision_lint.frameworks.keras.queries import live_policies, policies_before

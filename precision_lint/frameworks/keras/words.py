@@ -2,7 +2,7 @@
 
 from precision_lint.frameworks.guesses import ACTIVATIONS
 from precision_lint.frameworks.keras import symbols
-from precision_lint.interpreter.framework import Vocabulary
+from precision_lint.interpreter.semantics import Vocabulary
 
 _SETTERS = frozenset(
     {"set_policy", "set_global_policy", "set_dtype_policy", "set_floatx", "policy_scope"}
@@ -30,6 +30,7 @@ TELLING_STRINGS = frozenset(
 VOCABULARY = Vocabulary(
     name="keras",
     packages=symbols.FRAMEWORKS,
+    usual_names=frozenset({"tf", "keras"}),
     words=_SETTERS | _OTHERS | {f"{word}?" for word in (*_SETTERS, "mixed_precision")},
     casts=frozenset({"dtype_policy"}),
     modes=frozenset({"mixed_float16", "mixed_bfloat16"}),

@@ -1,1 +1,59 @@
-"""What is known about PyTorch: autocast, modules, and the protocol of its `GradScaler`."""
+"""PyTorch, with Apex."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from precision_lint.frameworks.base import Framework
+from precision_lint.frameworks.base import StaleEntry as StaleEntry
+from precision_lint.frameworks.torch.words import VOCABULARY
+
+if TYPE_CHECKING:
+    from precision_lint.config.targets import Floor
+    from precision_lint.editing.draft import Draft, Syntax
+    from precision_lint.editing.draft import Homes as Homes
+    from precision_lint.frameworks.running import Running
+    from precision_lint.interpreter.facts import Facts as Facts
+    from precision_lint.interpreter.machine import Machine
+    from precision_lint.interpreter.semantics import Semantics
+    from precision_lint.interpreter.semantics import Vocabulary as Vocabulary
+    from precision_lint.source.document import Document as Document
+    from precision_lint.tensors.dtypes import InForce
+    from precision_lint.training.faults import Training as Training
+    from precision_lint.workspace.modules import Module
+    from precision_lint.workspace.modules import Site as Site
+    from precision_lint.workspace.workspace import Workspace
+
+_BUILT_ON_IT = frozenset({"torchvision", "torchaudio", "timm", "lightning", "pytorch_lightning"})
+
+
+class Torch(Framework):
+    vocabulary, title = VOCABULARY, "PyTorch"
+
+    def semantics(self, vm: Machine) -> Semantics:
+        from precision_lint.frameworks.torch.semantics import TorchSemantics
+
+        return TorchSemantics(vm)
+
+    def syntax(self, draft: Draft) -> Syntax:
+        from precision_lint.frameworks.torch.spelling import TorchSyntax
+
+        return TorchSyntax(draft)
+
+    def running(self) -> Running:
+        from precision_lint.frameworks.torch.running import TorchRunning
+
+        return TorchRunning()
+
+    def modes_in(self, module: Module) -> Iterable[InForce]:
+        from precision_lint.frameworks.torch.modes import in_module
+
+        return in_module(module)
+
+    def evidence(self, workspace: Workspace, paths: Collection[Path]) -> float:
+        return float(bool(workspace.packages_in(paths) & (VOCABULARY.packages | _BUILT_ON_IT)))
+
+    def min_versions(self, workspace: Workspace) -> Sequence[Floor | None]:
+        return [workspace.targets.torch]

@@ -6,12 +6,12 @@ So one summary serves every `with autocast()` of a project, and each finding sti
 from dataclasses import replace
 
 from precision_lint.frameworks.torch.context import Context
-from precision_lint.frameworks.torch.objects import Region
 from precision_lint.interpreter.events import Observation, Requested
-from precision_lint.interpreter.framework import Origins
 from precision_lint.interpreter.objects import Args
+from precision_lint.interpreter.semantics import Origins
 from precision_lint.tensors.dtypes import InForce, attributed
 from precision_lint.tensors.tensor import Tensor, tensors_in
+from precision_lint.training.events import Region
 
 
 def anonymous(item: object) -> object:

@@ -5,18 +5,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from precision_lint.frameworks import guesses
-from precision_lint.frameworks.torch.objects import Region
 from precision_lint.interpreter.machine import Machine
 from precision_lint.interpreter.objects import Function
 from precision_lint.interpreter.values import NONE, Const, Unknown, Value, const, one, unknown
 from precision_lint.tensors.dtypes import ASSUMED, InForce
-from precision_lint.tensors.scene import Scene, holds
+from precision_lint.tensors.semantics import TensorSemantics, holds
 from precision_lint.tensors.tensor import Tensor, as_tensor
+from precision_lint.training.events import Region
 from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
 
 
-class Context(Scene):
+class Context(TensorSemantics):
     """No loss is followed to its gradients: the order of events shows how they are scaled."""
 
     def __init__(self, vm: Machine) -> None:

@@ -7,13 +7,13 @@ from precision_lint.frameworks.torch import guesses, inquiries, signatures
 from precision_lint.frameworks.torch.context import Context
 from precision_lint.frameworks.torch.objects import cast_name
 from precision_lint.interpreter.constants import combine
-from precision_lint.interpreter.framework import Operands
 from precision_lint.interpreter.objects import Api, Args, Seq
+from precision_lint.interpreter.semantics import Operands
 from precision_lint.interpreter.values import Const, Number, Prefixed, Unknown, Value, one
 from precision_lint.tensors import hazards, observations, operations, trails
 from precision_lint.tensors.dtypes import HALF, InForce, Written
 from precision_lint.tensors.ranges import Range
-from precision_lint.tensors.scene import halves
+from precision_lint.tensors.semantics import halves
 from precision_lint.tensors.tensor import PLAIN, DType, Tensor, as_tensor
 from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site

@@ -6,17 +6,18 @@ from functools import partial
 
 from precision_lint.frameworks.torch import conversions, inquiries, refusals, results, signatures
 from precision_lint.frameworks.torch.context import Context
-from precision_lint.frameworks.torch.objects import WEIGHT, Region
+from precision_lint.frameworks.torch.objects import WEIGHT
 from precision_lint.frameworks.torch.signatures import Signature
-from precision_lint.interpreter.framework import Operands
 from precision_lint.interpreter.objects import Args, Seq
+from precision_lint.interpreter.semantics import Operands
 from precision_lint.interpreter.values import NONE, Const, Unknown, Value, one, unknown
 from precision_lint.tensors import hazards, observations, operations, trails
 from precision_lint.tensors.dtypes import FLOATS, INTEGERS, is_extreme
 from precision_lint.tensors.operations import Operation
 from precision_lint.tensors.ranges import SHARES
-from precision_lint.tensors.scene import halves
+from precision_lint.tensors.semantics import halves
 from precision_lint.tensors.tensor import Tensor, as_tensor
+from precision_lint.training.events import Region
 from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
 

@@ -7,8 +7,9 @@ import ast
 from collections.abc import Iterator
 
 from precision_lint.frameworks.torch import guesses, symbols
-from precision_lint.frameworks.torch.objects import autocast_name, cast_name
+from precision_lint.frameworks.torch.objects import cast_name
 from precision_lint.tensors.dtypes import InForce
+from precision_lint.training.events import autocast_name
 from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Module, Site
 

@@ -8,47 +8,18 @@ from precision_lint.interpreter.objects import Class, Instance
 from precision_lint.interpreter.reasons import Reason, Why
 from precision_lint.interpreter.values import Cells, Unknown
 from precision_lint.tensors.dtypes import InForce
-from precision_lint.tensors.tensor import Tensor
+from precision_lint.training.events import Region
 from precision_lint.workspace.modules import Site
 
 WEIGHT = Reason(Why.UNMODELLED, None, "a module's parameters and buffers")
-Owners = frozenset[Unknown] | None
-"""The modules whose parameters are meant, by `identity`. None stands for any."""
-
-
-def autocast_name(device: str, dtype: str | None) -> str:
-    return f"{device} {dtype} autocast"
 
 
 def cast_name(dtype: str) -> str:
     return f"{dtype} cast"
 
 
-class Region(NamedTuple):
-    """Autocast is on. The `device` is `cpu` only if it can be no other."""
-
-    device: str
-    dtype: str | None
-    policy: InForce
-    caching: tuple[Site, int] | None = None
-    """The outermost region, which keeps the weights that it has cast, and the loops around it."""
-
-    @classmethod
-    def of(cls, device: str, dtype: str | None, site: Site | None) -> "Region":
-        return cls(device, dtype, InForce(autocast_name(device, dtype), site))
-
-    @property
-    def half(self) -> Tensor:
-        return Tensor(self.dtype, self.policy)
-
-
 UNSURE = Region("", None, InForce("autocast"))
 """Autocast may be on or off, since a caller or a context manager is out of sight."""
-
-
-def is_autocast(policy: InForce | None) -> bool:
-    """Whether a half dtype comes from autocast, and not from a cast that is written out."""
-    return policy is not None and policy.name.endswith("autocast")
 
 
 class Autocast(Instance):

@@ -4,15 +4,16 @@ import ast
 
 from precision_lint.frameworks.torch import events, results
 from precision_lint.frameworks.torch.context import Context
-from precision_lint.frameworks.torch.objects import UNSURE, WEIGHT, Part, Region, is_autocast
+from precision_lint.frameworks.torch.objects import UNSURE, WEIGHT, Part
 from precision_lint.frameworks.torch.signatures import Signature
-from precision_lint.interpreter.framework import Operands
 from precision_lint.interpreter.objects import within
+from precision_lint.interpreter.semantics import Operands
 from precision_lint.interpreter.values import NONE, Value, possible
 from precision_lint.tensors import agreement, hazards, observations
-from precision_lint.tensors.dtypes import FLOATS, HALF, INTEGERS
-from precision_lint.tensors.scene import halves
+from precision_lint.tensors.dtypes import FLOATS, HALF, INTEGERS, is_autocast
+from precision_lint.tensors.semantics import halves
 from precision_lint.tensors.tensor import Tensor, as_tensor
+from precision_lint.training.events import Region
 from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
 
@@ -66,7 +67,9 @@ def _note_kernel(
             real = signature.plain["ff"] == "float32" and not is_autocast(tensor.policy)
             spelt = torch.spelt(tensor.dtype, site, place) if real else ""
             about = tensor.dtype, tensor.policy, cpu_only, places, "same", spelt
-            torch.vm.observe(observations.Refused(site, f"torch.{signature.name}", *about))
+            by_length = partial and tensor.dtype == "float16"
+            name = f"torch.{signature.name}"
+            torch.vm.observe(observations.Refused(site, name, *about, by_length))
 
 
 def note_clash(

@@ -4,13 +4,14 @@ from collections.abc import Callable
 
 from precision_lint.frameworks.torch import events, guesses, inquiries, symbols
 from precision_lint.frameworks.torch.context import Context
-from precision_lint.frameworks.torch.objects import UNSURE, Autocast, GradMode, Part, Region
+from precision_lint.frameworks.torch.objects import UNSURE, Autocast, GradMode, Part
 from precision_lint.interpreter.branches import truth
 from precision_lint.interpreter.constants import combine
 from precision_lint.interpreter.objects import Api, Args, Method
 from precision_lint.interpreter.values import NONE, Const, Unknown, Value, const, one, unknown
 from precision_lint.tensors.dtypes import HALF
 from precision_lint.tensors.tensor import DType
+from precision_lint.training.events import CacheCleared, HalfWork, Region
 from precision_lint.workspace.modules import Site
 
 _GRAD_MODES = {"torch.no_grad": False, "torch.inference_mode": False, "torch.enable_grad": True}
@@ -27,7 +28,7 @@ def call(torch: Context, api: Api, args: Args, site: Site) -> Value | None:
         mode = args.first("mode").literal()
         return one(GradMode(mode if isinstance(mode, bool) else None))
     if name == "torch.clear_autocast_cache":
-        torch.vm.record(events.CacheCleared(), site)
+        torch.vm.record(CacheCleared(), site)
         return NONE
     if name == "torch.set_autocast_enabled":
         torch.vm.needs_context()
@@ -92,7 +93,7 @@ def enter(torch: Context, manager: Value) -> tuple[Value, Callable[[], None]] | 
         return None
     vm.set(key, inner.given(vm.state.path))
     for region in torch.regions if vm.trial and key == "autocast" else ():
-        vm.record(events.Worked(region), vm.run.module.top)  # A quick look goes no further.
+        vm.record(HalfWork(region), vm.run.module.top)  # A quick look goes no further.
     return unknown(), lambda: vm.set(key, outer)
 
 

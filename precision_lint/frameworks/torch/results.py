@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from precision_lint.frameworks.torch import signatures
-from precision_lint.frameworks.torch.objects import UNSURE, WEIGHT, Region
+from precision_lint.frameworks.torch.objects import UNSURE, WEIGHT
 from precision_lint.frameworks.torch.signatures import MODES, Result, Signature
 from precision_lint.interpreter.reasons import Reason
 from precision_lint.tensors.dtypes import (
@@ -17,6 +17,7 @@ from precision_lint.tensors.dtypes import (
     promoted,
 )
 from precision_lint.tensors.tensor import PLAIN, Tensor
+from precision_lint.training.events import Region
 from precision_lint.workspace.modules import Site
 
 Path = tuple[int, ...]

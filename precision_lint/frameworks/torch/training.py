@@ -12,7 +12,6 @@ from precision_lint.frameworks.torch.context import Context
 from precision_lint.frameworks.torch.objects import (
     Module,
     Optimizer,
-    Owners,
     Parameters,
     Scaler,
     State,
@@ -24,6 +23,19 @@ from precision_lint.interpreter.objects import Api, Args, Instance, Mapping, Met
 from precision_lint.interpreter.values import NONE, Unknown, Value, const, one, unknown
 from precision_lint.tensors.scaling import SMALLEST_MANUAL_SCALE, Scaling
 from precision_lint.tensors.tensor import Tensor, as_tensor, scalings_of
+from precision_lint.training.events import (
+    Backward,
+    Cleared,
+    Measured,
+    Owners,
+    Saved,
+    Scaled,
+    ScalerMade,
+    ScalerUsed,
+    Stepped,
+    Unscaled,
+    Updated,
+)
 from precision_lint.workspace import reaching, syntax
 from precision_lint.workspace.modules import Site
 
@@ -57,7 +69,7 @@ def call(torch: Context, api: Api, args: Args, site: Site) -> Value | None:
         made = Scaler(vm.state.cells())
         position = 4 if api.name in symbols.DEPRECATED else 5
         made.cells[" enabled"] = args.get(position, "enabled") or const(True)
-        vm.record(events.ScalerMade(_acting(made)), site)
+        vm.record(ScalerMade(_acting(made)), site)
         return one(made)
     if is_optimizer(api):
         return one(optimizer(torch, args))
@@ -65,7 +77,7 @@ def call(torch: Context, api: Api, args: Args, site: Site) -> Value | None:
         return _apex(torch, last, args, site)
     if name.startswith("torch.nn.utils.") and last in _CLIPPING:
         if not any(scalings_of(value) for value in args.rest().values()):
-            vm.record(events.Measured(_owners(args.first("parameters")), True), site)
+            vm.record(Measured(_owners(args.first("parameters")), True), site)
         return one(Tensor(scalar=True))
     if name == "torch.autograd.backward":
         for item in containers.element_of(vm, args.first("tensors")).items[:1]:
@@ -108,7 +120,7 @@ def method(torch: Context, method: Method, args: Args, site: Site) -> Value | No
         if isinstance(receiver, Tensor) or not (args.positional or isinstance(receiver, Instance)):
             _backward(torch, receiver, site)
             return NONE
-        vm.record(events.Backward(None, manual=True), site)
+        vm.record(Backward(None, manual=True), site)
     _note_measure(torch, name, [one(receiver), *args.values()], site)
     _note_saving(torch, name, args, site)
     if not isinstance(receiver, Unknown):
@@ -121,7 +133,7 @@ def method(torch: Context, method: Method, args: Args, site: Site) -> Value | No
         return _of_scaler(torch, receiver, name, args, site)
     known = isinstance(receiver, Optimizer)
     if name == "zero_grad":
-        vm.record(events.Cleared(None, *_described(one(receiver))), site)
+        vm.record(Cleared(None, *_described(one(receiver))), site)
         return NONE
     if known or (
         type(receiver) is Unknown and name in ("step", "state_dict") and _is_named_so(site)
@@ -153,19 +165,19 @@ def _of_scaler(torch: Context, scaler: Unknown, name: str, args: Args, site: Sit
     elif acting is None:
         return args.first() if name == "scale" else unknown()
     elif name == "scale":
-        vm.record(events.Scaled(acting), site)
+        vm.record(Scaled(acting), site)
         scaled = Scaling("loss", 1, factors=(acting,))
         return args.first("outputs").map(
             lambda item: one(as_tensor(item)._replace(scaling=scaled, host=""))
         )
     elif name == "unscale_":
-        vm.record(events.Unscaled(acting, *_described(args.first("optimizer"))), site)
+        vm.record(Unscaled(acting, *_described(args.first("optimizer"))), site)
     elif name == "update":
-        vm.record(events.Updated(acting), site)
+        vm.record(Updated(acting), site)
     elif name == "is_enabled":
         return scaler.cells[" enabled"] if isinstance(scaler, Scaler) else vm.derived(scaler, name)
     else:
-        vm.record(events.ScalerUsed(acting, name), site)
+        vm.record(ScalerUsed(acting, name), site)
     return _THE_SCALE if name == "get_scale" else unknown()
 
 
@@ -176,7 +188,7 @@ def _backward(torch: Context, loss: object, site: Site) -> None:
     factors = list(_factors(site))
     is_open = not as_tensor(loss).dtype or not all(map(syntax.is_literal, factors))
     manual = bool(scaling) or (is_named_so and is_open) or any(map(_may_be_a_scale, factors))
-    torch.vm.record(events.Backward(scaler, manual and not scaler), site)
+    torch.vm.record(Backward(scaler, manual and not scaler), site)
 
 
 def _factors(site: Site) -> Iterator[ast.expr]:
@@ -204,7 +216,7 @@ def _may_be_a_scale(factor: ast.expr) -> bool:
 
 
 def _step(torch: Context, scaler: Unknown | None, given: Value, site: Site) -> None:
-    event = events.Stepped(scaler, *_described(given), _halved(given), torch.regions)
+    event = Stepped(scaler, *_described(given), _halved(given), torch.regions)
     torch.vm.record(event, site)
 
 
@@ -249,7 +261,7 @@ def _note_measure(torch: Context, name: str, values: list[Value], site: Site) ->
     if any(tensor.scaling and tensor.scaling.kind == "gradient" for tensor in tensors):
         tested = syntax.identifiers(getattr(site.statement, "test", site.statement))
         if tested.isdisjoint(("isfinite", "isnan", "isinf")):
-            torch.vm.record(events.Measured(None, name in _CLAMPS), site)
+            torch.vm.record(Measured(None, name in _CLAMPS), site)
 
 
 def _note_saving(torch: Context, name: str, args: Args, site: Site) -> None:
@@ -258,11 +270,11 @@ def _note_saving(torch: Context, name: str, args: Args, site: Site) -> None:
     items = list(within(value for value in args.values() if value.has(State, Mapping, Seq)))
     note_unseen(torch, [one(item) for item in items], site)
     for state in (item for item in items if type(item) is State):
-        torch.vm.record(events.Saved(None, *_described(one(state.optimizer)), site), state.site)
+        torch.vm.record(Saved(None, *_described(one(state.optimizer)), site), state.site)
 
 
 def note_unseen(torch: Context, values: list[Value], site: Site) -> None:
     """Code out of sight may do anything with a scaler."""
     for item in (item for value in values for item in value.of(Unknown)):
         if isinstance(item, Scaler) or item in torch.scalers:
-            torch.vm.record(events.ScalerUsed(identity(item)), site)
+            torch.vm.record(ScalerUsed(identity(item)), site)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from precision_lint.frameworks.guesses import ACTIVATIONS
 from precision_lint.frameworks.torch import symbols
-from precision_lint.interpreter.framework import Vocabulary
+from precision_lint.interpreter.semantics import Vocabulary
 
 _SETTERS = frozenset({"autocast", "GradScaler", "ShardedGradScaler", "opt_level"})
 _OTHERS = frozenset(
@@ -30,6 +30,7 @@ def _main_modes(modes: Sequence[str]) -> list[str]:
 VOCABULARY = Vocabulary(
     name="torch",
     packages=frozenset({"torch", "apex"}),
+    usual_names=frozenset({"torch"}),
     words=_SETTERS | _OTHERS,
     casts=_CASTS,
     modes=_CASTS | {"autocast"},

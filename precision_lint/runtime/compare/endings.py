@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from precision_lint.runtime import packages
+from precision_lint.runtime import packages, recognising
 from precision_lint.runtime.compare import grounds
 from precision_lint.runtime.compare.evidence import Evidence, Stage
 from precision_lint.runtime.recorder.schema import Ending, Trace
@@ -67,7 +67,7 @@ def unusable(original: Trace) -> str:
     if not steps and not original["calls"]:
         return "the original never trains or predicts"
     if not steps and "differentiates" in flags:
-        kind = "PyTorch" if grounds.is_pytorch(original) else "Keras"
+        kind = recognising.framework_of(original).title
         return f"the original computes gradients, but no step of a {kind} optimizer was seen"
     return ""
 

@@ -14,10 +14,6 @@ from precision_lint.runtime.statements import Statement
 HALF = ("float16", "bfloat16")
 
 
-def is_pytorch(trace: Trace) -> bool:
-    return not trace["runtime"]["keras"]
-
-
 def ran_half(trace: Trace) -> bool:
     dtypes = [layer["compute_dtype"] for layer in trace["layers"]]
     dtypes += [dtype for call in trace["calls"].values() for dtype in call["dtypes"]]

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from precision_lint.runtime.compare.evidence import Evidence, Stage, number
-from precision_lint.runtime.compare.grounds import HALF, is_pytorch
+from precision_lint.runtime.compare.grounds import HALF
 from precision_lint.runtime.compare.tolerance import EPSILON, relative
+from precision_lint.runtime.recognising import running_of
 from precision_lint.runtime.recorder.schema import Call
 from precision_lint.runtime.results import Difference
 
@@ -40,7 +41,7 @@ def _compare_call(evidence: Evidence, old: Call, new: Call, step: int | None) ->
                 widened = False
         if evidence.enabling and after in HALF:
             message = f"the output of {model} is now {after}; give its last layer a float32 dtype"
-            if not is_pytorch(evidence.migrated):  # whose losses autocast lifts to float32
+            if not running_of(evidence.migrated).casts_operations:
                 result.note("warning", "half-output", message)
         elif before != after and not widened:
             message = "the model's output has another dtype"

@@ -79,7 +79,7 @@ class Examiner(NamedTuple):
             found += shadow.jumps(trace, probe, twin["probe"])
             found += shadow.flushed(trace, probe, twin, program.root)
         found += speed.float32_layers(probe)
-        sources = Sources(program, self.settings, trace["sources"])
+        sources = Sources(program, self.settings, trace)
         findings = sources.placed([_with_policy(fault, probe) for fault in found])
         if self.baseline:
             all_found = [finding.diagnostic for finding in findings]

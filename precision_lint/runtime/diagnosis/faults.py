@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from precision_lint.runtime.compare.grounds import HALF, is_pytorch
-from precision_lint.runtime.diagnosis.advice import Advice, advice_for
+from precision_lint.frameworks.running import Advice
+from precision_lint.runtime.compare.grounds import HALF
+from precision_lint.runtime.recognising import running_of
 from precision_lint.runtime.recorder.schema import Optimizer, Trace
 from precision_lint.runtime.recorder.symptoms import (
     LayerLog,
@@ -57,7 +58,7 @@ def line(where: str, root: Path) -> Place | None:
 
 
 def found(trace: Trace, probe: Probe, root: Path) -> Iterator[Fault]:
-    words = advice_for(trace)
+    words = running_of(trace).advice
     for symptom in probe["symptoms"]:
         if symptom["kind"] == "dtype":
             yield _dtype_error(symptom["scene"], symptom["detail"], probe, words)
@@ -233,7 +234,7 @@ def _ids(symptom: Symptom, probe: Probe, words: Advice) -> Fault:
 def _in_training(trace: Trace, probe: Probe, root: Path) -> Iterator[Fault]:
     """What went wrong after a forward pass that was finite."""
     causes = {symptom["scene"]["clock"]: symptom for symptom in probe["backward"]}
-    words = advice_for(trace)
+    words = running_of(trace).advice
 
     def blamed(clock: int, code: str, message: str, advice: str, optimizer: Optimizer) -> Fault:
         places = (
@@ -246,7 +247,8 @@ def _in_training(trace: Trace, probe: Probe, root: Path) -> Iterator[Fault]:
         message = f"{message}: {fault.message}"
         fault = fault._replace(code=code, message=message, related=fault.related + places)
         unskipped = optimizer["dynamic"] and code == NON_FINITE  # The scaler expects overflows.
-        return fault._replace(help=advice) if unskipped and is_pytorch(trace) else fault
+        is_bypassed = unskipped and running_of(trace).scaler_takes_step
+        return fault._replace(help=advice) if is_bypassed else fault
 
     if not trace["steps"] and causes and "scales" not in trace["flags"]:
         yield _non_finite(probe["backward"][0], probe, words, "the gradient of ")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -12,13 +11,15 @@ from precision_lint.config import discovery
 from precision_lint.config.selection import Selection
 from precision_lint.config.settings import Settings
 from precision_lint.config.suppression import Suppressions
+from precision_lint.editing.draft import Draft
 from precision_lint.engine import linting, registry
 from precision_lint.engine.analysis import Analysis
-from precision_lint.frameworks.keras.words import VOCABULARY
 from precision_lint.interpreter.facts import Facts
+from precision_lint.runtime import recognising
 from precision_lint.runtime.diagnosis import faults, lapses
 from precision_lint.runtime.diagnosis.faults import Fault
 from precision_lint.runtime.programs import Program
+from precision_lint.runtime.recorder.schema import Trace
 from precision_lint.runtime.recorder.symptoms import Place
 from precision_lint.source.diagnostics import Diagnostic, Location, Related
 from precision_lint.source.document import Document
@@ -47,21 +48,22 @@ class Placed(NamedTuple):
 class Sources:
     """The files of a program as it was run."""
 
-    def __init__(self, program: Program, settings: Settings, imported: Iterable[str]) -> None:
+    def __init__(self, program: Program, settings: Settings, trace: Trace) -> None:
+        self._framework = recognising.framework_of(trace)
         self._program, self._settings = program, settings
         self._selection = Selection(settings, registry.CATALOGUE)
         self._modules: dict[Path, Module] = {}
-        self._paths = [program.script, *(program.root / name for name in imported)]
+        self._paths = [program.script, *(program.root / name for name in trace["sources"])]
         # Only the files that ran are read, however large the project around them is.
         members = tuple(self._paths)
         self._analysis = Analysis(
             settings._replace(select=("PRC2", "PRC3"), ignore=(), cache=False, members=members)
         )
 
-    @cached_property
-    def facts(self) -> Facts:
-        """Enough to spell a name with a file's imports."""
-        return Facts(self._analysis.workspace, VOCABULARY, ())
+    def draft(self) -> Draft:
+        """Its facts are only enough to spell a name with a file's imports."""
+        facts = Facts(self._analysis.workspace, self._framework.vocabulary, ())
+        return Draft(facts, self._framework.syntax)
 
     @property
     def documents(self) -> dict[Path, Document]:

@@ -12,11 +12,10 @@ from precision_lint.config.settings import Settings, Target
 from precision_lint.config.table import ConfigError, Flags
 from precision_lint.config.targets import Targets
 from precision_lint.engine.registry import CATALOGUE
-from precision_lint.runtime import environments, programs
+from precision_lint.runtime import environments, programs, recognising
 from precision_lint.runtime.compare import endings
 from precision_lint.runtime.diagnosis.examination import Examination, Examiner, OtherBackend
 from precision_lint.runtime.programs import Program
-from precision_lint.runtime.recognising import PYTORCH, is_pytorch
 from precision_lint.runtime.request import check_paths
 from precision_lint.runtime.results import VerifyError
 from precision_lint.runtime.runner import Options, Runner
@@ -49,8 +48,8 @@ def first_examination(
     """The first run also settles which Keras and back end the script takes."""
     program, settings, baseline = subject
     options = options._replace(device=environments.own_device())
-    if is_pytorch(program):
-        return _on_pytorch(runner, subject, options, role)
+    if own := recognising.running(program).target:
+        return _on_own_target(runner, subject, options, role, own)
     options = options._replace(python=options.python or environments.checked("python3", "--python"))
     flavour = options.backend
     if flavour == "tensorflow":  # Unless a version is asked for, any will do.
@@ -81,19 +80,19 @@ def first_examination(
         return (examiner := examiner_for(str(chosen))), examiner.examine(program, role)
 
 
-def _on_pytorch(
-    runner: Runner, subject: Subject, options: Options, role: str
+def _on_own_target(
+    runner: Runner, subject: Subject, options: Options, role: str, target: str
 ) -> tuple[Examiner, Examination]:
-    """Unless an interpreter is named or `python3` has PyTorch, the verifier's is used."""
+    """Unless an interpreter is named or `python3` has the framework, the verifier's is used."""
     try:
         python = options.python or environments.checked("python3", "--python")
-        runner.worker(python, PYTORCH, options.device).runtime()
+        runner.worker(python, target, options.device).runtime()
     except VerifyError:
         if options.python:
             raise
-        python = environments.interpreter(environments.TORCH)
+        python = environments.interpreter(environments.OWN[target])
     worker, options = (
-        runner.worker(python, PYTORCH, options.device),
+        runner.worker(python, target, options.device),
         options._replace(python=python),
     )
     examiner = Examiner(runner, worker, options, subject.settings, subject.baseline)

@@ -6,21 +6,23 @@ import ast
 import contextlib
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from precision_lint.editing import applying, casting, style
-from precision_lint.editing.arguments import Arguments
+from precision_lint.editing import applying, style
 from precision_lint.editing.draft import Draft
-from precision_lint.frameworks.findings import NoFix
-from precision_lint.runtime.compare.grounds import HALF, is_pytorch
-from precision_lint.runtime.diagnosis import faults, pytorch_remedies
+from precision_lint.findings import NoFix
+from precision_lint.runtime.compare.grounds import HALF
+from precision_lint.runtime.diagnosis import faults
 from precision_lint.runtime.diagnosis.examination import Examination
 from precision_lint.runtime.diagnosis.placing import Placed, Sources
-from precision_lint.runtime.recorder.symptoms import LayerLog, Operand, Scene
+from precision_lint.runtime.recognising import running_of
+from precision_lint.runtime.recorder.symptoms import RECEIVER, LayerLog, Operand, Scene
 from precision_lint.source.diagnostics import Replacement, Suggestion
 from precision_lint.source.document import Document, Edit
 from precision_lint.source.lines import line_starts
+from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
 
 _Plan = tuple[str, Callable[[Draft], None]]
@@ -59,25 +61,47 @@ def remedies(finding: Placed, examination: Examination, growing: bool = False) -
         and not (growing and finding.fault.code in faults.DTYPE_ERRORS)
     ):
         yield Remedy(finding.twin.help, finding.twin.fix.edits)
-    sources = examination.sources
-    if is_pytorch(examination.trace):
-        found = pytorch_remedies.plans(finding.fault, sources)
-        yield from (Remedy(summary, tuple(edits)) for summary, edits in found if edits)
-        return
-    for summary, write in _plans(finding, examination, growing):
-        draft = Draft(sources.facts, frozenset(), {})
+    plans = _of_operations if running_of(examination.trace).casts_operations else _of_layers
+    for summary, write in plans(finding, examination, growing):
+        draft = examination.sources.draft()
         with contextlib.suppress(NoFix):
             write(draft)
-            edits = tuple(
-                Replacement(m.path, m.document.locate(e.start), m.document.locate(e.end), e.content)
-                for m, steps in draft.steps.items()
-                for e in applying.edits(m, steps)
-            )
-            if edits:
+            if edits := applying.replacements(draft.steps):
                 yield Remedy(summary, edits)
 
 
-def _plans(finding: Placed, examination: Examination, growing: bool) -> Iterator[_Plan]:
+def _of_operations(finding: Placed, examination: Examination, growing: bool) -> Iterator[_Plan]:
+    """Casts come first, and then a line without mixed precision."""
+    scene, code = finding.fault.scene, finding.fault.code
+    if not (scene and scene["in_code"] and (site := examination.sources.site(scene["place"]))):
+        return
+    written = list(_written(site, scene))
+    named = [at for at, _ in written if syntax.dotted(at.node)]
+    if isinstance(site.node, ast.AugAssign) or scene["op"].endswith("_"):
+        # A cast of the target would be a copy, and the write would be lost.
+        if named and named[0] is written[0][0] and code in faults.DTYPE_ERRORS:
+            yield "cast to the dtype of the target", partial(_cast_to_target, written)
+        return
+
+    def in_float32(draft: Draft, *, alone: bool = False) -> None:
+        for operand in (at for at, known in written if known["dtype"] in HALF):
+            draft.syntax.cast_up(operand)
+        if alone:
+            draft.syntax.float32_block(site, named[0])
+
+    yield "compute this in float32", in_float32
+    if named:
+        yield "compute this line in float32, without autocast", partial(in_float32, alone=True)
+
+
+def _cast_to_target(written: list[tuple[Site, Operand]], draft: Draft) -> None:
+    (target, wanted), *others = written
+    for operand, known in others:
+        if "float" in known["dtype"] and known["dtype"] != wanted["dtype"]:
+            draft.syntax.cast(operand, f"{target.text}.dtype")
+
+
+def _of_layers(finding: Placed, examination: Examination, growing: bool) -> Iterator[_Plan]:
     scene, sources = finding.fault.scene, examination.sources
     if scene is None:
         return
@@ -113,42 +137,39 @@ def _pins(layers: list[LayerLog], sources: Sources) -> Iterator[_Plan]:
             yield f"give the layer `{layer['name']}` a float32 dtype", partial(pin, site)
 
 
-def _written(draft: Draft, site: Site, scene: Scene) -> Iterator[tuple[Site, Operand]]:
+def _written(site: Site, scene: Scene) -> Iterator[tuple[Site, Operand]]:
     """The tensors that stand in the expression."""
     node = site.node
+    slots: dict[int | str | None, ast.AST] = {}
+    if isinstance(node, ast.Call):
+        slots.update(enumerate(takewhile(lambda a: not isinstance(a, ast.Starred), node.args)))
+        slots.update((each.arg, each.value) for each in node.keywords if each.arg)
+        if site.receiver:
+            slots[RECEIVER] = site.receiver.node
+    else:
+        slots.update(enumerate(x for x in ast.iter_child_nodes(node) if isinstance(x, ast.expr)))
     for operand in scene["arguments"]:
-        slot = operand["slot"]
-        if isinstance(node, ast.Call) and slot is not None:
-            arguments = Arguments(draft, site)
-            given = arguments.find(slot) if isinstance(slot, int) else arguments.find(None, slot)
-            if given:
-                yield given.value, operand
-        elif isinstance(slot, int):
-            parts = [child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)]
-            yield site.at(parts[slot]), operand
+        if operand["slot"] in slots:
+            yield site.at(slots[operand["slot"]]), operand
 
 
 def _cast_up(site: Site, scene: Scene, draft: Draft) -> None:
-    for operand, known in _written(draft, site, scene):
+    for operand, known in _written(site, scene):
         if known["dtype"] in (*HALF, "float64"):
-            casting.cast_up(draft, operand)
+            draft.syntax.cast_up(operand)
 
 
 def _cast_down(site: Site, scene: Scene, draft: Draft) -> None:
-    written = list(_written(draft, site, scene))
+    written = list(_written(site, scene))
     halves = [at for at, known in written if known["dtype"] in HALF]
     leads = [f"{at.text}.dtype" for at in halves if style.is_simple(at.node)]
-    if halves and scene["layers"] and getattr(site.scope, "name", "") == "call":
-        leads.append("self.compute_dtype")
+    if halves and scene["layers"] and (own := draft.syntax.layer_dtype(site)):
+        leads.append(own)
     floats = [(at, known) for at, known in written if known["dtype"] in ("float32", "float64")]
     for operand, known in (floats or written) if leads else ():
         if known["dtype"] not in HALF:
-            casting.cast(draft, operand, leads[0])
+            draft.syntax.cast(operand, leads[0])
 
 
 def pin(site: Site, draft: Draft) -> None:
-    arguments, float32 = Arguments(draft, site), style.quoted(site.module, '"float32"')
-    if given := arguments.find(None, "dtype"):
-        draft.replace(given.value, float32)
-    else:
-        arguments.append(f"dtype={float32}")
+    draft.syntax.pin_layer(site)

@@ -9,8 +9,8 @@ from pathlib import Path
 from precision_lint.report.base import counted
 from precision_lint.runtime.compare.grounds import HALF
 from precision_lint.runtime.compare.tolerance import EPSILON
-from precision_lint.runtime.diagnosis.advice import advice_for
 from precision_lint.runtime.diagnosis.faults import FLUSH, JUMP, Fault, line
+from precision_lint.runtime.recognising import running_of
 from precision_lint.runtime.recorder.schema import Trace
 from precision_lint.runtime.recorder.symptoms import LOWEST, LayerLog, Probe, Scene
 
@@ -43,7 +43,7 @@ def jumps(trace: Trace, probe: Probe, shadow: Probe) -> Iterator[Fault]:
                 JUMP,
                 f"the output of the layer `{layer['name']}` is {error:.0%} away from float32's"
                 + f"; no earlier layer's is more than {earlier:.2%} away" * bool(earlier),
-                advice_for(trace).widen_layer,
+                running_of(trace).advice.widen_layer,
                 layer["made"],
                 scene=scene,
             )
@@ -77,7 +77,7 @@ def flushed(trace: Trace, probe: Probe, shadow: Trace, root: Path) -> Iterator[F
                 + f": that of `{name}` is {lost[name]:.0%} away from float32's",
                 "raise the loss scale, or multiply the loss by a constant"
                 if scaled
-                else advice_for(trace).add_scaling,
+                else running_of(trace).advice.add_scaling,
                 line(optimizer["applied_at"], root),
                 (
                     (layers[name]["made"], f"the layer `{name}` is made here"),

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from precision_lint.report.base import counted
-from precision_lint.runtime.compare.grounds import HALF, is_pytorch, ran_half
+from precision_lint.runtime.compare.grounds import HALF, ran_half
 from precision_lint.runtime.diagnosis.faults import FLOAT32, TOO_LATE, Fault
+from precision_lint.runtime.recognising import running_of
 from precision_lint.runtime.recorder.schema import Trace
 from precision_lint.runtime.recorder.symptoms import LayerLog, Probe
 
@@ -48,7 +49,7 @@ def float32_layers(probe: Probe) -> Iterator[Fault]:
 def hints(trace: Trace, probe: Probe) -> Iterator[str]:
     half = [layer for layer in probe["layers"] if layer["compute_dtype"] in HALF]
     if not half:
-        if not (is_pytorch(trace) and ran_half(trace)):  # whose products need be in no module
+        if not (running_of(trace).casts_operations and ran_half(trace)):
             yield "no layer computed in half precision"
         return
     odd = [

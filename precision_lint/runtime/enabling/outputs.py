@@ -8,12 +8,11 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from precision_lint.editing import applying, casting, spelling, style
-from precision_lint.editing.arguments import Arguments
+from precision_lint.editing import applying
 from precision_lint.editing.draft import Draft
-from precision_lint.editing.steps import Append, Step
+from precision_lint.editing.steps import Step
 from precision_lint.engine.outcome import Mended
-from precision_lint.frameworks.findings import NoFix
+from precision_lint.findings import NoFix
 from precision_lint.runtime.compare.grounds import HALF
 from precision_lint.runtime.diagnosis import remedies
 from precision_lint.runtime.diagnosis.examination import Examination
@@ -37,7 +36,7 @@ def in_float32(patch: Patch, examination: Examination) -> Patch:
         for summary, site, write in _ways(layer, layers, sources):
             if site in reasons:
                 break
-            draft = Draft(sources.facts, frozenset(), {})
+            draft = sources.draft()
             with contextlib.suppress(NoFix):
                 write(site, draft)
                 for module, more in draft.steps.items():
@@ -46,8 +45,7 @@ def in_float32(patch: Patch, examination: Examination) -> Patch:
                 place = site.module.document, site.position[0]
                 reasons[site] = Mended("", why, summary, tuple(draft.risks), *place)
                 break
-    edited = {m.path: m.document.edited(applying.edits(m, each)) for m, each in steps.items()}
-    return patch.grown(edited, reasons.values())
+    return patch.grown(applying.documents(steps), reasons.values())
 
 
 def _ways(layer: LayerLog, layers: list[LayerLog], sources: Sources) -> Iterator[_Way]:
@@ -65,7 +63,7 @@ def _ways(layer: LayerLog, layers: list[LayerLog], sources: Sources) -> Iterator
     if layer["builtin"]:  # One of the project's own may ignore its dtype.
         alike = [x for x in layers if x["direct"] and x["made"] == layer["made"]]
         if _multiply_adds(alike) > HEAVY * _multiply_adds(layers):
-            yield cast, site, _cast_after
+            yield cast, site, lambda at, draft: draft.syntax.cast_layer_output(at)
         yield "compute the model's last layer in float32", site, remedies.pin
 
 
@@ -89,60 +87,4 @@ def _cast_returns(positions: list[int], method: Site, draft: Draft) -> None:
         for part in (parts[at] if parts else value for at in positions):
             logits = syntax.called_name(part) in _SQUASHING and syntax.argument(part, 0)
             is_function = logits and syntax.dotted(vars(part)["func"])[:1] != ("self",)
-            casting.cast_up(draft, method.at(logits if logits and is_function else part))
-
-
-def _cast_after(site: Site, draft: Draft) -> None:
-    """The activation moves behind the cast, since a softmax or sigmoid needs float32."""
-    arguments, parent, module = Arguments(draft, site), site.parent, site.module
-    activation = arguments.find(None, "activation")
-    before_activation = 1 if syntax.called_name(site.node) == "Dense" else 4
-    if arguments.unpacks or len(arguments.node.args) > before_activation:
-        raise NoFix("it may have an activation that is not given by name")
-    if isinstance(parent, ast.Assign) and not activation:
-        for call in _calls_of(site.at(parent.targets[0])):
-            casting.cast_up(draft, call)
-        return
-    if (name := arguments.find(None, "name")) and _may_be_a_key(name.value):
-        raise NoFix("the output would get another name")
-    function = activation.value.text if activation else style.quoted(module, '"linear"')
-    dtype = style.quoted(module, '"float32"')
-    layer = f"{spelling.keras(draft, site, 'layers.Activation')}({function}, dtype={dtype})"
-    if site.call:
-        draft.wrap(site.at(site.call), f"{layer}(", ")")
-    elif _ends_a_sequence(site):
-        draft.add(Append(site.at(parent), (layer,)))
-    elif syntax.called_name(parent) == "add" and isinstance(site.at(parent).parent, ast.Expr):
-        draft.after(site, f"{module.source(vars(parent)['func'])}({layer})")
-    else:
-        raise NoFix("it is not applied here")
-    if activation:
-        arguments.remove(activation)
-    draft.unsafe("the model gains a layer without weights, whose name its output takes")
-
-
-def _calls_of(target: Site) -> list[Site]:
-    """The calls of a layer that its class keeps as an attribute, and applies in `call`."""
-    owner = next((n for n in target.ancestors() if isinstance(n, ast.ClassDef)), None)
-    uses = target.module.attributes.get(getattr(target.node, "attr", ""), ())
-    calls = [
-        site.at(site.call)
-        for site in map(target.at, uses)
-        if site.call and site.text == target.text and any(n is owner for n in site.ancestors())
-    ]
-    if not calls:
-        raise NoFix("it is called elsewhere")
-    return calls
-
-
-def _ends_a_sequence(site: Site) -> bool:
-    parent = site.parent
-    last = isinstance(parent, ast.List) and parent.elts[-1] is site.node
-    return last and syntax.called_name(site.at(parent).parent) == "Sequential"
-
-
-def _may_be_a_key(name: Site) -> bool:
-    """Losses, targets and logged metrics are looked up by an output's name."""
-    text = getattr(name.node, "value", None)
-    others = (n for n in name.module.parents if isinstance(n, ast.Constant) and n is not name.node)
-    return not isinstance(text, str) or any(text in str(node.value) for node in others)
+            draft.syntax.cast_up(method.at(logits if logits and is_function else part))

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from pathlib import Path
 
-from precision_lint.config.settings import Settings
 from precision_lint.config.table import Flags
 from precision_lint.engine.outcome import Outcome
 from precision_lint.runtime import statements
@@ -16,12 +14,11 @@ from precision_lint.runtime.diagnosis.examination import Examination, Examiner
 from precision_lint.runtime.diagnosis.mending import Mender
 from precision_lint.runtime.diagnosis.preparing import Subject
 from precision_lint.runtime.enabling.account import Account, Proof
-from precision_lint.runtime.enabling.autocasting import TorchLinter
 from precision_lint.runtime.enabling.patch import Patch
 from precision_lint.runtime.enabling.static import Linter
 from precision_lint.runtime.programs import Program
 from precision_lint.runtime.progress import Progress
-from precision_lint.runtime.recognising import PYTORCH, is_pytorch
+from precision_lint.runtime.recognising import running_of
 from precision_lint.runtime.recorder.symptoms import Checkpoint
 from precision_lint.runtime.results import Result, VerifyError
 from precision_lint.runtime.runner import Options
@@ -55,13 +52,9 @@ def carry_out(
     return account
 
 
-def _linter(settings: Settings, program: Program, imported: Iterable[Path] = ()) -> Linter:
-    return (TorchLinter if is_pytorch(program) else Linter)(settings, program, imported)
-
-
 def unproved(subject: Subject, policy: str) -> Account:
     program = subject.program
-    linter = _linter(subject.settings, program)
+    linter = Linter(subject.settings, program)
     if found := linter.half_policy(program):
         return Account(policy, Patch(program), already=(found[0], str(found[1])))
     patch, outcome = linter.fixed(linter.with_policy(program, policy))
@@ -83,7 +76,7 @@ def proved(verifier: Verifier, subject: Subject, policy: str, options: Options) 
         found = [name for name in grounds.policies(original.trace) if "16" in name] or ["float16"]
         return Account(policy, Patch(program), already=(found[0], statements.set_up(program)))
     imported = [program.root / name for name in original.trace["sources"]]
-    linter = _linter(examiner.settings, program, imported)
+    linter = Linter(examiner.settings, program, imported)
     patch, outcome, last = _converge(linter, examiner, linter.with_policy(program, policy))
     shown = [finding for finding in last.findings if finding.wanted]
     left = [f.diagnostic for f in shown]
@@ -93,7 +86,7 @@ def proved(verifier: Verifier, subject: Subject, policy: str, options: Options) 
     account.proof = proof = Proof(original.probe, last)
     if not shown and not last.error:
         proof.result = _compared(verifier, examiner, program, last)
-        if not is_pytorch(program):  # Autocast changes no module, and so no checkpoint.
+        if not running_of(original.trace).casts_operations:  # which changes no checkpoint
             proof.checkpoints = checkpoints(examiner, program, patch.program)
     return account
 
@@ -126,7 +119,7 @@ def _compared(verifier: Verifier, examiner: Examiner, old: Program, new: Examina
         legacy_pythons=(worker.python,),
         flavour=worker.flavour,
     )
-    flavour = PYTORCH if is_pytorch(old) else target
+    flavour = running_of(new.trace).target or target
     assert flavour is not None
     return verifier.verify(Case(old.script.name, old, {flavour: new.program}), options)[0]
 

@@ -11,7 +11,7 @@ from precision_lint.engine.checking import Checker, Item
 from precision_lint.engine.linting import lint
 from precision_lint.engine.planning import Planner, choose
 from precision_lint.engine.tuning import tuned
-from precision_lint.frameworks.findings import NoFix
+from precision_lint.findings import NoFix
 from precision_lint.server.jobs.checking import findings
 from precision_lint.server.jobs.projects import Loaded, Projects
 from precision_lint.server.jobs.view import View, text_of

@@ -1,0 +1,251 @@
+"""Casts a tensor to the dtype that its use needs."""
+
+import ast
+
+from precision_lint.editing import inputs, reachable, style
+from precision_lint.editing.arguments import Arguments
+from precision_lint.editing.draft import Draft
+from precision_lint.engine.registry import mends
+from precision_lint.findings import Finding, NoFix
+from precision_lint.frameworks.keras import helpers, queries, signatures, spelling
+from precision_lint.tensors import trails
+from precision_lint.tensors.observations import Mismatch, Refused, Unexpected
+from precision_lint.workspace import syntax
+from precision_lint.workspace.modules import Site
+
+from .. import dtypes
+
+_WAS_BOOLEAN = "newer TensorFlows do not raise here, and give a boolean"
+_ALREADY_ROUNDED = (
+    "the other factor of this angle was already rounded to half precision, which a sine magnifies; "
+    "a float32 layer would keep it exact"
+)
+_CHOICES = (ast.If, ast.IfExp, ast.BoolOp, ast.Match, ast.For, ast.While, ast.comprehension)
+_COMPUTE_THEIR_VALUES = ("range", "arange", "linspace", "convert_to_tensor")
+_FLOAT32_COPY = helpers.Helper(
+    "float32_copy",
+    '''
+    def float32_copy(model):
+        """Return a model with the same weights that computes in float32."""
+
+        def copy(layer):
+            if isinstance(layer, $keras.Model):
+                return $keras.models.clone_model(layer, clone_function=copy)
+            config = layer.get_config()
+            if "dtype" in config:
+                config["dtype"] = "float32"
+            return type(layer).from_config(config)
+
+        policy = $keras.mixed_precision.global_policy()
+        $keras.mixed_precision.set_global_policy("float32")
+        try:
+            twin = copy(model)
+        finally:
+            $keras.mixed_precision.set_global_policy(policy)
+        twin.set_weights(model.get_weights())
+        return twin
+    ''',
+)
+
+
+@mends("PRC204", "PRC209")
+def bring_together(finding: Finding[list[Mismatch]], draft: Draft) -> None:
+    clashes = list({(c.site, c.operand): c for c in finding.subject}.values())
+    if any(clash.promotes for clash in clashes) or queries.operators_promote(draft.facts):
+        draft.unsafe("the result is half precision, where it was promoted to float32")
+    for clash in clashes:
+        inputs.only_repairs(draft, clash.site, clash.other, *clash.spellings[:1])
+    delicate = [clash for clash in clashes if queries.needs_float32(draft.facts, clash)]
+    if not delicate and (_follow_parent(draft, clashes[0]) or _mend_source(draft, clashes)):
+        return
+    if delicate and (_float32_lambda(draft, delicate[0]) or _widen_parameter(draft, delicate[0])):
+        return
+    for clash in clashes:
+        like = "keras.ops" if clash.promotes else clash.source.function
+        if clash in delicate:
+            if _is_angle(draft, clash):
+                draft.unsafe(_ALREADY_ROUNDED)
+            draft.syntax.lift(clash.site)
+            if clash.stray.dtype != "float32":
+                draft.syntax.cast_up(clash.operand, like)
+            continue
+        if clash.name == "multiply" and clash.stray.dtype == "bool":
+            draft.unsafe(_WAS_BOOLEAN)
+        if clash.name == "bitwise" and clash.stray.dtype == "bool":
+            draft.syntax.cast(clash.other, draft.syntax.dtype(clash.site, "bool"), like)
+            continue
+        if clash.source.how == "upcast":
+            draft.unsafe(dtypes.ON_PURPOSE)
+        draft.syntax.cast(clash.operand, _lead_dtype(draft, clash), like)
+
+
+def _float32_lambda(draft: Draft, clash: Mismatch) -> bool:
+    """A `Lambda` rounds its input, which no cast inside it can undo. So it becomes float32."""
+    function, module = clash.site.at(clash.site.scope), clash.site.module
+    uses = [function] if isinstance(function.node, ast.Lambda) else []
+    if isinstance(function.node, ast.FunctionDef):
+        name, workspace = function.node.name, draft.facts.workspace
+        is_shared = function.scope is not module.tree or workspace.is_exported(module, name)
+        uses = [] if is_shared else [function.at(node) for node in module.names.get(name, ())]
+    layers = [use.at(use.parent) for use in uses if syntax.called_name(use.parent) == "Lambda"]
+    if len(uses) != 1 or not layers or not _is_angle(draft, clash):
+        return False
+    arguments = Arguments(draft, layers[0])
+    if arguments.unpacks or arguments.find(None, "dtype"):
+        return False
+    arguments.append(style.quoted(module, 'dtype="float32"'))
+    inputs.keeps_float64(draft, layers[0])
+    if any(isinstance(node, _CHOICES) for node in syntax.walk(function.node)):
+        draft.unsafe("the layer also computes in float32 on the paths that did not raise")
+    return True
+
+
+def _is_angle(draft: Draft, clash: Mismatch) -> bool:
+    return any(step.name in ("sin", "cos") for step in trails.trail(draft.facts, clash.site))
+
+
+def _widen_parameter(draft: Draft, clash: Mismatch) -> bool:
+    """Where arithmetic uses a half parameter several times, cast it once, before the clash.
+
+    It follows the other parameter, so a call in which the two agree is unchanged.
+    """
+    function, half = clash.site.scope, clash.other and clash.other.node
+    if not (isinstance(function, ast.FunctionDef) and isinstance(half, ast.Name) and clash.operand):
+        return False
+    names = [node for node in syntax.walk(function) if type(node) is ast.Name]
+    stored = {node.id for node in names if isinstance(node.ctx, ast.Store)}
+    parameters = {each.arg for each in function.args.args} - stored - {"self"}
+    imported = {each.name for each in reachable.visible_imports(draft.facts, clash.site)}
+    wide = {n.id for n in syntax.walk(clash.operand.node) if type(n) is ast.Name} - imported
+    uses = [clash.site.at(node) for node in names if node.id == half.id]
+    is_given = len(wide) == 1 and {half.id, *wide} <= parameters
+    is_made_here = clash.source.site.scope is function
+    only_computed_with = len(uses) > 1 and all(isinstance(use.parent, ast.BinOp) for use in uses)
+    if not is_given or is_made_here or not only_computed_with or _is_angle(draft, clash):
+        return False
+    dtype = f"{wide.pop()}.dtype"
+    inputs.only_repairs(draft, clash.site, dtype)
+    if any(isinstance(node, _CHOICES) for node in syntax.walk(clash.site.statement)):
+        draft.syntax.cast(clash.other, dtype)  # Above, it would run where the clash does not.
+    else:
+        cast = spelling.function(draft, clash.site, "cast")
+        draft.before(clash.site, f"{half.id} = {cast}({half.id}, {dtype})")
+    return True
+
+
+def _lead_dtype(draft: Draft, clash: Mismatch) -> str:
+    if clash.spellings:
+        return clash.spellings[0]
+    if clash.other is not None and style.is_simple(clash.other.node):
+        return f"{clash.other.text}.dtype"
+    if clash.lead.is_half:
+        raise NoFix("assign the activations to a variable, and run again")
+    return draft.syntax.dtype(clash.site, clash.lead.dtype or "")
+
+
+def _follow_parent(draft: Draft, clash: Mismatch) -> bool:
+    """Give a sublayer that took the global policy that of the layer which makes it."""
+    site = clash.source.site
+    method = site.scope
+    in_layer = isinstance(method, ast.FunctionDef) and method.name in ("__init__", "build")
+    if clash.source.how != "layer" or not in_layer or not isinstance(site.node, ast.Call):
+        return False
+    arguments = Arguments(draft, site)
+    if arguments.unpacks or arguments.find(None, "dtype") or not clash.inside:
+        return False
+    arguments.append("dtype=self.dtype_policy")
+    draft.unsafe("the sublayer now has its parent's policy wherever that is not the global one")
+    return True
+
+
+def _mend_source(draft: Draft, clashes: list[Mismatch]) -> bool:
+    """Make the tensor in the right dtype, if every use of it needs that."""
+    source, spellings = clashes[0].source, clashes[0].spellings
+    site, operands = source.site, {clash.operand for clash in clashes}
+    if operands != {site}:
+        uses = _uses(site)
+        accumulates = (
+            uses
+            and uses[0] in operands
+            and isinstance(uses[0].parent, ast.AugAssign)
+            and uses[0].parent.target is uses[0].node
+        )
+        spellings = tuple(
+            s for s in spellings if (accumulates or operands == {*uses}) and _holds_at(site, s)
+        )
+    if not spellings or source.how not in ("cast", "argument", "default"):
+        return False
+    spelt = spellings[0]
+    signature = signatures.of(source.function, site.module.target)
+    if signature is None or syntax.called_name(site.node) != source.function.rpartition(".")[2]:
+        return False
+    arguments = Arguments(draft, site)
+    written = [arguments.find(signature.position(name), name) for name in signature.typed]
+    hard = signature.no_float16 or signature.name.endswith(_COMPUTE_THEIR_VALUES)
+    hard = hard or any(each and not syntax.is_literal(each.value.node) for each in written)
+    dtype = arguments.find(signature.position("dtype"), "dtype")
+    if hard or arguments.unpacks or "dtype" not in signature.params:
+        draft.syntax.cast(site, spelt, source.function)
+    elif dtype is None:
+        arguments.append(f"dtype={spelt}")
+    else:
+        draft.replace(dtype.value, spelt)
+    return True
+
+
+def _uses(made: Site) -> list[Site]:
+    """The other occurrences, in order, of the local variable that is assigned this."""
+    statement = made.parent
+    target = statement.targets[0] if isinstance(statement, ast.Assign) else None
+    if not isinstance(target, ast.Name) or isinstance(made.scope, ast.Module | ast.ClassDef):
+        return []
+    names = [made.at(node) for node in made.module.names[target.id] if node is not target]
+    return sorted(
+        (name for name in names if made.scope in name.ancestors()), key=lambda name: name.position
+    )
+
+
+def _holds_at(site: Site, spelt: str) -> bool:
+    """Whether a dtype that is spelt so further down means the same here."""
+    name = spelt.partition(".")[0]
+    parameters = [
+        node.arg for node in ast.walk(vars(site.scope)["args"]) if isinstance(node, ast.arg)
+    ]
+    stores = [site.at(n) for n in site.module.names.get(name, ()) if isinstance(n.ctx, ast.Store)]
+    return name in parameters and not any(store.scope is site.scope for store in stores)
+
+
+@mends("PRC210")
+def cast_to_declared(finding: Finding[Unexpected], draft: Draft) -> None:
+    use = finding.subject
+    dtypes.cast_to_declared(finding, draft)
+    if use.consumer == "multiply" and use.got.dtype == "bool":
+        draft.unsafe(_WAS_BOOLEAN)
+    if use.consumer.endswith(".cond"):
+        draft.unsafe("outside a graph, this arm gave another dtype and did not raise")
+
+
+@mends("PRC211", "PRC212")
+def compute_in_float32(finding: Finding[Refused], draft: Draft) -> None:
+    use = finding.subject
+    if use.function.startswith("tf.lite."):
+        if use.gives != "copy":
+            raise NoFix("it needs a second model, and Keras cannot clone a subclass")
+        model = Arguments(draft, use.site).require(0, "model").value
+        draft.wrap(model, f"{helpers.use(draft, use.site, _FLOAT32_COPY)}(", ")")
+        draft.unsafe("the model must be functional or sequential, and its layers have configs")
+        return
+    if use.operands and not use.function.startswith(("tf.", "keras.")):
+        draft.wrap(use.operands[0], "", style.quoted(use.site.module, '.astype("float32")'))
+        draft.unsafe("some versions of the library take half precision")
+    else:
+        dtypes.compute_in_float32(finding, draft)
+
+
+@mends("PRC208")
+def float32_loss(finding: Finding[None], draft: Draft) -> None:
+    site = finding.site
+    loss = Arguments(draft, site).require(0, "loss").value
+    cast = spelling.tensorflow(draft, site, "cast")
+    draft.wrap(loss, f"{cast}(", style.quoted(site.module, ', "float32")'))
+    draft.unsafe("steps whose scaled loss overflowed are now taken")

@@ -1,0 +1,100 @@
+"""Mends the faults of dtype in PyTorch code."""
+
+import ast
+
+from precision_lint.editing import inputs, style
+from precision_lint.editing.arguments import Arguments
+from precision_lint.editing.draft import Draft
+from precision_lint.editing.steps import Decorate
+from precision_lint.engine.registry import mends
+from precision_lint.findings import Finding, NoFix
+from precision_lint.frameworks.torch import events, guesses, loop_edits, spelling
+from precision_lint.tensors import trails
+from precision_lint.tensors.dtypes import HALF
+from precision_lint.tensors.observations import Unexpected, Unrepresentable
+from precision_lint.workspace import syntax
+
+from .. import dtypes
+
+
+@mends("PRC202")
+def lowest_of_dtype(finding: Finding[Unrepresentable], draft: Draft) -> None:
+    use, site = finding.subject, finding.site
+    call = use.operation
+    fills = (syntax.called_name(call.node) or "").startswith("masked_fill")
+    if not fills or not use.spelt or use.number > 0 or site.statement is not call.statement:
+        dtypes.smaller_mask(finding, draft)
+        return
+    filled = loop_edits.receiver(call)
+    dtype = (
+        f"{filled.text}.dtype"
+        if syntax.dotted(filled.node) and filled.text != "torch"
+        else use.spelt
+    )
+    draft.replace(site, f"{draft.syntax.spell(site, 'torch.finfo')}({dtype}).min")
+    draft.unsafe("the mask is now the lowest number in every dtype")
+
+
+@mends("PRC207")
+def float32_positions(finding: Finding[None], draft: Draft) -> None:
+    site, steps = finding.site, trails.trail(draft.facts, finding.site)
+    name = syntax.called_name(site.node)
+    if name not in ("to", "type", "type_as", "half", "bfloat16", "arange"):
+        raise NoFix("compute this from float32 tensors, with autocast switched off")
+    products = [step for step in steps if step.name in ("multiply", "divide", "matmul")]
+    if any(step.halves or step.name == "matmul" for step in products):
+        raise NoFix("compute the frequencies in float32 too, with autocast switched off")
+    if not any(step.ends for step in steps):
+        raise NoFix("keep what follows in float32 until the values are small again")
+    if name == "arange":
+        dtype = Arguments(draft, site).require(None, "dtype").value
+        draft.replace(dtype, draft.syntax.spell(site, "torch.float32"))
+    elif len(Arguments(draft, site).all) > 1:
+        raise NoFix("give it `torch.float32` for the dtype")
+    else:
+        draft.replace(site, loop_edits.receiver(site), ".float()")
+    draft.syntax.lift(site)
+    draft.unsafe(dtypes.IN_FLOAT32)
+
+
+@mends("PRC210")
+def cast_to_partner(finding: Finding[Unexpected], draft: Draft) -> None:
+    """PyTorch takes more pairs of dtypes than Keras does, so the tensor's own may matter too."""
+    use = finding.subject
+    dtypes.cast_to_declared(finding, draft)
+    inputs.only_repairs(draft, use.site, use.site, use.spelt)
+    if use.wanted in HALF:
+        draft.unsafe("it rounds a float32 tensor, whose values may not fit")
+
+
+@mends("PRC218")
+def take_logits(finding: Finding[events.Banned], draft: Draft) -> None:
+    site, arguments = finding.site, Arguments(draft, finding.site)
+    given = arguments.require(0, "input").value
+    if syntax.called_name(given.node) != "sigmoid" or not finding.subject.plain:
+        raise NoFix("remove the sigmoid before it, and change the loss to the one for logits")
+    inner = syntax.argument(given.node, 0)
+    draft.replace(given, given.at(inner) if inner else loop_edits.receiver(given))
+    function = "torch.nn.functional.binary_cross_entropy_with_logits"
+    draft.replace(site.at(arguments.node.func), draft.syntax.spell(site, function))
+    draft.unsafe("the loss is now computed from the logits")
+
+
+@mends("PRC219")
+def decorate(finding: Finding[events.BackwardClash], draft: Draft) -> None:
+    cls, device = finding.subject.site, finding.subject.policy.name.split()[0]
+    methods = {n.name: n for n in vars(cls.node)["body"] if isinstance(n, ast.FunctionDef)}
+    if not {"forward", "backward"} <= methods.keys():
+        raise NoFix("decorate them in the class that defines them")
+    is_new = spelling.may_have(draft, (2, 4)) or device == "cpu"
+    for name, word, guess in (
+        ("forward", "fwd", guesses.FORWARD_DECORATOR),
+        ("backward", "bwd", guesses.BACKWARD_DECORATOR),
+    ):
+        if not any(map(guess.fits_part_of, methods[name].decorator_list)):
+            path = f"torch.amp.custom_{word}" if is_new else f"torch.cuda.amp.custom_{word}"
+            given = style.quoted(cls.module, f'(device_type="{device}")') if is_new else ""
+            draft.add(Decorate(cls.at(methods[name]), draft.syntax.spell(cls, path) + given))
+    if is_new:
+        spelling.require(draft, (2, 4), "torch.amp.custom_fwd")
+    draft.unsafe(f"it follows only the autocast of the device `{device}`")

@@ -1,0 +1,213 @@
+"""Adds, moves or removes the calls of a `GradScaler`."""
+
+import ast
+
+from precision_lint.editing import style
+from precision_lint.editing.arguments import Arguments
+from precision_lint.editing.draft import Draft
+from precision_lint.engine.registry import mends
+from precision_lint.findings import Finding, NoFix
+from precision_lint.frameworks.torch import loop_edits, spelling
+from precision_lint.frameworks.torch.events import DefaultDtype, Named
+from precision_lint.training import protocol
+from precision_lint.training.events import (
+    Backward,
+    HalfWork,
+    Measured,
+    Scaled,
+    ScalerEvent,
+    ScalerMade,
+    Stepped,
+    Unscaled,
+    Updated,
+)
+from precision_lint.training.history import History
+from precision_lint.workspace import syntax
+from precision_lint.workspace.modules import Site
+
+_UPDATES = "it changes the updates"
+
+
+def _scaler_at(move: ScalerEvent, site: Site) -> str:
+    """How the scaler of a call is written, if that holds at another site."""
+    holder = loop_edits.receiver(move.site)
+    if holder.scope is not site.scope or not style.is_simple(holder.node):
+        raise NoFix(f"the scaler of {move.site} is not at hand here")
+    return holder.text
+
+
+def _depends_on_scaler(draft: Draft, move: ScalerEvent) -> None:
+    """The fix repairs what PyTorch's own scaler raises on. Another class may not raise."""
+    if all(made.scaler is not move.scaler for made in draft.facts.everywhere(ScalerMade)):
+        draft.unsafe("it assumes that this is a plain `GradScaler`, which is made out of sight")
+
+
+@mends("PRC301")
+def add_scaler(finding: Finding[protocol.Unprotected], draft: Draft) -> None:
+    backward, work, moves = finding.subject
+    module = backward.site.module
+    if syntax.called_name(loop_edits.receiver(backward.site).node) == "scale":
+        raise NoFix("its scaler is switched off; switch it on whenever the region is float16")
+    if elsewhere := next((move for move in moves if move.site.module is not module), None):
+        raise NoFix(f"the scaler must reach {elsewhere.site} too")
+    name = draft.fresh_name(module.top, "scaler")
+    loop = backward.turns[0].loop if backward.turns else None
+    local = loop is not None and {move.site.scope for move in moves} == {loop.scope}
+    first = min((move.site for move in moves), key=lambda each: each.position)
+    place = loop if loop and local else first.at([first.node, *first.ancestors()][-2])
+    region = work.region.policy.site
+    device = _argument(region, place, 0, "device_type")
+    device = device or style.quoted(module, f'"{work.region.device}"')
+    scaler = spelling.scaler(draft, place, device, _is_float16(draft, region, place))
+    statement = f"{name} = {scaler}"
+    if local or place.node is first.statement:
+        draft.before(place, statement)
+    else:
+        loop_edits.define_above(draft, place, statement)
+    for each in {move.site for move in moves if isinstance(move, Backward)}:
+        loop_edits.scale(draft, name, each)
+    loop_edits.protect(draft, name, moves)
+    draft.unsafe(_UPDATES)
+
+
+def _is_float16(draft: Draft, region: Site | None, place: Site) -> str:
+    """A test of whether a region is on and computes in float16, unless it always does."""
+    is_deprecated = region and any(use.site is region for use in draft.facts.observed(Named))
+    tests = [_argument(region, place, 0 if is_deprecated else 2, "enabled")]
+    dtypes = {
+        work.region.dtype
+        for work in draft.facts.everywhere(HalfWork)
+        if work.region.policy.site is region
+    }
+    if dtypes != {"float16"}:
+        may_be_none = any(use.site is region for use in draft.facts.observed(DefaultDtype))
+        if may_be_none or not (dtype := _argument(region, place, 1, "dtype")):
+            raise NoFix("the region is not always float16; switch a scaler on only when it is")
+        tests.append(f"{dtype} == {draft.syntax.spell(place, 'torch.float16')}")
+    return " and ".join(filter(None, tests))
+
+
+def _argument(region: Site | None, place: Site, position: int, name: str) -> str:
+    """A variable that a region is given, if that is set once, before the place and in its scope."""
+    given = syntax.argument(region.node, position, name) if region else None
+    root = syntax.dotted(given)[:1]
+    if region is None or given is None or not root or region.module is not place.module:
+        return ""
+    stores = [place.at(n) for n in place.module.names[root[0]] if isinstance(n.ctx, ast.Store)]
+    ours = [s for s in stores if s.scope is place.scope]
+    is_parameter = root[0] in {getattr(n, "arg", None) for n in ast.walk(place.scope)}
+    settled = all(store.position < place.position for store in ours)
+    known = ours or (is_parameter and region.scope is place.scope) or len(stores) == 1
+    foreign = not ours and any(not isinstance(s.scope, ast.Module) for s in stores)
+    return region.at(given).text if settled and known and not foreign else ""
+
+
+@mends("PRC302")
+def scale_loss(finding: Finding[ScalerEvent], draft: Draft) -> None:
+    use = finding.subject
+    tests = [node for node in use.site.ancestors() if isinstance(node, ast.If)]
+    if any(node.orelse and node not in finding.site.ancestors() for node in tests):
+        raise NoFix("scale it on the paths on which the scaler is used")
+    loop_edits.scale(draft, _scaler_at(use, finding.site), finding.site)
+    draft.unsafe(_UPDATES)
+
+
+@mends("PRC303")
+def step_through_scaler(finding: Finding[protocol.Bypass], draft: Draft) -> None:
+    step, backward, _, twin, updates = finding.subject
+    draft.unsafe(_UPDATES)
+    if twin is not None and twin.condition == step.condition:
+        if not isinstance(step.site.parent, ast.Expr):
+            raise NoFix("its result is used; keep only the scaler's step")
+        draft.delete(step.site)
+        return
+    scaled = History(draft.facts, backward).before(Scaled)
+    if twin or not scaled or not backward.condition <= step.condition:
+        raise NoFix("step through the scaler on the paths on which the loss is scaled")
+    scaler = _scaler_at(scaled[0], step.site)
+    loop_edits.step_through(draft, scaler, step)
+    if not updates and not [
+        s for s in History(draft.facts, step).round(backward, Stepped) if s.order > step.order
+    ]:
+        loop_edits.update_after(draft, scaler, step, backward)
+
+
+@mends("PRC304")
+def unscale_once(finding: Finding[protocol.Repeat], draft: Draft) -> None:
+    unscale, earlier, _ = finding.subject
+    if earlier is unscale:
+        raise NoFix("move it, with what needs the true gradients, to just before the step")
+    if not earlier.condition <= unscale.condition or not isinstance(finding.site.parent, ast.Expr):
+        raise NoFix("keep the one call that is on every path")
+    if (
+        len({visit.run for visit in draft.facts.at(finding.site, ScalerEvent)}) > 1
+        or earlier.site.scope is not finding.site.scope
+    ):
+        draft.unsafe("it assumes that every caller unscales first")
+    _depends_on_scaler(draft, unscale)
+    draft.delete(finding.site)
+
+
+@mends("PRC307")
+def unscale_first(finding: Finding[tuple[Measured, Stepped]], draft: Draft) -> None:
+    measure, step = finding.subject
+    past = History(draft.facts, step)
+    since = past.before(Backward)[0]
+    if any(map(step.is_same, past.since(since, Unscaled))):
+        raise NoFix("move it after the call of `unscale_`")
+    ours = [m for m, _, s in protocol.scaled_measures(draft.facts) if s is step]
+    loop_edits.unscale_before(draft, _scaler_at(step, measure.site), ours[0], step, since)
+    draft.unsafe(_UPDATES if measure.clips else "it changes what is measured")
+
+
+@mends("PRC308")
+def add_update(finding: Finding[Stepped], draft: Draft) -> None:
+    step = finding.subject
+    past = History(draft.facts, step)
+    backward = next(iter(past.before(Backward)), step)
+    if any(
+        not step.condition <= other.condition
+        for other in past.round(backward, Stepped)
+        if other.scaler and other not in past.instead(backward, Stepped)
+    ):
+        raise NoFix("call it once, after whichever step is the last")
+    if not step.turns:
+        draft.unsafe("it assumes that no caller updates the scaler")
+    _depends_on_scaler(draft, step)
+    holder = loop_edits.receiver(step.site).node
+    for update in step.site.module.attributes.get("update", ()):
+        if syntax.dotted(update.value)[-1:] == syntax.dotted(holder)[-1:]:
+            draft.unsafe(
+                f"it assumes that the `update` at {step.site.at(update)} is not for this step"
+            )
+    for other in draft.facts.everywhere(Updated):
+        if other.scaler is step.scaler:
+            draft.unsafe(f"it assumes that the `update` at {other.site} is not for this step")
+    loop_edits.update_after(draft, _scaler_at(step, step.site), step, backward)
+
+
+@mends("PRC309")
+def hoist_scaler(finding: Finding[Site], draft: Draft) -> None:
+    site, loop = finding.site, finding.subject
+    statement = site.at(site.statement)
+    if statement.parent is not loop.node or not isinstance(site.parent, ast.Assign):
+        raise NoFix("make it before the loop, and hand it to the code that uses it")
+    stored = {
+        n.id
+        for n in ast.walk(loop.node)
+        if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)
+    }
+    if stored & syntax.identifiers(site.node):
+        raise NoFix("its arguments change in the loop; decide on them before it")
+    draft.before(loop, statement.text)
+    draft.delete(site)
+    draft.unsafe("it changes which steps are skipped")
+
+
+@mends("PRC408")
+def no_cache(finding: Finding[None], draft: Draft) -> None:
+    arguments = Arguments(draft, finding.site)
+    if arguments.unpacks or arguments.find(None, "cache_enabled") or len(arguments.node.args) > 2:
+        raise NoFix("enter the region inside the loop, or pass `cache_enabled=False`")
+    arguments.append("cache_enabled=False")
+    draft.unsafe(_UPDATES)

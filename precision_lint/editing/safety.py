@@ -1,0 +1,73 @@
+"""Finds the names that a project replaces at run time, as a test does with `mock.patch`.
+
+A fix that renames one of them takes the code out of the patch's reach.
+"""
+
+import ast
+from collections.abc import Iterator
+from pathlib import Path
+
+from precision_lint.editing.draft import Draft
+from precision_lint.interpreter.facts import Facts, remembered
+from precision_lint.workspace import syntax, unseen
+from precision_lint.workspace.modules import Module, Site
+
+
+def prove(draft: Draft) -> None:
+    """Make the fix unsafe for each dependency that is lost from sight, and say where."""
+    if draft.dependencies and not draft.facts.is_complete:
+        draft.unsafe("more files import this one than were followed, so not every use is known")
+    for claim, made in dict.fromkeys(draft.dependencies):
+        if lost := next(claim.doubts(draft.facts, made), None):
+            draft.unsafe(f"it assumes that {claim.text}, but at {lost[0]} {lost[1]}")
+            draft.because.append(lost)
+
+
+def prove_not_patched(draft: Draft, site: Site) -> None:
+    """A patch of the old name would no longer reach the migrated code."""
+    name = syntax.called_name(site.node) or "".join(syntax.dotted(site.node)[-1:])
+    if name and (patch := _patch_of(draft.facts, name)):
+        draft.unsafe(f"the patch of `{name}` at {patch} must change with it")
+        draft.because.append((patch, "it is patched here"))
+
+
+def unseen_user(draft: Draft) -> unseen.User | None:
+    """A file that the analysis has not followed, and that may need a policy's loss scale."""
+    homes = {made.module.path for claim, made in draft.dependencies if claim.is_global}
+    return next(filter(None, (_user_of(draft.facts, home) for home in sorted(homes))), None)
+
+
+@remembered
+def _user_of(facts: Facts, home: Path) -> unseen.User | None:
+    return next(unseen.users(facts.workspace, home), None)
+
+
+_PATCHERS = frozenset({"patch", "object", "multiple", "setattr"})
+
+
+@remembered
+def _patch_of(facts: Facts, name: str) -> Site | None:
+    """Where an attribute of this name is replaced, if it is anywhere."""
+    workspace = facts.workspace
+    modules = (
+        workspace.module(path) for path in workspace.digests if name in workspace.words(path)
+    )
+    return next((site for module in modules for site in _patches(module, name)), None)
+
+
+def _patches(module: Module, name: str) -> Iterator[Site]:
+    imported = {
+        (alias.asname or alias.name).partition(".")[0]
+        for alias in module.parents
+        if isinstance(alias, ast.alias)
+    }
+    for node in module.attributes.get(name, ()):
+        if isinstance(node.ctx, ast.Store) and imported.intersection(syntax.dotted(node)[:1]):
+            yield module.sites[node]
+    for call in syntax.calls_in(module.tree):
+        if syntax.called_name(call) in _PATCHERS:
+            texts = [str(each.value) for each in call.args[:2] if isinstance(each, ast.Constant)]
+            texts += [keyword.arg or "" for keyword in call.keywords]
+            on_instance = syntax.dotted(syntax.argument(call, 0))[:1] == ("self",)
+            if name in (text.rpartition(".")[2] for text in texts) and not on_instance:
+                yield module.sites[call]

@@ -1,0 +1,1 @@
+"""One model of training: scale, backward, unscale, measure, step and update."""
