@@ -7,6 +7,7 @@
 #   make signatures   record what the installed frameworks do with each dtype
 #   make bench   measure the tool beside its peers [BENCH_FLAGS="--help"]
 #   make generated   migrate 500 generated programs, and run them [GENERATED_FLAGS="--help"]
+#   make generated-torch   fix 300 generated PyTorch programs, and run them [GENERATED_FLAGS="--help"]
 #   make bench-runtime   measure what diagnose finds, and what it and verify cost
 #   make bench-enable   take float32 programs and library models to mixed precision
 #   make bench-dtypes   measure the dtype analysis on real libraries [BENCH_FLAGS="--help"]
@@ -17,7 +18,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 PYTEST := $(BIN)/pytest -n 2 --dist loadgroup
 
-.PHONY: demo install install-dev lint check quick docs signatures generated bench bench-dtypes bench-runtime bench-enable
+.PHONY: demo install install-dev lint check quick docs signatures generated generated-torch bench bench-dtypes bench-runtime bench-enable
 
 # --diff exits with 1 when there is something to change, which is what the demo expects.
 demo: install
@@ -63,6 +64,9 @@ bench: install-dev
 
 generated: install-dev
 	PYTHONPATH=tests $(BIN)/python -m generated $(GENERATED_FLAGS)
+
+generated-torch: install-dev
+	PYTHONPATH=tests $(BIN)/python -m generated.pytorch $(GENERATED_FLAGS)
 
 bench-dtypes: install-dev
 	$(BIN)/python benchmarks/dtypes/run.py ops $(BENCH_FLAGS)

@@ -10,29 +10,16 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from fixture_support import TARGETS
+from generated.command import LEAST_SAME, chosen_seeds, parser, positive
 from generated.generator import Program, generate
 from generated.judging import VERDICTS, GeneratorError, Trial, trials
 from scratch import project
 
-LEAST_SAME = 0.85
-
-
-def _positive(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError("must be at least 1")
-    return int(text)
-
 
 def _options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="generated", description=__doc__)
-    add = parser.add_argument
-    add("--count", type=_positive, default=500, help="how many programs (default: 500)")
-    add("--first", type=int, default=0, help="the first seed (default: 0)")
-    add("--seeds", type=int, nargs="+", metavar="SEED", help="these seeds, in place of a range")
-    add("--jobs", type=_positive, default=2, help="programs at a time (default: 2)")
-    add("--keep", type=Path, metavar="DIR", help="copy each program that is not `same` to here")
-    add("--show", action="store_true", help="print the parts and the code, and run nothing")
-    return parser.parse_args()
+    options = parser("generated", __doc__, count=500)
+    options.add_argument("--jobs", type=positive, default=2, help="programs at a time (default: 2)")
+    return options.parse_args()
 
 
 def _show(program: Program) -> None:
@@ -58,7 +45,7 @@ def _attempt(seed: int) -> list[Trial] | GeneratorError:
 
 def main() -> int:
     options = _options()
-    seeds = options.seeds or range(options.first, options.first + options.count)
+    seeds = chosen_seeds(options)
     if options.show:
         for seed in seeds:
             _show(generate(seed))
