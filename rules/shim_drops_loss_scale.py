@@ -6,7 +6,7 @@ from precision_lint.findings import Finding
 from precision_lint.frameworks.keras import events, policies
 from precision_lint.interpreter.events import RuledOut
 from precision_lint.interpreter.facts import Facts
-from precision_lint.workspace import syntax
+from precision_lint.workspace import syntax, variables
 from precision_lint.workspace.modules import Site
 
 _TAKE_A_SCALE = ("Policy", "PolicyV1", "LossScaleOptimizer", "LossScaleOptimizerV1")
@@ -79,6 +79,6 @@ def _is_kept(facts: Facts, old: Site, scale: ast.expr, ruled_out: list[Site]) ->
     dead = {site.node for site in ruled_out}
     others = (n for n in ast.walk(old.scope) if type(n) is type(scale) and syntax.same(n, scale))
     given = (old.at(n) for n in others if isinstance(old.at(n).parent, ast.Call | ast.keyword))
-    stores = [old.at(n).parent for n in old.module.names.get(getattr(scale, "id", ""), ())]
-    values = [getattr(n.value, "value", None) for n in stores if isinstance(n, ast.Assign)]
-    return values == ["dynamic"] or any(dead.isdisjoint(site.ancestors()) for site in given)
+    value = variables.lookup(old.at(scale)).only_value if isinstance(scale, ast.Name) else None
+    is_dynamic = value is not None and syntax.literal(value.node) == "dynamic"
+    return is_dynamic or any(dead.isdisjoint(site.ancestors()) for site in given)

@@ -8,6 +8,7 @@ from precision_lint.frameworks.keras.objects import Policy
 from precision_lint.interpreter.events import Escape
 from precision_lint.interpreter.facts import Facts, by_site
 from precision_lint.interpreter.reasons import Why
+from precision_lint.workspace import variables
 from precision_lint.workspace.modules import Site
 
 
@@ -54,8 +55,7 @@ def _goes_nowhere(facts: Facts, site: Site) -> bool:
         if escape.reason.why is Why.REFLECTION
     ):
         return False
-    reads = [site.at(node) for node in site.module.names[name] if isinstance(node.ctx, ast.Load)]
-    return all(_is_printed(read) for read in reads)
+    return all(map(_is_printed, variables.lookup(site, name).reads))
 
 
 def _is_printed(read: Site) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -66,18 +67,28 @@ def lint_folder(
 
 def lint_files(
     files: Mapping[str, str | bytes],
-    target: Target,
+    target: str,
     names: Iterable[str] | None = None,
     *,
     fix: bool = False,
     **settings: Any,
 ) -> Linted:
     """Lint `files` as a project of their own, with unsafe fixes, and expect no error."""
+    chosen = {"torch_version": "2.4"} if target == "pytorch" else {"target": target}
     with tempfile.TemporaryDirectory() as folder:
         root = project(Path(folder).resolve(), files)
-        result = lint_folder(root, names, fix=fix, target=target, unsafe_fixes=True, **settings)
+        result = lint_folder(root, names, fix=fix, unsafe_fixes=True, **chosen | settings)
     assert result.errors == [], result.errors
     return result
+
+
+def targets_of(files: Mapping[str, bytes]) -> tuple[str, ...]:
+    """A case that imports PyTorch and nothing of Keras has one target."""
+    imported = set(
+        re.findall(rb"(?m)^\s*(?:from|import) (?:\w+, )*(\w+)", b"\n".join(files.values()))
+    )
+    is_torch = imported & {b"torch", b"apex"} and not imported & {b"keras", b"tensorflow"}
+    return ("pytorch",) if is_torch else TARGETS
 
 
 def read_folder(folder: Path) -> dict[str, bytes]:

@@ -3,10 +3,13 @@
     before.py     the input, or a folder `before/` for a case of several files
     keras2.py     what `--fix --unsafe-fixes` makes of it, or `keras2/`; absent if nothing changes
     keras3.py     the same for the other target
+    pytorch.py    in place of those two, for a case that imports only PyTorch
     findings.txt  the findings on each target, and the rules that still report after the fix
 
 A case named `ok_*` has no finding of its rule, and any other has one. A case named `refused_*`
 keeps it through the fix. One named `trains_*` is a whole program, and runs on real TensorFlow.
+One named `*_by_name` rests on a guess from a name, so it is not renamed by the other tests.
+If any line ends in a comment with a code, such as `# PRC301`, exactly those lines are reported.
 
 `UPDATE_FIXTURES=1 pytest tests/test_fixtures.py -m "not tensorflow"` rewrites all but the inputs.
 Read the diff: it holds whatever the tool does, right or wrong.
@@ -18,12 +21,13 @@ import ast
 import builtins
 import io
 import os
+import re
 import shutil
 import tokenize
 from collections import Counter
 
 import pytest
-from fixture_support import FIXTURES, TARGETS, Linted, lint_files, stored_fix
+from fixture_support import FIXTURES, TARGETS, Linted, lint_files, stored_fix, targets_of
 from scratch import fixture_cases
 from verify.verify_support import assert_equivalent, verify_folder
 
@@ -55,9 +59,18 @@ def unbound(data: bytes) -> set[str]:
     return set() if "*" in bound else read - bound
 
 
+def marks(files: dict[str, bytes]) -> set[tuple[str, int, str]]:
+    return {
+        (name, row, code.decode())
+        for name, data in files.items()
+        for row, line in enumerate(data.splitlines(), 1)
+        for code in re.findall(rb"  # (PRC\d+)$", line)
+    }
+
+
 def snapshot(found: dict[Target, Linted], fixed: dict[Target, Linted]) -> str:
     sections: dict[tuple[str, ...], list[str]] = {}
-    for target in TARGETS:
+    for target in found:
         lines = found[target].report() or ["no findings"]
         if fixed[target].codes:
             lines.append(f"after the fix: {' '.join(sorted(fixed[target].codes))}")
@@ -84,13 +97,17 @@ def store(case: str, findings: str, fixed: dict[Target, Linted]) -> None:
 @pytest.mark.parametrize("case", CASES)
 def test_case(case: str) -> None:
     before, rule = CASES[case], RULES[case.partition("/")[0]]
-    found = {target: lint_files(before, target) for target in TARGETS}
-    fixed = {target: lint_files(before, target, fix=True) for target in TARGETS}
+    found = {target: lint_files(before, target) for target in targets_of(before)}
+    fixed = {target: lint_files(before, target, fix=True) for target in found}
     if os.environ.get("UPDATE_FIXTURES"):
         store(case, snapshot(found, fixed), fixed)
 
     reported = any(rule.code in result.codes for result in found.values())
     assert reported != ("/ok_" in case), "a false alarm" if reported else "a miss"
+    for result in found.values() if marks(before) else ():
+        assert {(result.name(d.path), d.start.row, d.code) for d in result.diagnostics} == marks(
+            before
+        )
     if "/refused_" in case:
         assert any(rule.code in result.codes for result in fixed.values())
     assert snapshot(found, fixed) == (FIXTURES / case / "findings.txt").read_text(encoding="utf-8")
@@ -108,8 +125,10 @@ def test_case(case: str) -> None:
                 assert unbound(result.files[name]) <= unbound(before[name])
 
 
-@pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("case", [case for case, files in CASES.items() if len(files) > 1])
+@pytest.mark.parametrize(
+    ("case", "target"),
+    [(case, t) for case, files in CASES.items() if len(files) > 1 for t in targets_of(files)],
+)
 def test_one_file_has_the_findings_that_the_whole_project_gives_it(
     case: str, target: Target
 ) -> None:
@@ -128,7 +147,7 @@ def test_one_file_has_the_findings_that_the_whole_project_gives_it(
     "rule", [name for name, rule in RULES.items() if rule.code >= "PRC1" and rule.is_for("keras")]
 )
 def test_each_rule_has_enough_cases(rule: str) -> None:
-    cases = {case for case in CASES if case.partition("/")[0] == rule}
+    cases = {c for c in CASES if c.partition("/")[0] == rule and targets_of(CASES[c]) == TARGETS}
     near_misses = {case for case in cases if "/ok_" in case}
     assert cases - near_misses
     if RULES[rule].code.startswith(("PRC2", "PRC3")):

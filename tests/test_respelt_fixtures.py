@@ -55,7 +55,9 @@ def outcome(files: dict[str, bytes], target: Target) -> tuple[list[object], dict
     """Each finding's file, rule, first token and kind of fix, and the files once fixed."""
     with tempfile.TemporaryDirectory() as folder:
         root = project(Path(folder).resolve(), files)
-        flags = config.Flags(target=target, unsafe_fixes=True, cache=False, jobs=1)
+        flags = config.Flags(
+            target=target, torch_version="2.4", unsafe_fixes=True, cache=False, jobs=1
+        )
         chosen = config.merged(root, config.nearest(root, CATALOGUE), flags, CATALOGUE)
         paths = [root / name for name in files if is_module(name)]
         checked, fixed = run(paths, chosen), run(paths, chosen, fix=True)

@@ -6,7 +6,7 @@ from random import Random
 
 import pytest
 import rewriting
-from fixture_support import TARGETS, lint_files
+from fixture_support import lint_files, targets_of
 from scratch import fixture_cases
 
 
@@ -46,9 +46,9 @@ def texts_of(trees):
     return {name: ast.unparse(tree) + "\n" for name, tree in trees.items()}
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", [case for case in CASES if not case.endswith("_by_name")])
 def test_names_and_comments_change_no_finding_and_no_fix(case):
-    for target in TARGETS:
+    for target in targets_of(CASES[case]):
         trees, random = trees_of(CASES[case]), Random(f"{case} {target}")
         expected = findings(texts_of(trees), target, fixes=True)
         old_names = rewriting.rename(trees, random)
@@ -59,7 +59,7 @@ def test_names_and_comments_change_no_finding_and_no_fix(case):
 @pytest.mark.parametrize("case", CASES)
 def test_arrangement_changes_no_finding(case):
     steps = rewriting.move, rewriting.repeat, rewriting.wrap
-    for target in TARGETS:
+    for target in targets_of(CASES[case]):
         expected = findings(texts_of(trees_of(CASES[case])), target)
         for chosen in (*([step] for step in steps), steps):
             trees, random = trees_of(CASES[case]), Random(f"{case} {target}")

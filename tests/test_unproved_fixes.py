@@ -143,7 +143,7 @@ CASES = {
         "PRC308",
         TORCH + 'scaler = torch.amp.GradScaler("cpu")' + LOOP,
         TORCH + "import library\nscaler = library.Scaler()" + LOOP,
-        "made out of sight",
+        "comes from out of sight",
     ),
     "a layer is taken from the model": (
         "PRC201",

@@ -6,12 +6,12 @@ from precision_lint.editing import style
 from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
 from precision_lint.findings import NoFix
-from precision_lint.frameworks.keras import helpers
+from precision_lint.frameworks.keras import helpers, training
 from precision_lint.frameworks.keras.helpers import Helper
 from precision_lint.interpreter.objects import Mapping
 from precision_lint.tensors.scaling import GradientsTaken
 from precision_lint.tensors.tensor import Tensor, Variable
-from precision_lint.workspace import syntax
+from precision_lint.workspace import syntax, variables
 from precision_lint.workspace.modules import Site
 
 UNSCALE = Helper(
@@ -106,3 +106,24 @@ def remove_call(draft: Draft, site: Site) -> None:
     if alone and style.is_pure(vars(guard)["test"]) and site.at(guard).text.startswith("if"):
         statement = guard
     draft.delete(site.at(statement))
+
+
+def direct_applications(call: Site) -> set[Site] | None:
+    """The calls of `apply_gradients` that get what a call returns, if nothing else does."""
+    found, pending = set(), [(call, False)]
+    for use, paired in pending:
+        outer = use.module.parents[use.parent] if type(use.parent) is ast.keyword else use.parent
+        name = syntax.called_name(outer)
+        match outer:
+            case ast.Assign([ast.Name() as target]):
+                reads = variables.reached(use.at(target))
+                pending += [(read, paired) for read in reads if (read, paired) not in pending]
+            case ast.IfExp(test) if test is not use.node:
+                pending.append((use.at(outer), paired))
+            case ast.Call(ast.Name("zip" | "list" | "tuple"), [first, *_]) if first is use.node:
+                pending.append((use.at(outer), paired or name == "zip"))
+            case _ if paired and name == "apply_gradients":
+                found.add(use.at(outer))
+            case _:
+                return None
+    return found if all(training.same_receiver(apply, call) for apply in found) else None

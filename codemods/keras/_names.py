@@ -9,7 +9,6 @@ from precision_lint.frameworks.keras import legacy, queries, spelling, symbols
 from precision_lint.frameworks.keras.legacy import Use
 from precision_lint.interpreter.events import Reference
 from precision_lint.interpreter.facts import Facts
-from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
 
 
@@ -29,13 +28,11 @@ def new_binding(facts: Facts, holder: Reference) -> str:
     alias, module = holder.site.node, holder.site.module
     assert isinstance(alias, ast.alias)
     old, new = alias.asname or alias.name, (new_path(facts, holder) or "").rpartition(".")[2]
-    imported = {found.name for found in facts.imports(module).values()}
     seen = {r.site for r in facts.everywhere(Reference) if r.api.origin == holder.site} - {
         holder.site
     }
     all_known = seen == {module.sites[node] for node in module.names.get(old, ())}
-    defined = {node.name for node in module.parents if isinstance(node, syntax.DEFINITIONS)}
-    clash = new in module.names or new in imported | defined
+    clash = new in module.names or new in module.binders
     exported = facts.workspace.is_exported(module, old) or old in module.strings
     return old if alias.asname or not new or not all_known or clash or exported else new
 

@@ -14,6 +14,7 @@ from precision_lint.interpreter.facts import by_site
 from precision_lint.interpreter.reasons import Why
 from precision_lint.interpreter.values import NONE, Value, possible
 from precision_lint.tensors.scaling import Call, GradientsApplied
+from precision_lint.workspace import variables
 from precision_lint.workspace.modules import Site
 
 
@@ -113,9 +114,8 @@ def _is_local(site: Site, *, layers_too: bool) -> bool:
         as_dtype = isinstance(parent, ast.keyword) and parent.arg == "dtype"
         return isinstance(parent, ast.Attribute | ast.Expr) or (layers_too and as_dtype)
 
-    statement = site.parent
-    target = statement.targets[0] if isinstance(statement, ast.Assign) else None
-    if not isinstance(target, ast.Name):
+    if (target := variables.assigned(site)) is None:
         return is_harmless(site.node)
-    reads = [node for node in site.module.names[target.id] if node is not target]
-    return bool(reads) and all(map(is_harmless, reads))
+    variable = variables.lookup(target)
+    is_plain = len(variable.bindings) == 1 and bool(variable.reads)
+    return is_plain and all(is_harmless(read.node) for read in variable.reads)

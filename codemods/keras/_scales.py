@@ -13,6 +13,7 @@ from precision_lint.frameworks.keras.events import Access
 from precision_lint.frameworks.keras.objects import LossScale, Policy
 from precision_lint.interpreter.objects import Mapping
 from precision_lint.interpreter.values import Const, Value, const, unknown
+from precision_lint.workspace import variables
 from precision_lint.workspace.modules import Site
 
 
@@ -83,23 +84,15 @@ def read(draft: Draft, site: Site, values: Sequence[Value]) -> Scale | None:
         return None if isinstance(node.value, str) else Scale("fixed", site)
     if made := draft.facts.at(site, events.ScaleMade):
         return _constructed(draft, site, made[0].result.of(LossScale)[0].kind)
-    if isinstance(node, ast.BinOp) or getattr(getattr(node, "func", None), "id", "") in (
-        "int",
-        "float",
-    ):
+    if isinstance(node, ast.BinOp) or (site.callee and site.callee.text in ("int", "float")):
         return Scale("fixed", site)
-    assignment = only_assignment(site)
-    if assignment is not None:
-        named = read(draft, assignment.at(vars(assignment.node)["value"]), values)
-        if (
-            named is not None
-            and isinstance(vars(assignment.node)["value"], ast.Call)
-            and named.initial != assignment.at(vars(assignment.node)["value"])
-        ):
-            single = len(site.module.names[site.text]) == 2
+    if value := only_value(site):
+        named = read(draft, value, values)
+        if named is not None and isinstance(value.node, ast.Call) and named.initial != value:
+            single = len(variables.lookup(site).reads) == 1
             private = not draft.facts.workspace.is_exported(site.module, site.text)
-            movable = all(is_constant(part) for part in named.parts)
-            return named._replace(definition=assignment) if single and private and movable else None
+            movable = single and private and all(map(is_constant, named.parts))
+            return named._replace(definition=site.at(value.parent)) if movable else None
         if named is not None and named.kind == "fixed":
             return Scale("fixed", site)
     if isinstance(node, ast.Attribute) and node.attr == "loss_scale":
@@ -124,33 +117,20 @@ def _from_policy(draft: Draft, site: Site) -> Scale | None:
     return DYNAMIC if seen and plain and not queries.carries_scales(draft.facts) else None
 
 
-def only_assignment(site: Site) -> Site | None:
-    """The one unconditional statement that gives a variable its value."""
-    if not isinstance(site.node, ast.Name):
-        return None
-    module, name = site.module, site.node.id
-    stores = [site.at(node) for node in module.names[name] if isinstance(node.ctx, ast.Store)]
-    bound_otherwise = any(
-        name
-        in (getattr(node, "arg", None), getattr(node, "asname", None), getattr(node, "name", None))
-        for node in module.parents
-        if not isinstance(node, ast.keyword)
-    )
-    if len(stores) != 1 or bound_otherwise:
-        return None
-    statement = stores[0].parent
-    single = isinstance(statement, ast.Assign) and len(statement.targets) == 1
-    return site.at(statement) if single and module.parents[statement] in site.ancestors() else None
+def only_value(site: Site) -> Site | None:
+    """What the one unconditional statement that binds a variable assigns to it."""
+    value = variables.lookup(site).only_value if isinstance(site.node, ast.Name) else None
+    return value if value and site.module.parents[value.parent] in site.ancestors() else None
 
 
 def is_constant(site: Site, *, literal: bool = False) -> bool:
     """Whether an expression means the same anywhere in its module, or if `literal`, anywhere."""
     for node in ast.walk(site.node):
         if isinstance(node, ast.Name):
-            assignment = None if literal else only_assignment(site.at(node))
-            if assignment is None or not isinstance(assignment.parent, ast.Module):
+            value = None if literal else only_value(site.at(node))
+            if not (value and value.statement in site.module.tree.body):
                 return False
-            if not is_constant(assignment.at(vars(assignment.node)["value"]), literal=True):
+            if not is_constant(value, literal=True):
                 return False
         elif not isinstance(node, ast.Constant | ast.BinOp | ast.operator | ast.expr_context):
             return False

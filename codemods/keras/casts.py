@@ -10,7 +10,7 @@ from precision_lint.findings import Finding, NoFix
 from precision_lint.frameworks.keras import helpers, queries, signatures, spelling
 from precision_lint.tensors import trails
 from precision_lint.tensors.observations import Mismatch, Refused, Unexpected
-from precision_lint.workspace import syntax
+from precision_lint.workspace import syntax, variables
 from precision_lint.workspace.modules import Site
 
 from .. import dtypes
@@ -86,7 +86,7 @@ def _float32_lambda(draft: Draft, clash: Mismatch) -> bool:
     if isinstance(function.node, ast.FunctionDef):
         name, workspace = function.node.name, draft.facts.workspace
         is_shared = function.scope is not module.tree or workspace.is_exported(module, name)
-        uses = [] if is_shared else [function.at(node) for node in module.names.get(name, ())]
+        uses = [] if is_shared else variables.lookup(function, name).reads
     layers = [use.at(use.parent) for use in uses if syntax.called_name(use.parent) == "Lambda"]
     if len(uses) != 1 or not layers or not _is_angle(draft, clash):
         return False
@@ -112,13 +112,11 @@ def _widen_parameter(draft: Draft, clash: Mismatch) -> bool:
     function, half = clash.site.scope, clash.other and clash.other.node
     if not (isinstance(function, ast.FunctionDef) and isinstance(half, ast.Name) and clash.operand):
         return False
-    names = [node for node in syntax.walk(function) if type(node) is ast.Name]
-    stored = {node.id for node in names if isinstance(node.ctx, ast.Store)}
-    parameters = {each.arg for each in function.args.args} - stored - {"self"}
     imported = {each.name for each in reachable.visible_imports(draft.facts, clash.site)}
     wide = {n.id for n in syntax.walk(clash.operand.node) if type(n) is ast.Name} - imported
-    uses = [clash.site.at(node) for node in names if node.id == half.id]
-    is_given = len(wide) == 1 and {half.id, *wide} <= parameters
+    uses = variables.lookup(clash.site, half.id).reads
+    is_given = len(wide) == 1 and "self" not in wide
+    is_given = is_given and all(_is_as_given(clash.site, name) for name in (half.id, *wide))
     is_made_here = clash.source.site.scope is function
     only_computed_with = len(uses) > 1 and all(isinstance(use.parent, ast.BinOp) for use in uses)
     if not is_given or is_made_here or not only_computed_with or _is_angle(draft, clash):
@@ -163,16 +161,12 @@ def _mend_source(draft: Draft, clashes: list[Mismatch]) -> bool:
     source, spellings = clashes[0].source, clashes[0].spellings
     site, operands = source.site, {clash.operand for clash in clashes}
     if operands != {site}:
-        uses = _uses(site)
-        accumulates = (
-            uses
-            and uses[0] in operands
-            and isinstance(uses[0].parent, ast.AugAssign)
-            and uses[0].parent.target is uses[0].node
-        )
-        spellings = tuple(
-            s for s in spellings if (accumulates or operands == {*uses}) and _holds_at(site, s)
-        )
+        uses = _later_uses(site)
+        first = uses[0].parent if uses and uses[0] in operands else None
+        accumulates = isinstance(first, ast.AugAssign) and first.target is uses[0].node
+        if not accumulates and operands != {*uses}:
+            return False
+        spellings = tuple(s for s in spellings if _is_as_given(site, s.partition(".")[0]))
     if not spellings or source.how not in ("cast", "argument", "default"):
         return False
     spelt = spellings[0]
@@ -193,26 +187,19 @@ def _mend_source(draft: Draft, clashes: list[Mismatch]) -> bool:
     return True
 
 
-def _uses(made: Site) -> list[Site]:
+def _later_uses(made: Site) -> list[Site]:
     """The other occurrences, in order, of the local variable that is assigned this."""
-    statement = made.parent
-    target = statement.targets[0] if isinstance(statement, ast.Assign) else None
-    if not isinstance(target, ast.Name) or isinstance(made.scope, ast.Module | ast.ClassDef):
+    target = variables.assigned(made)
+    if target is None or isinstance(made.scope, ast.Module | ast.ClassDef):
         return []
-    names = [made.at(node) for node in made.module.names[target.id] if node is not target]
-    return sorted(
-        (name for name in names if made.scope in name.ancestors()), key=lambda name: name.position
-    )
+    variable = variables.lookup(target)
+    return sorted({*variable.targets, *variable.reads} - {target}, key=lambda use: use.position)
 
 
-def _holds_at(site: Site, spelt: str) -> bool:
-    """Whether a dtype that is spelt so further down means the same here."""
-    name = spelt.partition(".")[0]
-    parameters = [
-        node.arg for node in ast.walk(vars(site.scope)["args"]) if isinstance(node, ast.arg)
-    ]
-    stores = [site.at(n) for n in site.module.names.get(name, ()) if isinstance(n.ctx, ast.Store)]
-    return name in parameters and not any(store.scope is site.scope for store in stores)
+def _is_as_given(site: Site, name: str) -> bool:
+    """Whether a name is a parameter of the site's function that nothing assigns to."""
+    variable = variables.lookup(site, name)
+    return variable.scope is site.scope and variable.is_parameter and not variable.targets
 
 
 @mends("PRC210")

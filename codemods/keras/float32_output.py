@@ -11,7 +11,7 @@ from precision_lint.findings import Finding, NoFix
 from precision_lint.frameworks.keras import applying, escapes, spelling
 from precision_lint.tensors.observations import Feeds
 from precision_lint.tensors.tensor import Producer
-from precision_lint.workspace import syntax
+from precision_lint.workspace import syntax, variables
 from precision_lint.workspace.modules import Site
 
 
@@ -26,7 +26,7 @@ def _pin(draft: Draft, layer: Producer) -> None:
         raise NoFix(layer.obstacle)
     if dtype is None:
         arguments.append(f"dtype={text}")
-    elif len(site.module.names.get(dtype.value.text, ())) == 2:
+    elif (named := variables.lookup(dtype.value)).targets and len(named.reads) == 1:
         raise NoFix(f"`{dtype.value.text}` exists only for this layer; make that float32")
     else:
         draft.replace(dtype.value, text)

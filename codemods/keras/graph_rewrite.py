@@ -9,10 +9,9 @@ from precision_lint.engine.registry import mends
 from precision_lint.findings import Finding, NoFix
 from precision_lint.frameworks.keras import events, queries, spelling, symbols
 from precision_lint.frameworks.keras.legacy import Use
-from precision_lint.workspace import syntax
+from precision_lint.workspace import syntax, variables
 from precision_lint.workspace.modules import Site
 
-from . import _flow
 from ._names import respell
 from .loss_scale_optimizer import convert
 
@@ -82,8 +81,8 @@ def _before_the_layers(site: Site, layers: Sequence[events.LayerMade]) -> tuple[
             tests.append(outer.test if inner in outer.body else ast.UnaryOp(ast.Not(), outer.test))
         inner = outer if isinstance(outer, ast.stmt) else inner
     needed = {node.id for test in tests for node in ast.walk(test) if isinstance(node, ast.Name)}
-    stores = [n for name in needed for n in _flow.occurrences(scope).get(name, ())]
-    ready = [n.lineno for n in stores if isinstance(n.ctx, ast.Store)]
+    targets = [target for name in needed for target in variables.lookup(site, name).targets]
+    ready = [target.position[0] for target in targets if target.scope is scope]
     ready += [n.lineno for n in body if isinstance(n, ast.Import | ast.ImportFrom)]
     after = max((line for line in ready if line < site.position[0]), default=0)
     place = next(

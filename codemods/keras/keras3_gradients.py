@@ -24,8 +24,9 @@ from precision_lint.tensors.scaling import (
 from precision_lint.tensors.tensor import scalings_of
 from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
+from precision_lint.workspace.variables import lookup
 
-from . import _flow, _gradients
+from . import _gradients
 from ._names import replace_callee
 
 SHARE = Helper(
@@ -105,18 +106,15 @@ def _variables_at(draft: Draft, site: Site) -> str | None:
     taken = {f.taken.site for f in flows if f.taken and f.scaled and f.scaled.site is site}
     if len(taken) != 1 or (place := taken.pop()).scope is not site.scope:
         return None
-    sources = syntax.argument(place.node, 1, "sources")
+    sources: ast.AST | None = syntax.argument(place.node, 1, "sources")
 
     def is_set_later(name: str) -> bool:
-        return any(
-            isinstance(node.ctx, ast.Store) and node.lineno >= site.position[0]
-            for node in _flow.occurrences(site.scope).get(name, ())
-        )
+        targets = lookup(site, name).targets
+        return any(t.scope is site.scope and t.position[0] >= site.position[0] for t in targets)
 
     if isinstance(sources, ast.Name) and is_set_later(sources.id):
-        stores = [n for n in _flow.occurrences(site.scope)[sources.id] if type(n.ctx) is ast.Store]
-        statement = site.at(stores[0]).parent
-        sources = statement.value if len(stores) == 1 and type(statement) is ast.Assign else None
+        value = lookup(site, sources.id).only_value
+        sources = value.node if value else None
     parts = list(ast.walk(sources)) if sources else []
     if sources is None or any(isinstance(part, ast.Call) for part in parts):
         return None
@@ -163,7 +161,7 @@ def _unscale(draft: Draft, site: Site, calls: Sequence[GradientsUnscaled]) -> No
     given = [flow for call in calls for flow in scalings_of(call.tensors)]
     if given and not any(flow.power > 0 or flow.manual for flow in given):
         draft.unsafe("the gradients were not scaled here, so the updates may change")
-    direct = _flow.direct_applications(site)
+    direct = _gradients.direct_applications(site)
     steps = [
         s
         for visits in applications.values()

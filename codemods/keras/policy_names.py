@@ -8,16 +8,15 @@ from precision_lint.engine.registry import mends
 from precision_lint.findings import Finding, NoFix
 from precision_lint.frameworks.keras import events, saved_config, spelling, vocabulary
 from precision_lint.tensors.dtypes import HALF
-from precision_lint.workspace import syntax
+from precision_lint.workspace import syntax, variables
 from precision_lint.workspace.modules import Site
 
-from ._scales import only_assignment
+from ._scales import only_value
 
 
 def _write(draft: Draft, site: Site, name: str) -> None:
-    assignment = only_assignment(site)
-    if assignment is not None and len(site.module.names[site.text]) == 2:
-        site = site.at(vars(assignment.node)["value"])
+    if (value := only_value(site)) and len(variables.lookup(site).reads) == 1:
+        site = value
     if not isinstance(site.node, ast.Constant):
         raise NoFix("change the name where it is written")
     mark = site.text[-1] if isinstance(site.node.value, str) else style.quote(site.module.text)

@@ -14,7 +14,7 @@ from precision_lint.frameworks.keras.training import Step
 from precision_lint.interpreter.facts import Facts
 from precision_lint.tensors.scaling import Call, GradientsApplied, GradientsTaken
 from precision_lint.tensors.tensor import Tensor
-from precision_lint.workspace import reaching, syntax
+from precision_lint.workspace import syntax, variables
 from precision_lint.workspace.modules import Site
 
 from . import _gradients
@@ -54,14 +54,12 @@ def _scale_loss(draft: Draft, apply: GradientsApplied, step: Step) -> None:
 
 
 def _is_only_applied(taken: Site) -> bool:
-    statement = taken.parent
-    target = statement.targets[0] if isinstance(statement, ast.Assign) else None
-    if not isinstance(target, ast.Name):
+    if (target := variables.assigned(taken)) is None:
         return bool({"apply", "apply_gradients"} & syntax.words(taken.statement))
     bare = {syntax.called_name(call) for call in syntax.calls_in(taken.scope) if not call.args}
     if bare & {"locals", "vars", "globals"}:  # which hand every variable on
         return False
-    return len(reaching.reads(taken.module, target)) == 1
+    return len(variables.reached(target)) == 1
 
 
 def _tape_block(taken: Site) -> ast.With:

@@ -9,11 +9,10 @@ from precision_lint.editing.draft import Draft
 from precision_lint.editing.steps import Prepend, Reimport
 from precision_lint.engine.registry import mends
 from precision_lint.findings import Finding, NoFix
-from precision_lint.frameworks.torch import deprecated, signatures, spelling, symbols
+from precision_lint.frameworks.torch import claims, deprecated, signatures, spelling, symbols
 from precision_lint.frameworks.torch.deprecated import Use
-from precision_lint.training import history
-from precision_lint.training.events import ScalerMade
-from precision_lint.workspace import syntax
+from precision_lint.interpreter.facts import Facts, remembered
+from precision_lint.workspace import flow, syntax
 from precision_lint.workspace.modules import Site
 
 _PUBLIC_AMP = (2, 0)
@@ -35,28 +34,27 @@ def migrate(finding: Finding[Use | None], draft: Draft) -> None:
     bound = _is_bound(site)
     arguments = Arguments(draft, site.at(site.parent)) if site.call or bound else None
     if use.holder is None:
-        draft.unsafe(f"it assumes that this always comes from `{use.name.rpartition('.')[0]}`")
+        found = flow.origin(draft.facts.workspace, site)
+        if not isinstance(found, str) or symbols.spelling(found)[0] != use.name:
+            draft.unsafe(f"it assumes that this always comes from `{use.name.rpartition('.')[0]}`")
     elif other := deprecated.other_binding(draft.facts, use):
         draft.unsafe(f"it assumes that this is never what is bound at {other}")
         draft.because.append((other, "the name is also bound here"))
     if not finding.holders - draft.kept:
         old = kind == "autocast" and not spelling.may_have(draft, _PUBLIC_AMP)
         draft.replace(site, draft.syntax.spell(site, "torch.autocast" if old else new.successor))
+    calls = [arguments.site] if arguments else []
     if arguments is None:
-        _not_called(draft, site, kind, device)
+        calls = _not_called(draft, site, kind, new.device)
     elif kind.startswith("custom_"):
         arguments.append(f"device_type={device}")
-    elif bound:
-        if len(arguments.node.args) > 1:
-            raise NoFix("write the arguments of `partial` as keywords, and run again")
-        draft.add(Prepend(arguments.site, 1, (device,)))
-        draft.unsafe("it assumes that what it makes is called with keywords only")
     else:
-        draft.add(Prepend(arguments.site, 0, (device,)))
+        draft.add(Prepend(arguments.site, int(bound), (device,)))
+        calls = _calls_of(draft, arguments.site, kind) if bound else calls
     if arguments and kind == "autocast":
         _keep_defaults(arguments, new.device, bound)
-    if arguments and kind in ("autocast", "GradScaler"):
-        _note_type_tests(draft, use, arguments.site)
+    for call in calls if kind in ("autocast", "GradScaler") else ():
+        _note_type_tests(draft, use, call)
 
 
 def _reimport(draft: Draft, alias: Site) -> None:
@@ -69,14 +67,45 @@ def _reimport(draft: Draft, alias: Site) -> None:
     draft.add(Reimport(alias, home, name, bound))
 
 
-def _not_called(draft: Draft, site: Site, kind: str, device: str) -> None:
-    """The old classes derive from the new ones, so an annotation or a test may name those."""
-    if kind.startswith("custom_") and site.node in getattr(site.parent, "decorator_list", ()):
-        draft.wrap(site, "", f"(device_type={device})")
-    elif not _is_an_annotation(site) and not _is_tested_for(site):
-        raise NoFix(f"it is not called here; give {device} as the first argument wherever it is")
+def _not_called(draft: Draft, site: Site, kind: str, device: str) -> list[Site]:
+    """Returns the calls that it is passed on to.
+
+    The old classes derive from the new ones, so an annotation or a test may name those.
+    """
+    quoted = style.quoted(site.module, f'"{device}"')
+    if kind.startswith("custom_") and syntax.is_decorator(site.node, site.parent):
+        draft.wrap(site, "", f"(device_type={quoted})")
+    elif isinstance(site.parent, ast.ClassDef):
+        raise NoFix(f"derive from the new class, and have `__init__` give it {quoted} first")
     elif _is_tested_for(site):
         draft.unsafe("the test is now true of those made by the new name too")
+    elif not _is_an_annotation(site):
+        if kind.startswith("custom_") or not _is_only_called(draft.facts, site):
+            raise NoFix(
+                f"it is not called here; give {quoted} as the first argument wherever it is"
+            )
+        given = [quoted, *(_defaults(draft, site, device).values() if kind == "autocast" else ())]
+        draft.wrap(
+            site, f"{draft.syntax.spell(site, 'functools.partial')}(", f", {', '.join(given)})"
+        )
+        return _calls_of(draft, site, kind)
+    return []
+
+
+def _is_only_called(facts: Facts, value: Site) -> bool:
+    ends = flow.destinations(facts.workspace, value)
+    return bool(ends) and all(end.call for end in ends)
+
+
+def _calls_of(draft: Draft, value: Site, kind: str) -> list[Site]:
+    """Only `autocast` takes its arguments in another order than it did."""
+    ends = flow.destinations(draft.facts.workspace, value)
+    for end in ends:
+        if end.call is None:
+            draft.unsafe(f"it assumes that what goes to {end} is only called, and with keywords")
+        elif kind == "autocast" and end.call.args:
+            raise NoFix(f"write the arguments of the call at {end} as keywords, and run again")
+    return [end.at(end.call) for end in ends if end.call] or [value]
 
 
 def _is_bound(site: Site) -> bool:
@@ -97,26 +126,47 @@ def _is_tested_for(site: Site) -> bool:
     return syntax.called_name(outer) == "isinstance"
 
 
+def _defaults(draft: Draft, site: Site, device: str, *given: str) -> dict[str, str]:
+    """The arguments that the old class reset, and the new one inherits from a region around it."""
+    found = {}
+    if "dtype" not in given:
+        found["dtype"] = f"dtype={draft.syntax.dtype(site, symbols.DEFAULT_DTYPES[device])}"
+    if "cache_enabled" not in given and _may_switch_the_cache_off(draft.facts):
+        found["cache_enabled"] = "cache_enabled=True"
+    return found
+
+
+@remembered
+def _may_switch_the_cache_off(facts: Facts) -> bool:
+    if any(_CACHE_WORDS & facts.workspace.words(module.path) for module in facts.scripts):
+        return True
+    regions = (u for m in facts.scripts for u in deprecated.mentions(facts, m) if u.site.call)
+    return any(
+        syntax.argument(use.site.parent, 2 if use.name in symbols.DEPRECATED else 3)
+        for use in regions
+        if symbols.current(use.name) == symbols.AUTOCAST
+    )
+
+
 def _keep_defaults(arguments: Arguments, device: str, bound: bool) -> None:
-    """What the old class reset, the new one inherits from a region around it."""
     draft, site = arguments.draft, arguments.site
-    if arguments.unpacks:
+    unpacked = [argument for argument in arguments.all if argument.stars]
+    if [argument.stars for argument in unpacked] not in ([], [2]):
         raise NoFix("its arguments are unpacked; add the device, and a `dtype` if they hold none")
-    names = ("enabled", "dtype", "cache_enabled")
-    given = {name: arguments.find(None if bound else at, name) for at, name in enumerate(names)}
-    for name, argument in given.items():
-        if argument and argument.keyword is None:
-            arguments.rename(argument, name)
-    enabled = given["enabled"]
-    is_off = enabled and getattr(enabled.value.node, "value", 1) is False
-    if not given["dtype"] and not (is_off and _only_computes(draft, site)):
-        dtype = draft.syntax.spell(site, f"torch.{symbols.DEFAULT_DTYPES[device]}")
-        arguments.append(f"dtype={dtype}")
-    workspace = draft.facts.workspace
-    if not given["cache_enabled"] and any(
-        _CACHE_WORDS & workspace.words(m.path) for m in draft.facts.scripts
-    ):
-        arguments.append("cache_enabled=True")
+    given = {}
+    for position, name in enumerate(("enabled", "dtype", "cache_enabled"), bound):
+        if argument := arguments.find(position, name):
+            given[name] = argument.value.node
+            if argument.keyword is None:
+                arguments.rename(argument, name)
+    is_idle = syntax.literal(given.get("enabled")) is False and _only_computes(draft, site)
+    missing = _defaults(draft, site, device, *given, *["dtype"] * is_idle)
+    if not unpacked:
+        for keyword in missing.values():
+            arguments.append(keyword)
+    elif missing:
+        entries = (f'"{name}": {keyword.partition("=")[2]}' for name, keyword in missing.items())
+        draft.wrap(unpacked[0].value, style.quoted(site.module, f"{{{', '.join(entries)}, **"), "}")
 
 
 def _only_computes(draft: Draft, region: Site) -> bool:
@@ -147,7 +197,12 @@ def _note_type_tests(draft: Draft, use: Use, call: Site) -> None:
         ):
             if _is_tested_for(other.site):
                 draft.unsafe(f"the test at {other.site} must change with it")
-            elif not _is_bound(other.site):
+            elif not _is_bound(other.site) and not _is_only_called(facts, other.site):
                 draft.unsafe(f"the old class is kept at {other.site}, and may be tested for")
-    if any(made.scaler and history.is_lost(facts, made) for made in facts.at(call, ScalerMade)):
-        draft.unsafe("it assumes that the code out of sight which gets it takes the new class")
+    kind = use.name.rpartition(".")[2]
+    for module in facts.workspace.modules_with(kind):
+        for test in filter(_is_tested_for, deprecated.called_so(module, kind)):
+            path = flow.origin(facts.workspace, test)
+            if path is None or (isinstance(path, str) and symbols.spelling(path)[0] == use.name):
+                draft.unsafe(f"the test at {test} must change with it")
+    draft.depends_on(claims.ANY_CLASS, call)

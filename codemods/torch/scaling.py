@@ -7,7 +7,7 @@ from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
 from precision_lint.engine.registry import mends
 from precision_lint.findings import Finding, NoFix
-from precision_lint.frameworks.torch import loop_edits, spelling
+from precision_lint.frameworks.torch import claims, loop_edits, spelling
 from precision_lint.frameworks.torch.events import DefaultDtype, Named
 from precision_lint.training import protocol
 from precision_lint.training.events import (
@@ -16,13 +16,11 @@ from precision_lint.training.events import (
     Measured,
     Scaled,
     ScalerEvent,
-    ScalerMade,
     Stepped,
     Unscaled,
-    Updated,
 )
 from precision_lint.training.history import History
-from precision_lint.workspace import syntax
+from precision_lint.workspace import syntax, variables
 from precision_lint.workspace.modules import Site
 
 _UPDATES = "it changes the updates"
@@ -34,12 +32,6 @@ def _scaler_at(move: ScalerEvent, site: Site) -> str:
     if holder.scope is not site.scope or not style.is_simple(holder.node):
         raise NoFix(f"the scaler of {move.site} is not at hand here")
     return holder.text
-
-
-def _depends_on_scaler(draft: Draft, move: ScalerEvent) -> None:
-    """The fix repairs what PyTorch's own scaler raises on. Another class may not raise."""
-    if all(made.scaler is not move.scaler for made in draft.facts.everywhere(ScalerMade)):
-        draft.unsafe("it assumes that this is a plain `GradScaler`, which is made out of sight")
 
 
 @mends("PRC301")
@@ -93,13 +85,12 @@ def _argument(region: Site | None, place: Site, position: int, name: str) -> str
     root = syntax.dotted(given)[:1]
     if region is None or given is None or not root or region.module is not place.module:
         return ""
-    stores = [place.at(n) for n in place.module.names[root[0]] if isinstance(n.ctx, ast.Store)]
-    ours = [s for s in stores if s.scope is place.scope]
-    is_parameter = root[0] in {getattr(n, "arg", None) for n in ast.walk(place.scope)}
-    settled = all(store.position < place.position for store in ours)
-    known = ours or (is_parameter and region.scope is place.scope) or len(stores) == 1
-    foreign = not ours and any(not isinstance(s.scope, ast.Module) for s in stores)
-    return region.at(given).text if settled and known and not foreign else ""
+    variable = variables.lookup(region, root[0])
+    is_settled = all(
+        b.position < place.position or b.scope is not place.scope for b in variable.targets
+    )
+    is_at_hand = variable.bindings and variable is variables.lookup(place, root[0])
+    return region.at(given).text if is_at_hand and is_settled else ""
 
 
 @mends("PRC302")
@@ -144,7 +135,7 @@ def unscale_once(finding: Finding[protocol.Repeat], draft: Draft) -> None:
         or earlier.site.scope is not finding.site.scope
     ):
         draft.unsafe("it assumes that every caller unscales first")
-    _depends_on_scaler(draft, unscale)
+    draft.depends_on(claims.PLAIN_SCALER, unscale.site)
     draft.delete(finding.site)
 
 
@@ -171,18 +162,8 @@ def add_update(finding: Finding[Stepped], draft: Draft) -> None:
         if other.scaler and other not in past.instead(backward, Stepped)
     ):
         raise NoFix("call it once, after whichever step is the last")
-    if not step.turns:
-        draft.unsafe("it assumes that no caller updates the scaler")
-    _depends_on_scaler(draft, step)
-    holder = loop_edits.receiver(step.site).node
-    for update in step.site.module.attributes.get("update", ()):
-        if syntax.dotted(update.value)[-1:] == syntax.dotted(holder)[-1:]:
-            draft.unsafe(
-                f"it assumes that the `update` at {step.site.at(update)} is not for this step"
-            )
-    for other in draft.facts.everywhere(Updated):
-        if other.scaler is step.scaler:
-            draft.unsafe(f"it assumes that the `update` at {other.site} is not for this step")
+    draft.depends_on(claims.PLAIN_SCALER, step.site)
+    draft.depends_on(claims.NOT_UPDATED, step.site)
     loop_edits.update_after(draft, _scaler_at(step, step.site), step, backward)
 
 
@@ -192,12 +173,8 @@ def hoist_scaler(finding: Finding[Site], draft: Draft) -> None:
     statement = site.at(site.statement)
     if statement.parent is not loop.node or not isinstance(site.parent, ast.Assign):
         raise NoFix("make it before the loop, and hand it to the code that uses it")
-    stored = {
-        n.id
-        for n in ast.walk(loop.node)
-        if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)
-    }
-    if stored & syntax.identifiers(site.node):
+    names = (site.at(node) for node in ast.walk(site.node) if isinstance(node, ast.Name))
+    if any(loop.node in t.ancestors() for name in names for t in variables.lookup(name).targets):
         raise NoFix("its arguments change in the loop; decide on them before it")
     draft.before(loop, statement.text)
     draft.delete(site)

@@ -7,6 +7,7 @@ A codemod records steps on a draft, in any file. They apply whole or not at all:
 """
 
 import ast
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Literal, NamedTuple
@@ -154,11 +155,13 @@ class Syntax(ABC):
             for each in draft.facts.imports(module).values()
             if each not in visible
         )
-        if is_imported_later or (not found and reachable.is_assigned(module, name, around)):
+        if is_imported_later or (not found and reachable.is_assigned(site, name)):
             raise NoFix(f"`{name}` is not the package here; import it at the top, and run again")
         if found:
             return found
-        if first := next((each for each in ours if each.statement in module.tree.body), None):
+        if package in sys.stdlib_module_names:
+            draft.add(Define(module.top, reachable.start_of(module), f"import {package}", -2))
+        elif first := next((each for each in ours if each.statement in module.tree.body), None):
             draft.add(Insert(site.at(first.statement), "before", f"import {package}"))
         else:
             draft.add(Define(module.top, reachable.after_imports(site), f"import {package}", -1))

@@ -15,17 +15,17 @@ import ast
 from collections.abc import Iterator
 
 from precision_lint.editing.draft import Draft
+from precision_lint.editing.safety import guesses_in
 from precision_lint.interpreter.facts import Facts
-from precision_lint.workspace import syntax
+from precision_lint.workspace import syntax, variables
 from precision_lint.workspace.modules import Site
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _CHOICES = (ast.If, ast.IfExp, ast.Try, ast.Match)
 _KEEP_TYPE_AND_DTYPE = {"shape", "size", "device", "ndim", "dim"}
+_FIXED_CASTS = ("half", "bfloat16")
 _MAX_CALLERS = 4
 _OTHER_ERRORS = {"KeyboardInterrupt", "SystemExit", "StopIteration", "ImportError", "OSError"}
-_GIVEN_BY_KERAS = {"call": 1, "train_step": 1, "test_step": 1, "update_state": 2, "compute_loss": 3}
-"""The methods that Keras calls, and how many of their first arguments it makes into tensors."""
 
 
 def only_repairs(draft: Draft, site: Site, *operands: Site | str | None) -> None:
@@ -35,11 +35,11 @@ def only_repairs(draft: Draft, site: Site, *operands: Site | str | None) -> None
     """
     if handler := next(_handlers(draft.facts, site, _MAX_CALLERS), None):
         draft.unsafe(f"the error may be meant, since the handler at {handler} catches it")
-    for operand in operands:
+    for operand in filter(None, operands):
         if isinstance(operand, str):
             doubts = _doubts_about_name(draft.facts, site, operand.partition(".")[0], set(), 0)
         else:
-            doubts = _doubts(draft.facts, operand, set(), 0) if operand else iter(())
+            doubts = _doubts(draft.facts, operand, set(), 0)
         if doubt := next(doubts, None):
             draft.unsafe(f"it may change the result for another input, since {doubt}")
             return
@@ -114,10 +114,14 @@ def _doubts(facts: Facts, value: Site, seen: set[Site], depth: int) -> Iterator[
     if value in seen or (isinstance(node, ast.Attribute) and node.attr in _KEEP_TYPE_AND_DTYPE):
         return
     seen.add(value)
-    if isinstance(node, ast.Name):
+    if guess := guesses_in(facts).get(value):
+        yield f"only a name shows that {guess} at {value}"
+    elif isinstance(node, ast.Name):
         yield from _doubts_about_name(facts, value, node.id, seen, depth)
     elif isinstance(node, ast.IfExp) and _converts(node):
         yield f"its dtype is chosen at {value}"
+    elif value.receiver and syntax.called_name(node) in _FIXED_CASTS:
+        return
     elif not (isinstance(node, ast.Call) and _calls_a_layer(value.at(node.func))):
         if isinstance(node, ast.Call) and syntax.called_name(node) == "cast" and node.args[1:]:
             parts: list[ast.AST] = [*node.args[1:]]  # What goes into a cast does not matter.
@@ -144,28 +148,25 @@ def _class_body(site: Site) -> list[ast.stmt]:
 def _doubts_about_name(
     facts: Facts, use: Site, name: str, seen: set[Site], depth: int
 ) -> Iterator[str]:
-    around = [use.node, *use.ancestors()]
-    for scope in (node for node in around[1:] if isinstance(node, (*_FUNCTIONS, ast.Module))):
-        stores = [
-            store
-            for store in map(use.at, use.module.names.get(name, ()))
-            if isinstance(vars(store.node)["ctx"], ast.Store) and store.scope is scope
-        ]
-        for store in stores:
-            statement = vars(store.statement)
-            value = statement.get("value") or statement.get("iter")
-            is_optional = any(
-                isinstance(n, _CHOICES) and n not in around for n in store.ancestors()
-            )
-            if value and is_optional and _converts(value):
-                yield f"its dtype is chosen at {store}"
-            elif value:
-                yield from _doubts(facts, use.at(value), seen, depth)
-        if isinstance(scope, _FUNCTIONS) and name in _parameters(scope):
-            yield from _doubts_about_callers(facts, use.at(scope), name, seen, depth)
-            return
-        if stores:
-            return
+    variable, around = variables.lookup(use, name), [use.node, *use.ancestors()]
+    for target in variable.targets:
+        value = _value_stored_in(target)
+        is_optional = any(isinstance(n, _CHOICES) and n not in around for n in target.ancestors())
+        if value and is_optional and _converts(value):
+            yield f"its dtype is chosen at {target}"
+        elif value:
+            yield from _doubts(facts, use.at(value), seen, depth)
+    if variable.is_parameter:
+        yield from _doubts_about_callers(facts, use.at(variable.scope), name, seen, depth)
+
+
+def _value_stored_in(target: Site) -> ast.expr | None:
+    for node in target.ancestors():
+        if isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign | ast.NamedExpr):
+            return node.value
+        if isinstance(node, ast.For | ast.comprehension):
+            return node.iter
+    return None
 
 
 def _converts(expression: ast.AST) -> bool:
@@ -176,10 +177,6 @@ def _converts(expression: ast.AST) -> bool:
     )
 
 
-def _parameters(function: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> list[str]:
-    return [node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)]
-
-
 def _doubts_about_callers(
     facts: Facts, function: Site, parameter: str, seen: set[Site], depth: int
 ) -> Iterator[str]:
@@ -188,8 +185,8 @@ def _doubts_about_callers(
     positional = [each.arg for each in (*node.args.posonlyargs, *node.args.args)]
     positional = positional[positional[:1] in (["self"], ["cls"]) :]
     name = getattr(node, "name", "")
-    from_keras = positional[: _GIVEN_BY_KERAS.get(name, 0)] if facts.framework == "keras" else []
-    if parameter in ("self", "cls", *from_keras):
+    converted = positional[: dict(facts.vocabulary.converted_arguments).get(name, 0)]
+    if parameter in ("self", "cls", *converted):
         return
     mentions = _mentions(facts, function, name) if name else [function]
     if len(mentions) != 1 or depth >= _MAX_CALLERS:
@@ -198,14 +195,13 @@ def _doubts_about_callers(
         position = positional.index(parameter) if parameter in positional else len(call.args)
         if argument := syntax.argument(call, position, parameter):
             yield from _doubts(facts, mentions[0].at(argument), seen, depth + 1)
-    elif not _is_given_to_keras(mentions[0]):
+    elif not _is_given_to_framework(facts, mentions[0]):
         yield f"`{name or 'lambda'}` may be given any `{parameter}`"
 
 
-def _is_given_to_keras(function: Site) -> bool:
-    """Keras hands such a function tensors, in the dtype that the policy decides."""
+def _is_given_to_framework(facts: Facts, function: Site) -> bool:
     call = next((node for node in function.ancestors() if isinstance(node, ast.Call)), None)
-    return syntax.called_name(call) in ("Lambda", "Activation", "compile", "map", "function")
+    return syntax.called_name(call) in facts.vocabulary.takes_functions
 
 
 def _mentions(facts: Facts, function: Site, name: str) -> list[Site]:

@@ -72,6 +72,7 @@ class Layout:
 
     def __init__(self, text: str) -> None:
         self._old = style.lines_of(text)
+        self._old_text = style.unindented_lines(text)
         self._limit = style.line_length(text)
         self._unit = style.continuation(text)
         self._hugs = self._unit != style.indent_unit(text)
@@ -101,7 +102,7 @@ class Layout:
                 row
                 for row, line in enumerate(lines, 1)
                 if wanted(line)
-                and not self._old.issuperset(lines[row - 1 : row + line.endswith("(")])
+                and not self._is_old(lines[row - 1 : row + line.endswith("(")], wanted is _opens)
             ]
             at = positions_in(tree) if rows else {}
             found = next(filter(None, (change(lines, row, at) for row in rows)), None)
@@ -109,6 +110,11 @@ class Layout:
                 break
             tree = cst.ensure_type(tree.deep_replace(*found), cst.Module)
         return tree
+
+    def _is_old(self, lines: list[str], however_indented: bool) -> bool:
+        if however_indented:
+            return self._old_text.issuperset(line.lstrip() for line in lines)
+        return self._old.issuperset(lines)
 
     def _joined(
         self, lines: list[str], row: int, at: Positions

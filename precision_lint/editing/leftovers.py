@@ -31,17 +31,19 @@ def _pointless(module: Module) -> Iterator[Step]:
                     yield Replace(module.sites[node], ())
 
 
-def _bound(alias: ast.alias) -> str:
-    return alias.asname or alias.name.partition(".")[0]
-
-
 def _orphans(before: Module, after: Module, is_exported: Callable[[str], bool]) -> Iterator[Step]:
-    unused = {_bound(n) for n in before.parents if isinstance(n, ast.alias)} - before.names.keys()
+    unused = {
+        syntax.bound_by(n)[0] for n in before.parents if isinstance(n, ast.alias)
+    } - before.names.keys()
     magics = "\n".join(re.findall(r"(?m)^\s*[%!].*", "\n".join(after.document.sources().values())))
     wanted = after.names.keys() | unused | after.strings | {*re.findall(r"\w+", magics), "*"}
     for node in after.parents:
         if isinstance(node, ast.Import | ast.ImportFrom):
-            gone = [a for a in node.names if _bound(a) not in wanted and not is_exported(_bound(a))]
+            gone = [
+                a
+                for a in node.names
+                if syntax.bound_by(a)[0] not in wanted and not is_exported(syntax.bound_by(a)[0])
+            ]
             if len(gone) < len(node.names):
                 yield from (Reimport(after.sites[alias]) for alias in gone)
             elif len(after.sites[node].block) > 1:  # Alone in a `try`, it tests something.

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from precision_lint.interpreter.bindings import Import
 from precision_lint.interpreter.facts import Facts, remembered
-from precision_lint.workspace import syntax
-from precision_lint.workspace.modules import SCOPES, Module, Site
+from precision_lint.workspace import syntax, variables
+from precision_lint.workspace.modules import Module, Site
 
 
 def visible_imports(facts: Facts, site: Site) -> list[Import]:
@@ -27,7 +27,7 @@ def visible_imports(facts: Facts, site: Site) -> list[Import]:
         )
         in_time = site.scope is not scope or place.span.end <= site.span.start
         bound = (sure or relied_on or site.scope is not scope) and in_time
-        if bound and not is_assigned(module, found.name, around):
+        if bound and not is_assigned(site, found.name):
             visible.append(found)
     visible.sort(key=lambda found: found.statement.lineno)
     latest = {found.name: found for found in visible}
@@ -50,25 +50,22 @@ def _passed_on(facts: Facts, module: Module) -> list[Import]:
                 if each.name in usual
                 and each.statement in source.tree.body
                 and sum(other.name == each.name for other in theirs) == 1
-                and not is_assigned(source, each.name)
+                and not is_ever_assigned(source, each.name)
             ]
     return found
 
 
-def is_assigned(module: Module, name: str, around: Sequence[ast.AST] | None = None) -> bool:
-    """Whether a variable of this name hides the import."""
-    stores = [n for n in module.names.get(name, ()) if isinstance(n.ctx, ast.Store)]
-    if around is None:
-        return bool(stores)
-    for node in around:
-        parameters = getattr(node, "args", None) if isinstance(node, SCOPES) else None
-        if parameters and any(getattr(p, "arg", None) == name for p in ast.walk(parameters)):
-            return True
-    return any(
-        module.sites[node].scope in around
-        and not any(isinstance(a, ast.ExceptHandler) for a in module.sites[node].ancestors())
-        for node in stores
+def is_assigned(site: Site, name: str) -> bool:
+    """Whether a variable hides the import of this name. A fallback in a handler does not."""
+    variable = variables.lookup(site, name)
+    return variable.is_parameter or any(
+        not any(isinstance(node, ast.ExceptHandler) for node in target.ancestors())
+        for target in variable.targets
     )
+
+
+def is_ever_assigned(module: Module, name: str) -> bool:
+    return any(isinstance(node.ctx, ast.Store) for node in module.names.get(name, ()))
 
 
 def after_imports(site: Site) -> int:

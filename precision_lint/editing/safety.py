@@ -1,6 +1,10 @@
-"""Finds the names that a project replaces at run time, as a test does with `mock.patch`.
+"""Decides whether a fix is safe. Every fix of every framework comes through here.
 
-A fix that renames one of them takes the code out of the patch's reach.
+A fix is unsafe if its codemod says so, if anything puts one of its claims in doubt, or if its
+finding rests on a guess from a name:
+
+    self.scaler.step(optimizer)    a missing `update` is added, but nothing shows that this
+                                   is a `GradScaler`, so the fix is unsafe
 """
 
 import ast
@@ -8,19 +12,29 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from precision_lint.editing.draft import Draft
+from precision_lint.findings import Finding
+from precision_lint.interpreter.events import Guessed
 from precision_lint.interpreter.facts import Facts, remembered
 from precision_lint.workspace import syntax, unseen
 from precision_lint.workspace.modules import Module, Site
 
 
-def prove(draft: Draft) -> None:
-    """Make the fix unsafe for each dependency that is lost from sight, and say where."""
+@remembered
+def guesses_in(facts: Facts) -> dict[Site, str]:
+    return {guess.site: guess.meaning for guess, _ in facts.observed_in(Guessed)}
+
+
+def prove(draft: Draft, finding: Finding[object]) -> None:
+    """Make the fix unsafe for each claim that is in doubt, and say where."""
     if draft.dependencies and not draft.facts.is_complete:
         draft.unsafe("more files import this one than were followed, so not every use is known")
     for claim, made in dict.fromkeys(draft.dependencies):
         if lost := next(claim.doubts(draft.facts, made), None):
             draft.unsafe(f"it assumes that {claim.text}, but at {lost[0]} {lost[1]}")
             draft.because.append(lost)
+    for site in (finding.site, *(site for site, _ in finding.because)):
+        if not draft.risks and (guess := guesses_in(draft.facts).get(site)):
+            draft.unsafe(f"it assumes from a name that {guess} at {site}")
 
 
 def prove_not_patched(draft: Draft, site: Site) -> None:
@@ -48,10 +62,7 @@ _PATCHERS = frozenset({"patch", "object", "multiple", "setattr"})
 @remembered
 def _patch_of(facts: Facts, name: str) -> Site | None:
     """Where an attribute of this name is replaced, if it is anywhere."""
-    workspace = facts.workspace
-    modules = (
-        workspace.module(path) for path in workspace.digests if name in workspace.words(path)
-    )
+    modules = facts.workspace.modules_with(name)
     return next((site for module in modules for site in _patches(module, name)), None)
 
 

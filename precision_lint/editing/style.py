@@ -56,6 +56,11 @@ def lines_of(text: str) -> frozenset[str]:
 
 
 @lru_cache(maxsize=8)
+def unindented_lines(text: str) -> frozenset[str]:
+    return frozenset(line.lstrip() for line in lines_of(text))
+
+
+@lru_cache(maxsize=8)
 def names_in(scope: ast.AST) -> set[str | None]:
     nodes = [node for node in ast.walk(scope) if not isinstance(node, ast.keyword)]
     return {getattr(n, field, None) for n in nodes for field in ("id", "arg", "name", "asname")}

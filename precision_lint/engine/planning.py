@@ -117,7 +117,7 @@ class Planner:
         draft = Draft(self._facts, self._framework.syntax, kept, shared)
         try:
             codemod(finding, draft)
-            safety.prove(draft)
+            safety.prove(draft, finding)
             if item.is_assumed:
                 draft.unsafe("no caller in sight runs this in half precision")
             if item.rule.code.startswith(MIGRATION):

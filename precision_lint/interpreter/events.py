@@ -116,6 +116,13 @@ class Escape(Observation):
 
 
 @dataclass(frozen=True)
+class Guessed(Observation):
+    """Only a name suggests the `meaning` that was given to an unknown value here."""
+
+    meaning: str
+
+
+@dataclass(frozen=True)
 class Limit(Observation):
     """The analysis stopped short here, while something was at stake."""
 

@@ -121,10 +121,17 @@ class Facts:
         }
         return [each for each in self.observed(kind) if each.site in sure]
 
+    def ruled_out(self, module: Module) -> set[ast.AST]:
+        """The code in a module that the target's version never runs."""
+        if (RuledOut, module) not in self.answers:
+            sites = (each.site for each, _ in self.observed_in(RuledOut))
+            self.answers[RuledOut, module] = {site.node for site in sites if site.module is module}
+        return cast("set[ast.AST]", self.answers[RuledOut, module])
+
     def imports(self, module: Module) -> dict[ast.alias, Import]:
         """A module's live imports from outside the project, in the order of its text."""
         if module not in self._imports:
-            dead = {o.site.node for o, _ in self.observed_in(RuledOut) if o.site.module is module}
+            dead = self.ruled_out(module)
             nodes = [n for n in module.parents if isinstance(n, ast.Import | ast.ImportFrom)]
             found = self._imports[module] = {}
             for site in sorted(map(module.sites.__getitem__, nodes), key=lambda s: s.position):

@@ -27,46 +27,54 @@ Keywords = Mapping[str | None, Callable[[], Value]]
 """The keyword arguments of a decorator, which are evaluated only if they are asked for."""
 
 
+def _as_written(path: str) -> tuple[str, bool]:
+    return path, False
+
+
 class Vocabulary(NamedTuple):
     """What can be asked of a framework before anything is run."""
 
     name: str
     packages: frozenset[str]
-    usual_names: frozenset[str]
+    usual_names: frozenset[str] = frozenset()
     """The names under which programs import those."""
-    words: frozenset[str]
+    words: frozenset[str] = frozenset()
     """A function with one of these has to do with precision."""
-    casts: frozenset[str]
+    casts: frozenset[str] = frozenset()
     """One with one of these may make a half tensor without any policy."""
-    modes: frozenset[str]
+    modes: frozenset[str] = frozenset()
     """A module with one of these may set a mode for whole models."""
-    setters: frozenset[str]
+    setters: frozenset[str] = frozenset()
     """One with one of these sets precision up, so that its callers matter too."""
-    is_global: bool
+    is_global: bool = False
     """Whether what a setter sets stays in force after it has returned."""
-    follows_uses: bool
+    follows_uses: bool = False
     """Whether `Framework.made_at` knows anything."""
-    steps: frozenset[str]
+    steps: frozenset[str] = frozenset()
     """One with one of these makes or uses an optimizer."""
-    builders: frozenset[str]
+    builders: frozenset[str] = frozenset()
     """A function with none of these that is given nothing of the framework's only computes."""
-    layers: frozenset[str]
+    layers: frozenset[str] = frozenset()
     """One that leads to one of these makes layers."""
-    parts: frozenset[str]
+    parts: frozenset[str] = frozenset()
     """One with one of these may give a layer a sublayer or a weight."""
-    implied: dict[str, str]
-    """If a project has the first word anywhere, the second counts among `words`."""
-    models: frozenset[str]
+    implied: tuple[tuple[str, str], ...] = ()
+    """If a project has the first word of a pair anywhere, the second counts among `words`."""
+    models: frozenset[str] = frozenset()
     """A function with one of these builds a model out of layers."""
-    bases: frozenset[str]
+    bases: frozenset[str] = frozenset()
     """A class that derives from one of these is a layer."""
-    hooks: tuple[str, ...]
+    hooks: tuple[str, ...] = ("__call__",)
     """The methods through which the framework calls a layer, a model or a loss. The first makes a
     class a layer.
     """
-    activations: frozenset[str]
+    activations: frozenset[str] = frozenset()
     """A function or method with a parameter of such a name is checked without a caller too."""
-    identify: Callable[[str], tuple[str, bool]]
+    converted_arguments: tuple[tuple[str, int], ...] = ()
+    """The methods that it calls, each with how many of the first arguments it makes tensors."""
+    takes_functions: frozenset[str] = frozenset()
+    """These call a function that they are given with tensors, in the dtype of the policy."""
+    identify: Callable[[str], tuple[str, bool]] = _as_written
     """The name that all spellings of a path share, and whether it differs between versions."""
     main_modes: Callable[[Sequence[str]], Sequence[str]] = list
     """Those of a project's modes under which its layers without a caller are checked."""
@@ -89,13 +97,12 @@ class Semantics(ABC):
     def forget_defaults(self) -> None:
         """A function with no caller in sight is next, so what nobody set is not known."""
 
-    @abstractmethod
     def assume(self, modes: Sequence[Hashable]) -> None:
         """Put these modes in force, for code that has no caller in sight."""
 
-    @abstractmethod
     def modes(self) -> tuple[str, ...]:
         """The names of the ways in which code runs here, float32 among them, as far as known."""
+        return ()
 
     def own_modes(self, arguments: Sequence[Value]) -> Sequence[Value]:
         """The modes that the layers among these have of their own."""
@@ -104,9 +111,9 @@ class Semantics(ABC):
     def end_run(self) -> None:
         """A script, or a function without a caller, has been run."""
 
-    @abstractmethod
     def at_stake(self) -> tuple[Hashable, ...]:
         """The settings in force under which there is something to find, as plain data."""
+        return ()
 
     def is_routine(self, event: Event) -> bool:
         """Whether an event leaves the program in full precision, and with nothing to migrate."""
@@ -254,9 +261,9 @@ class Semantics(ABC):
         """An instance whose constructor need never run."""
         return None
 
-    @abstractmethod
     def is_layer(self, item: object) -> TypeGuard[Instance]:
         """Whether this is a layer or a model, whose constructor may be put off."""
+        return False
 
     def made_under(self, layer: Instance, args: Args) -> tuple[tuple[str, Value], ...]:
         """The settings that a layer's constructor depends on."""

@@ -153,7 +153,7 @@ def _group(
     files = index.files
     stop = {vocabulary.hooks[0]}  # What a layer does inside is a matter for the dtype pass.
     functions = index.by_file(index.having({FUNCTION}))
-    implied = {second for first, second in vocabulary.implied.items() if index.having({first})}
+    implied = {second for first, second in vocabulary.implied if index.having({first})}
     holding = index.leading_to(vocabulary.setters, by_class=True, stop=stop)
     setting = index.reaching(vocabulary.setters, stop)
     speaks = index.by_file(index.having(vocabulary.words | vocabulary.casts))

@@ -1,6 +1,5 @@
 """Notes the tensors that must have the same dtype, or a given one, and do not."""
 
-import ast
 from collections.abc import Container
 from itertools import permutations
 
@@ -11,6 +10,7 @@ from precision_lint.tensors import observations
 from precision_lint.tensors.dtypes import ASSUMED, FLOATS, HALF, INTEGERS, InForce, Written
 from precision_lint.tensors.semantics import TensorSemantics, halves
 from precision_lint.tensors.tensor import Tensor, as_tensor
+from precision_lint.workspace import variables
 from precision_lint.workspace.modules import Site
 
 _ARITHMETIC = ("add", "subtract", "multiply", "divide")
@@ -102,13 +102,9 @@ def _spelt_in(scene: TensorSemantics, dtype: str, place: Site | None, site: Site
     spelt = scene.spelt(dtype, site)
     if place is None or place.scope is site.scope:
         return spelt
-    nodes = ast.walk(place.scope)
-    bound = {
-        getattr(n, "arg", None) or vars(n)["id"]
-        for n in nodes
-        if isinstance(n, ast.arg) or (isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store))
-    }
-    return spelt if site.scope in place.ancestors() and spelt.partition(".")[0] not in bound else ""
+    name = spelt.partition(".")[0]
+    is_same = name and variables.lookup(place, name).scope is variables.lookup(site, name).scope
+    return spelt if site.scope in place.ancestors() and is_same else ""
 
 
 def expect(

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from precision_lint.config.settings import Target
 from precision_lint.source.document import Document
-from precision_lint.workspace.syntax import dotted, inner_statements, walk
+from precision_lint.workspace.syntax import bound_by, dotted, inner_statements, walk
 
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef, ast.Module)
 
@@ -120,6 +120,15 @@ class Module:
         for node in self.parents:
             if isinstance(node, ast.Name):
                 found.setdefault(node.id, []).append(node)
+        return found
+
+    @cached_property
+    def binders(self) -> dict[str, list[ast.AST]]:
+        """What else binds each name, or declares it `global` or `nonlocal`."""
+        found: dict[str, list[ast.AST]] = {}
+        for node in self.parents:
+            for name in bound_by(node):
+                found.setdefault(name, []).append(node)
         return found
 
     @cached_property

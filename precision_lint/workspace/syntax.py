@@ -1,11 +1,14 @@
 """Small questions about a syntax tree, which no comment or layout can change."""
 
 import ast
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+BY_KEYWORD = sys.maxsize
+"""The position of an argument that has none."""
 _LEAVES = frozenset({"ctx", "op", "ops", "type_comment", "name", "arg", "kind", "level", "module"})
 _DTYPES = ("float16", "bfloat16", "half")
 _CHILDREN = {
@@ -190,3 +193,23 @@ def same(first: ast.AST, second: ast.AST) -> bool:
 
 def is_compound(statement: ast.AST) -> bool:
     return hasattr(statement, "body") or isinstance(statement, ast.Match)
+
+
+def bound_by(node: ast.AST) -> Sequence[str]:
+    """The names that a parameter, an imported name, a definition or a declaration is about."""
+    if isinstance(node, ast.alias):
+        return [node.asname or node.name.partition(".")[0]]
+    if isinstance(node, (*DEFINITIONS, ast.ExceptHandler, ast.MatchAs, ast.MatchStar)):
+        return [node.name] if node.name else []
+    if isinstance(node, ast.Global | ast.Nonlocal):
+        return node.names
+    return [node.arg] if isinstance(node, ast.arg) else []
+
+
+def literal(node: ast.AST | None) -> object:
+    """The value of a constant, or else `...`."""
+    return node.value if isinstance(node, ast.Constant) else ...
+
+
+def is_decorator(node: ast.AST, parent: ast.AST) -> bool:
+    return isinstance(parent, DEFINITIONS) and node in parent.decorator_list

@@ -196,6 +196,9 @@ class Workspace:
             vars(module)["tree"] = tree
         return found
 
+    def modules_with(self, word: str) -> list[Module]:
+        return [self.module(path) for path in self.digests if word in self.words(path)]
+
     def packages_in(self, paths: Iterable[Path]) -> set[str]:
         """The top-level packages that these files import."""
         imports = (each for path in paths for each in self.outline(path).imports)

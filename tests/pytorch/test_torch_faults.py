@@ -1,6 +1,6 @@
 """Each PyTorch fault is reported, shows on real PyTorch, and is gone once it is mended.
 
-Where a rule has no fix, `CODE_repaired.py` is the program mended by hand. Each prints one value.
+Where a rule has no fix, `repaired.py` is the program mended by hand. Each prints one value.
 """
 
 import json
@@ -9,14 +9,13 @@ from pathlib import Path
 
 import pytest
 from faults.test_faults import near, number, prints, raises
-from fixture_support import lint_files
+from fixture_support import FIXTURES, lint_files
 from programs.running import Outcome
 
 from precision_lint.engine import registry
 from precision_lint.runtime import environments
 
 HERE = Path(__file__).parent
-FAULTS = HERE / "fixtures" / "faults"
 TRAINS = near(1)
 
 # For each rule: the symptom on a CPU, and what a healthy run prints.
@@ -53,11 +52,15 @@ def linted(text, fix=False):
     return lint_files({"main.py": text}, "keras2", fix=fix, torch_version="2.4")
 
 
+def case(code):
+    return FIXTURES / registry.rules()[code].name / "torch_shows_when_run"
+
+
 def mended(code):
-    by_hand = FAULTS / f"{code}_repaired.py"
+    by_hand = case(code) / "repaired.py"
     if by_hand.exists():
         return linted(by_hand.read_text())
-    return linted((FAULTS / f"{code}.py").read_text(), fix=True)
+    return linted((case(code) / "before.py").read_text(), fix=True)
 
 
 def test_every_rule_has_a_fault():
@@ -68,7 +71,7 @@ def test_every_rule_has_a_fault():
 
 @each_fault
 def test_fault_is_reported_until_it_is_mended(code):
-    assert linted((FAULTS / f"{code}.py").read_text()).codes == {code}
+    assert linted((case(code) / "before.py").read_text()).codes == {code}
     assert mended(code).codes == set()
 
 
@@ -76,7 +79,7 @@ def test_fault_is_reported_until_it_is_mended(code):
 def outcomes(tmp_path_factory):
     folder = tmp_path_factory.mktemp("programs")
     for code in EXPECTED:
-        (folder / f"{code}.py").write_bytes((FAULTS / f"{code}.py").read_bytes())
+        (folder / f"{code}.py").write_bytes((case(code) / "before.py").read_bytes())
         (folder / f"{code}_mended.py").write_bytes(mended(code).files["main.py"])
     command = [environments.interpreter(environments.TORCH), HERE / "run_programs.py"]
     done = subprocess.run([*command, *folder.iterdir()], capture_output=True, check=True)

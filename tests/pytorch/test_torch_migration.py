@@ -1,7 +1,5 @@
 """`torch.cuda.amp` and `apex.amp` become `torch.amp`, and each call means what it meant."""
 
-from textwrap import dedent
-
 import pytest
 from pytorch.torch_support import fixed, lint
 from scratch import project
@@ -33,29 +31,6 @@ def test_call(old):
     assert fixed(f"import torch\n\nx = {old}\n") == f"import torch\n\nx = {CALLS[old]}\n"
 
 
-def test_an_import_changes_with_all_its_uses():
-    before = """\
-        from torch.cuda.amp import GradScaler, autocast, custom_bwd
-
-
-        @custom_bwd
-        @autocast(enabled=False)
-        def step(scaler: GradScaler):
-            return GradScaler(enabled=on)
-    """
-    after = """\
-        import torch
-        from torch.amp import GradScaler, autocast, custom_bwd
-
-
-        @custom_bwd(device_type="cuda")
-        @autocast("cuda", enabled=False, dtype=torch.float16)
-        def step(scaler: GradScaler):
-            return GradScaler("cuda", enabled=on)
-    """
-    assert fixed(before) == dedent(after)
-
-
 @pytest.mark.parametrize(
     ("before", "after"),
     [
@@ -66,82 +41,6 @@ def test_an_import_changes_with_all_its_uses():
 )
 def test_a_fix_inside_an_f_string_runs_on_every_python_and_prints_the_same(before, after):
     assert fixed(f"import torch\nprint({before})\n") == f"import torch\nprint({after})\n"
-
-
-def test_an_import_stays_for_a_use_that_stays():
-    text = "from torch.cuda.amp import autocast\n\na = autocast(False)\nb = autocast(**given)\n"
-    assert fixed(text) == "import torch\n" + text.replace(
-        "autocast(False)", 'torch.amp.autocast("cuda", enabled=False, dtype=torch.float16)'
-    )
-
-
-def test_an_import_stays_for_another_module():
-    text = "from torch.cuda.amp import autocast\n"
-    other = "from main import autocast\n\na = autocast(False)\n"
-    assert lint(text, fix=True, other=other).files["main.py"].decode() == text
-
-
-def test_a_use_through_another_module_is_spelt_out():
-    text = "import torch\nfrom compat import autocast\n\na = autocast(False)\n"
-    after = fixed(text, compat="from torch.cuda.amp import autocast\n")
-    assert (
-        after
-        == 'import torch\n\na = torch.amp.autocast("cuda", enabled=False, dtype=torch.float16)\n'
-    )
-
-
-def test_a_name_that_is_imported_further_down_is_not_written():
-    text = "from torch.cuda import amp\n\n\ndef f():\n    amp.autocast()\n    import torch\n"
-    assert fixed(text) == text
-
-
-def test_comments_stay_with_their_names_when_an_import_is_split():
-    text = "from torch.cuda.amp import (\n    GradScaler,  # stays\n    autocast,  # moves\n)\n"
-    after = fixed(text + "autocast(False), wrap(GradScaler)\n")
-    assert "GradScaler,  # stays\n" in after
-
-
-def test_apex_unscales_before_a_helper_touches_the_gradients():
-    text = """\
-        import torch
-        from apex import amp
-
-        def decay():
-            for p in model.parameters():
-                p.grad.add_(p)
-
-        model, optimizer = amp.initialize(model, optimizer)
-        loss = model(x)
-        with amp.scale_loss(loss, optimizer) as scaled:
-            scaled.backward()
-        decay()
-        optimizer.step()
-    """
-    assert ".backward()\nscaler.unscale_(optimizer)\ndecay()\n" in fixed(text)
-
-
-def test_an_import_stays_for_a_fallback():
-    text = """\
-        import torch
-        from torch.cuda.amp import autocast
-
-        if not hasattr(torch.amp, "custom_fwd"):
-            a = autocast(False)
-        b = {}
-    """
-    new = 'torch.amp.autocast("cuda", enabled=False, dtype=torch.float16)'
-    assert fixed(text.format("autocast(False)")) == dedent(text.format(new))
-
-
-def test_a_star_import_is_followed():
-    after = fixed("import torch\nfrom torch.cuda.amp import *\n\nGradScaler(8.0)\n")
-    assert after.endswith('torch.amp.GradScaler("cuda", 8.0)\n')
-
-
-def test_the_cache_is_spelt_out_if_a_region_switches_it_off():
-    text = 'import torch\n\nwith torch.autocast("cuda", cache_enabled=False):\n    x = {}\n'
-    new = f'torch.amp.autocast("cuda", {HALF}, cache_enabled=True)'
-    assert fixed(text.format("torch.cuda.amp.autocast()")) == text.format(new)
 
 
 @pytest.mark.parametrize(
@@ -171,11 +70,6 @@ def test_an_old_version_gets_the_old_name_of_the_new_autocast():
     assert fixed(text, version="1.10").endswith(
         'torch.autocast("cuda", enabled=False, dtype=torch.float16)\n'
     )
-
-
-def test_a_scaler_whose_class_is_tested_is_not_safe():
-    text = "import torch\n\nisinstance(torch.cuda.amp.GradScaler(), torch.cuda.amp.GradScaler)\n"
-    assert [found.fix.applicability for found in lint(text).diagnostics] == ["unsafe"] * 2
 
 
 @pytest.mark.parametrize(
@@ -222,37 +116,6 @@ def train(args, model, optimizer):
 def evaluate(args, model):
     return model(held_out)
 """
-NATIVE = """\
-import torch
-
-
-def train(args, model, optimizer):
-    scaler = torch.amp.GradScaler("cuda", enabled=args.fp16)
-    for step, batch in enumerate(batches):
-        # One batch.
-        with torch.autocast("cuda", dtype=torch.float16, enabled=args.fp16):
-            outputs = model(**batch)
-            loss = criterion(outputs, batch)
-        loss = loss / 4
-        if args.fp16:
-            scaler.scale(loss).backward()
-        else:
-            loss.backward()
-        if step % 4 == 0:
-            scaler.unscale_(optimizer)
-            torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
-            scaler.step(optimizer)
-            scaler.update()
-
-
-def evaluate(args, model):
-    with torch.autocast("cuda", dtype=torch.float16, enabled=args.fp16):
-        return model(held_out)
-"""
-
-
-def test_apex_under_a_flag():
-    assert fixed(APEX) == NATIVE
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """What Keras has in force while a program runs."""
 
-import ast
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,7 +12,7 @@ from precision_lint.interpreter.reasons import Reason, Why
 from precision_lint.interpreter.values import NONE, Value, const, one
 from precision_lint.tensors.dtypes import InForce, attributed
 from precision_lint.tensors.scaling import Call
-from precision_lint.tensors.semantics import TensorSemantics, holds
+from precision_lint.tensors.semantics import TensorSemantics
 from precision_lint.tensors.tensor import Tensor, Variable
 from precision_lint.workspace.modules import Site
 
@@ -104,21 +103,12 @@ class Context(TensorSemantics):
 
         return value.map(tensor).given(self.vm.state.path) if value.has(Variable, Shape) else value
 
-    def spelt(self, dtype: str, site: Site, *near: Site | None) -> str:
+    def layer_dtype(self, dtype: str) -> str:
         frame = self.vm.frame
-        if frame is None or frame.function is None or frame.function.node is not site.scope:
-            return next((f"{p.text}.dtype" for p in near if p and isinstance(p.node, ast.Name)), "")
-        written = (node for place in near if place for node in ast.walk(place.node))
-        names = [node.id for node in written if isinstance(node, ast.Name)]
+        assert frame is not None and frame.function is not None
         own = frame.cells.get("self") or frame.function.captured().get("self") or NONE
-        for name in (*names, None, *frame.cells):
-            if name is None:
-                policies = (p for layer in own.of(Layer) for p in layer.policy.of(Policy))
-                if any(policy.compute_dtype == dtype for policy in policies):
-                    return "self.compute_dtype"
-            elif holds(self.vm, frame.cells.get(name, NONE), dtype):
-                return f"{name}.dtype"
-        return ""
+        policies = (p for layer in own.of(Layer) for p in layer.policy.of(Policy))
+        return "self.compute_dtype" if any(p.compute_dtype == dtype for p in policies) else ""
 
     @property
     def is_recording(self) -> bool:

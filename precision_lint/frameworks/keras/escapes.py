@@ -23,7 +23,7 @@ from precision_lint.interpreter.values import NONE
 from precision_lint.tensors.observations import MeetsHalf, MeetsUnknown
 from precision_lint.tensors.scaling import Call, GradientsApplied
 from precision_lint.tensors.tensor import Tensor
-from precision_lint.workspace import syntax
+from precision_lint.workspace import syntax, variables
 from precision_lint.workspace.modules import Site
 
 
@@ -180,11 +180,8 @@ def _is_only_inspected(site: Site, depth: int = 3) -> bool:
         return _is_only_inspected(site.at(parent), depth)
     if isinstance(parent, ast.For | ast.comprehension | ast.Assign) and depth:
         target = parent.targets[0] if isinstance(parent, ast.Assign) else parent.target
-        return isinstance(target, ast.Name) and all(
-            _is_only_inspected(site.at(node), depth - 1)
-            for node in site.module.names[target.id]
-            if isinstance(node.ctx, ast.Load) and site.scope in site.at(node).ancestors()
-        )
+        reads = variables.lookup(site.at(target)).reads if isinstance(target, ast.Name) else None
+        return reads is not None and all(_is_only_inspected(read, depth - 1) for read in reads)
     return isinstance(parent, ast.Expr) or syntax.called_name(parent) in (
         "len",
         "print",

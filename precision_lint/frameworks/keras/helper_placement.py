@@ -90,7 +90,11 @@ def _project_imports(facts: Facts, module: Module) -> Iterator[tuple[ast.alias, 
             if isinstance(node, ast.ImportFrom):
                 written = outline.Import(node.module or "", node.level, alias.name, "")
             sources = facts.workspace.sources(module.path, written)
-            if sources and alias.name != "*" and not reachable.is_assigned(module, _bound(alias)):
+            if (
+                sources
+                and alias.name != "*"
+                and not reachable.is_ever_assigned(module, _bound(alias))
+            ):
                 yield alias, sources[-1]
 
 

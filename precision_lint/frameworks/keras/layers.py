@@ -25,12 +25,12 @@ from precision_lint.interpreter.values import (
 )
 from precision_lint.tensors.dtypes import Written
 from precision_lint.tensors.tensor import DType, Tensor, as_tensor
+from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
 
 _LAYER_HOMES = ("keras.layers.", "keras.models.", "keras.engine.", "keras.applications.")
 _MERGES = frozenset({"concatenate", "add", "multiply", "average", "subtract", "maximum", "dot"})
 _INPUT = Tensor(origin=Reason(Why.UNMODELLED, None, "a model's input"), symbolic=True)
-_NO_POSITION = 99
 _SET_BY_CONSTRUCTOR = frozenset(
     {"dtype", "dtype_policy", "compute_dtype", "variable_dtype", "output", "outputs"}
     | {"_dtype", "_dtype_policy", "_compute_dtype", "_compute_dtype_object"}
@@ -71,7 +71,7 @@ def initialize(keras: Context, layer: Layer, args: Args, site: Site) -> None:
     """What the Keras base class does with its arguments."""
     vm, dtype = keras.vm, args.get(None, "dtype")
     if dtype is not None:
-        policies.note_name(keras, dtype, site, _NO_POSITION, "dtype")
+        policies.note_name(keras, dtype, site, syntax.BY_KEYWORD, "dtype")
     layer.policy = policies.as_policy(keras, dtype or NONE)
     layer.autocast = (args.get(None, "autocast") or const(True)).literal() is True
     layer.activation = _activation(layer.kind, args, site)

@@ -47,7 +47,6 @@ from precision_lint.interpreter.semantics import Keywords, Operands
 from precision_lint.interpreter.values import NONE, Const, Unknown, Value, const, either, one
 from precision_lint.tensors.dtypes import ASSUMED, HALF, InForce, Written, is_extreme
 from precision_lint.tensors.observations import MeetsHalf
-from precision_lint.tensors.scaling import Scaling
 from precision_lint.tensors.tensor import (
     DType,
     Tensor,
@@ -56,7 +55,6 @@ from precision_lint.tensors.tensor import (
     carried,
     for_a_key,
     tensors_in,
-    without_reason,
 )
 from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
@@ -180,7 +178,7 @@ class KerasSemantics(Context):
     def mode_name(self, setting: object) -> str:
         if isinstance(setting, Policy):
             return setting.name or ""
-        return str(setting.value if type(setting) is Const else as_tensor(setting).dtype)
+        return super().mode_name(setting)
 
     def outline_of(self, item: object) -> Hashable:
         if type(item) is Tensor:
@@ -201,33 +199,19 @@ class KerasSemantics(Context):
         return for_a_key(item._replace(origin=origin, holds=holds))
 
     def summary_result(self, item: object) -> Hashable:
-        if isinstance(item, PolicyScope) or (isinstance(item, Tensor) and item.scaling):
+        if isinstance(item, PolicyScope):
             raise NeedsContext
-        return without_reason(item) if type(item) is Tensor and not self.vm.watched else item
+        return super().summary_result(item)
 
     def made_at(self, item: object) -> Sequence[Site]:
         if isinstance(item, Policy):
             self.vm.needs_context()
         return escapes.made_at(item)
 
-    def describe(self, value: Value) -> Sequence[Hashable]:
-        found = [as_tensor(item) for item in tensors_in(value).live if not as_tensor(item).host]
-        found += [Tensor("int32") for shape in value.of(Shape) if shape.is_tensor]
-        found += [
-            as_tensor(i)
-            for i in value.live
-            if type(i) is Unknown and (found or i.reason.of_tensors)
-        ]
-        return [
-            Tensor(
-                t.dtype,
-                t.policy and t.policy.among(self.origins),
-                getattr(t.origin, "reason", t.origin),
-                t.range,
-                t.scaling and Scaling(*t.scaling[:2]),
-            )
-            for t in found
-        ]
+    def describe(self, value: Value) -> Sequence[Tensor]:
+        read = value.map(lambda i: one(Tensor("int32") if type(i) is Shape and i.is_tensor else i))
+        found = super().describe(read)
+        return [t._replace(policy=t.policy and t.policy.among(self.origins)) for t in found]
 
     def attribute(self, item: object, name: str, site: Site) -> Value | None:
         if isinstance(item, Api):

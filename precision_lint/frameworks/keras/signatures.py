@@ -98,7 +98,9 @@ class Signature(NamedTuple):
                     found += members(site, syntax.argument(site.node, at), args.positional[at])
             elif value := self.given(args, name):
                 position = self.position(name)
-                node = syntax.argument(site.node, 99 if position is None else position, name)
+                node = syntax.argument(
+                    site.node, syntax.BY_KEYWORD if position is None else position, name
+                )
                 found += members(site, None if args.bound_at else node, value)
         return found
 

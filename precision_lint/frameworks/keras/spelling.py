@@ -5,7 +5,12 @@ from collections.abc import Iterable, Sequence
 
 from precision_lint.editing import reachable
 from precision_lint.editing.draft import Draft
-from precision_lint.editing.reachable import after_imports, is_assigned, through, visible_imports
+from precision_lint.editing.reachable import (
+    after_imports,
+    is_ever_assigned,
+    through,
+    visible_imports,
+)
 from precision_lint.editing.steps import Define, Insert
 from precision_lint.findings import NoFix
 from precision_lint.frameworks.keras import queries, symbols
@@ -99,7 +104,7 @@ def new_import(draft: Draft, site: Site, path: str) -> tuple[str, str]:
     package, _, rest = path.partition(".")
     outside = {found.name for found in draft.facts.imports(site.module).values()}
     bound = {each.bound for each in draft.facts.workspace.outline(site.module.path).imports}
-    if package == "tensorflow" and "tf" not in bound and not is_assigned(site.module, "tf"):
+    if package == "tensorflow" and "tf" not in bound and not is_ever_assigned(site.module, "tf"):
         return "import tensorflow as tf", f"tf.{rest}"
     if package in bound - outside and site.module.names.get(package):
         raise NoFix(f"`{package}` comes from the project here; write the change with that")
@@ -122,7 +127,7 @@ def _is_imported(site: Site, name: str) -> bool:
     """Whether a module imports a name at its top, as it may from a project's own back end."""
     imports = [node for node in site.module.tree.body if isinstance(node, ast.ImportFrom)]
     bound = any((alias.asname or alias.name) == name for node in imports for alias in node.names)
-    return bound and not reachable.is_assigned(site.module, name)
+    return bound and not reachable.is_ever_assigned(site.module, name)
 
 
 def function(draft: Draft, site: Site, name: str, like: str = "") -> str:

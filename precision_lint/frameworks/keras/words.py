@@ -41,10 +41,15 @@ VOCABULARY = Vocabulary(
     setters=_SETTERS,
     is_global=True,
     follows_uses=True,
-    implied={"Policy": "compile", "PolicyV1": "compile"},  # which took a policy's loss scale
+    implied=(("Policy", "compile"), ("PolicyV1", "compile")),  # which took a policy's loss scale
     models=frozenset({"Model()", "Sequential()", "Input()"}),
     bases=frozenset({"Layer()", "Model()"}),
     hooks=("call", "train_step", "test_step", "predict_step", "compute_loss", "update_state"),
     activations=ACTIVATIONS,
+    converted_arguments=(
+        *(("call", 1), ("train_step", 1), ("test_step", 1)),
+        *(("update_state", 2), ("compute_loss", 3)),
+    ),
+    takes_functions=frozenset({"Lambda", "Activation", "compile", "map", "function"}),
     identify=symbols.spelling,
 )

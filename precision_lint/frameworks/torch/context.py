@@ -1,6 +1,5 @@
 """What PyTorch has in force while a program runs."""
 
-import ast
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,7 +8,7 @@ from precision_lint.interpreter.machine import Machine
 from precision_lint.interpreter.objects import Function
 from precision_lint.interpreter.values import NONE, Const, Unknown, Value, const, one, unknown
 from precision_lint.tensors.dtypes import ASSUMED, InForce
-from precision_lint.tensors.semantics import TensorSemantics, holds
+from precision_lint.tensors.semantics import TensorSemantics
 from precision_lint.tensors.tensor import Tensor, as_tensor
 from precision_lint.training.events import Region
 from precision_lint.workspace import syntax
@@ -23,6 +22,8 @@ class Context(TensorSemantics):
         super().__init__(vm)
         self.scalers: set[Unknown] = set()
         """The unknown objects that have been used as only a scaler is."""
+        self.cleared: set[Unknown] = set()
+        """Those whose `zero_grad` was called. One that also has `step` is an optimizer."""
 
     @property
     def autocast(self) -> Value:
@@ -78,16 +79,6 @@ class Context(TensorSemantics):
         with self.having(grad=const(True), _idle=const(True)):
             yield
         self.vm.recording.notes = notes
-
-    def spelt(self, dtype: str, site: Site, *near: Site | None) -> str:
-        frame = self.vm.frame
-        if frame is None or frame.function is None or frame.function.node is not site.scope:
-            return next((f"{p.text}.dtype" for p in near if p and isinstance(p.node, ast.Name)), "")
-        written = (node for place in near if place for node in ast.walk(place.node))
-        names = (*(node.id for node in written if isinstance(node, ast.Name)), *frame.cells)
-        return next(
-            (f"{n}.dtype" for n in names if holds(self.vm, frame.cells.get(n, NONE), dtype)), ""
-        )
 
     def note_work(self, site: Site) -> None:
         """Something runs that may compute in half precision."""

@@ -7,6 +7,7 @@ from precision_lint.frameworks.torch import guesses, inquiries, signatures
 from precision_lint.frameworks.torch.context import Context
 from precision_lint.frameworks.torch.objects import cast_name
 from precision_lint.interpreter.constants import combine
+from precision_lint.interpreter.events import Guessed
 from precision_lint.interpreter.objects import Api, Args, Seq
 from precision_lint.interpreter.semantics import Operands
 from precision_lint.interpreter.values import Const, Number, Prefixed, Unknown, Value, one
@@ -55,6 +56,8 @@ def wanted(torch: Context, name: str, args: Args, site: Site) -> Value | None:
         written = syntax.argument(site.node, position)
         if not all(_is_a_device(item, written) for item in value.items):
             given = value
+        elif value.has(Unknown):
+            torch.vm.observe(Guessed(site, "this names a device"))
     if given is None:
         return one(PLAIN) if _may_hide_keywords(args, site) else None
     return given.map(

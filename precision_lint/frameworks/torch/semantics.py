@@ -51,14 +51,12 @@ from precision_lint.interpreter.values import (
     unknown,
 )
 from precision_lint.tensors.dtypes import HALF, INTEGERS, InForce, Written, is_autocast
-from precision_lint.tensors.scaling import Scaling
 from precision_lint.tensors.tensor import (
     PLAIN,
     Tensor,
     as_tensor,
     for_a_key,
     tensors_in,
-    without_reason,
 )
 from precision_lint.training.events import GradientRead, HalfWork, Region, autocast_name
 from precision_lint.workspace import syntax
@@ -76,7 +74,7 @@ class TorchSemantics(Context):
     def start(self, assumed: Sequence[Hashable]) -> None:
         start = {"grad": const(True), "inside": const(False), "function": NONE, "autocast": NONE}
         self.vm.settings.update({"floats": _FLOAT32, "weights": _FLOAT32, **start}.items())
-        self.scalers = set()
+        self.scalers, self.cleared = set(), set()
         if assumed:
             self.assume(assumed)
 
@@ -117,7 +115,7 @@ class TorchSemantics(Context):
         if isinstance(item, Api):
             return modules.kind_of(item) is not None or inquiries.dtype_name(item) in HALF
         if isinstance(item, Tensor):
-            return item.policy is not None or item.scaling is not None
+            return super().concerns(item)
         if type(item) is Const:
             return item.value in (*HALF, "fp16", "bf16")
         return isinstance(item, Module | Optimizer | Scaler | Autocast | Parameters | State)
@@ -136,18 +134,12 @@ class TorchSemantics(Context):
         name = str(dtype.value).removeprefix("torch.")
         return one(Tensor(name) if name in ("float32", "float64", *INTEGERS) else PLAIN)
 
-    def likeness(self, item: object) -> Hashable:
-        return item.dtype if isinstance(item, Tensor) else None
-
     def mode_name(self, setting: object) -> str:
         if type(setting) is Region:
             return f"{setting.device} {setting.dtype}"
         if setting is Part.SWITCHED_OFF or setting == Const(None):
             return FLOAT32
-        return str(setting.value if type(setting) is Const else as_tensor(setting).dtype)
-
-    def outline_of(self, item: object) -> Hashable:
-        return (item.dtype, item.host, item.scaling) if type(item) is Tensor else item
+        return super().mode_name(setting)
 
     def summary_key(self, item: object) -> Hashable:
         item = anonymity.anonymous(item)
@@ -156,9 +148,9 @@ class TorchSemantics(Context):
         return for_a_key(item._replace(origin=None) if isinstance(item.origin, Written) else item)
 
     def summary_result(self, item: object) -> Hashable:
-        if isinstance(item, State) or (isinstance(item, Tensor) and item.scaling):
+        if isinstance(item, State):
             raise NeedsContext
-        return without_reason(item) if type(item) is Tensor and not self.vm.watched else item
+        return super().summary_result(item)
 
     def origins_for(self, args: Args) -> Origins:
         return anonymity.origins(self, args)
@@ -166,20 +158,6 @@ class TorchSemantics(Context):
     def placed(self, found: _Found, origins: Origins) -> _Found:
         is_named = isinstance(found, Observation | Region | Tensor)
         return cast("_Found", anonymity.placed(found, origins)) if is_named else found
-
-    def describe(self, value: Value) -> Sequence[Hashable]:
-        found = [as_tensor(item) for item in tensors_in(value).live if not as_tensor(item).host]
-        unknowns = [item for item in value.live if type(item) is Unknown]
-        found += [as_tensor(item) for item in unknowns if found or item.reason.of_tensors]
-        return [
-            Tensor(
-                *t[:2],
-                getattr(t.origin, "reason", t.origin),
-                t.range,
-                t.scaling and Scaling(*t.scaling[:2]),
-            )
-            for t in found
-        ]
 
     def attribute(self, item: object, name: str, site: Site) -> Value | None:
         if isinstance(item, Api):

@@ -18,7 +18,7 @@ from precision_lint.frameworks.torch.objects import (
     identity,
 )
 from precision_lint.interpreter import containers
-from precision_lint.interpreter.events import Turn
+from precision_lint.interpreter.events import Guessed, Turn
 from precision_lint.interpreter.objects import Api, Args, Instance, Mapping, Method, Seq, within
 from precision_lint.interpreter.values import NONE, Unknown, Value, const, one, unknown
 from precision_lint.tensors.scaling import SMALLEST_MANUAL_SCALE, Scaling
@@ -36,7 +36,7 @@ from precision_lint.training.events import (
     Unscaled,
     Updated,
 )
-from precision_lint.workspace import reaching, syntax
+from precision_lint.workspace import syntax, variables
 from precision_lint.workspace.modules import Site
 
 MANUAL = one(Tensor(scaling=Scaling("loss", manual=True)))
@@ -129,15 +129,20 @@ def method(torch: Context, method: Method, args: Args, site: Site) -> Value | No
         named = name == "unscale_" or guesses.SCALER.fits_part_of(_receiver(site))
         if named and len(args.values()) == 1:
             torch.scalers.add(receiver)
+            vm.observe(Guessed(site, "this is a scaler"))
     if isinstance(receiver, Scaler) or receiver in torch.scalers:
         return _of_scaler(torch, receiver, name, args, site)
-    known = isinstance(receiver, Optimizer)
     if name == "zero_grad":
+        torch.cleared.add(receiver)
         vm.record(Cleared(None, *_described(one(receiver))), site)
         return NONE
-    if known or (
-        type(receiver) is Unknown and name in ("step", "state_dict") and _is_named_so(site)
-    ):
+    is_optimizer = isinstance(receiver, Optimizer) or (
+        name == "step" and type(receiver) is Unknown and receiver in torch.cleared
+    )
+    is_open = not is_optimizer and type(receiver) is Unknown and name in ("step", "state_dict")
+    if is_open and (is_optimizer := _is_named_so(site)):
+        vm.observe(Guessed(site, "this is an optimizer"))
+    if is_optimizer:
         if name == "step":
             _step(torch, None, one(receiver), site)
             return NONE if not args.values() else None
@@ -195,7 +200,7 @@ def _factors(site: Site) -> Iterator[ast.expr]:
     """What a loss is the product of, where `backward` is called or where it is last assigned."""
     loss = _receiver(site)
     products: list[ast.AST | None] = [loss]
-    for target in reaching.bindings(site.module, loss) if isinstance(loss, ast.Name) else ():
+    for target in variables.reaching(site.at(loss)) if isinstance(loss, ast.Name) else ():
         statement = site.at(target).parent
         products.append(statement.value if isinstance(statement, ast.Assign) else statement)
     for product in products:

@@ -10,7 +10,7 @@ from precision_lint.server.jobs.projects import Loaded, Projects
 from precision_lint.server.jobs.view import View
 from precision_lint.source.diagnostics import Location
 from precision_lint.source.document import SourceError
-from precision_lint.workspace import reaching
+from precision_lint.workspace import variables
 from precision_lint.workspace.modules import Module
 
 _HALF = {"float16", "bfloat16"}
@@ -31,7 +31,7 @@ class _Tensors(NamedTuple):
     by_node: dict[ast.AST, Inferred]
 
     def seen_by(self, use: ast.Name) -> list[Inferred]:
-        nodes = reaching.bindings(self.module, use)
+        nodes = variables.reaching(self.module.sites[use])
         found = [self.by_node[node] for node in nodes if node in self.by_node]
         return sorted(found, key=lambda each: each.start[:2])
 
