@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
 
+from rule_examples import linted
+
 from precision_lint.engine import registry
 from precision_lint.engine.registry import Rule
 
@@ -33,14 +35,25 @@ applies safe fixes; unsafe ones also need `--unsafe-fixes`. Only
 [`diagnose`](diagnose.md) reports the `PRC5` rules."""
 
 
+def _fix_of(rule: Rule, title: str) -> str:
+    """What the tool does with the bad example, so that the page cannot promise more."""
+    if rule.needs_a_run:
+        return ""
+    found = linted(rule, title, rule.examples[title].bad).diagnostics
+    fix = next(each.fix for each in found if each.code == rule.code)
+    return f" ({fix.applicability if fix else 'no'} fix)"
+
+
 def _entry(rule: Rule) -> Iterator[str]:
     yield f"### {rule.code} {rule.name}"
     yield rule.summary
     targets = " and ".join(f"`{target}`" for target in rule.listed_targets)
     yield f"Runs for {targets}." + ("" if rule.default else " Off by default.")
     yield rule.why
-    yield f"Bad:\n\n```python\n{rule.bad}\n```"
-    yield f"Good:\n\n```python\n{rule.good}\n```"
+    for title, example in rule.examples.items():
+        heading = f"Bad{title and ' in '}{title}{_fix_of(rule, title)}"
+        yield f"{heading}:\n\n```python\n{example.bad}\n```"
+        yield f"Good:\n\n```python\n{example.good}\n```"
     yield f"**Fix.** {rule.fix}"
 
 

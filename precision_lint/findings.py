@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from precision_lint.tensors.dtypes import InForce
+from precision_lint.tensors.dtypes import PolicyRef
 from precision_lint.workspace.modules import Site
 
 Because = tuple[Site, str]
@@ -26,7 +26,7 @@ class Finding(Generic[Subject]):
     """The code of a rule that says the same thing better, if that rule is on."""
 
 
-def set_at(policies: Iterable[InForce]) -> list[Because]:
+def set_at(policies: Iterable[PolicyRef]) -> list[Because]:
     """Where these policies were set."""
     return list({p.site: f"`{p.name}` is set here" for p in policies if p.site}.items())
 

@@ -9,7 +9,7 @@ from libcst.codemod import CodemodCommand, CodemodContext, SkipFile
 from precision_lint.config import projects
 from precision_lint.config.settings import Target
 from precision_lint.config.table import Flags
-from precision_lint.engine import linting, planning
+from precision_lint.engine import linting, planner
 from precision_lint.engine.registry import CATALOGUE
 
 
@@ -31,7 +31,7 @@ class Migrate(CodemodCommand):
         self, context: CodemodContext, target: Target | None = None, unsafe_fixes: bool = False
     ) -> None:
         super().__init__(context)
-        self._flags = Flags(target, select=(planning.MIGRATION,), unsafe_fixes=unsafe_fixes, jobs=1)
+        self._flags = Flags(target, select=(planner.MIGRATION,), unsafe_fixes=unsafe_fixes, jobs=1)
 
     def transform_module_impl(self, tree: cst.Module) -> cst.Module:
         path = Path(self.context.filename or "stdin.py").resolve()

@@ -15,7 +15,7 @@ def check(facts: Facts) -> Iterator[Finding[Unrepresentable]]:
 
     In PyTorch, `masked_fill` raises on such a constant.
 
-    Bad:
+    Bad in Keras:
         keras.mixed_precision.set_global_policy("mixed_float16")
 
         class Attention(keras.layers.Layer):
@@ -28,6 +28,14 @@ def check(facts: Facts) -> Iterator[Finding[Unrepresentable]]:
         class Attention(keras.layers.Layer):
             def call(self, scores, mask):
                 return tf.cast(scores, tf.float32) + tf.cast(mask, tf.float32) * -1e9
+
+    Bad in PyTorch:
+        with torch.autocast("cuda"):
+            scores = (q @ k).masked_fill(mask, -1e9)
+
+    Good:
+        with torch.autocast("cuda"):
+            scores = (q @ k).masked_fill(mask, float("-inf"))
 
     Fix: Unsafe, since the numbers change: a mask becomes -1e4. None for any other constant.
     In PyTorch, `masked_fill` gets the lowest number of the dtype.

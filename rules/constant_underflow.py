@@ -13,7 +13,7 @@ def check(facts: Facts) -> Iterator[Finding[Unrepresentable]]:
     An epsilon that is zero no longer guards a division, a square root or a logarithm.
     bfloat16 has the range of float32, and is not affected.
 
-    Bad:
+    Bad in Keras:
         keras.mixed_precision.set_global_policy("mixed_float16")
 
         class Normalize(keras.layers.Layer):
@@ -28,6 +28,14 @@ def check(facts: Facts) -> Iterator[Finding[Unrepresentable]]:
                 x = tf.cast(x, tf.float32)
                 x = x / (tf.reduce_max(x, axis=-1, keepdims=True) + 1e-8)
                 return tf.cast(x, self.compute_dtype)
+
+    Bad in PyTorch:
+        x = x.half()
+        y = x / (x.amax() + 1e-8)
+
+    Good:
+        x = x.half()
+        y = (x.float() / (x.float().amax() + 1e-8)).half()
 
     Fix: Unsafe, since the numbers change: the arithmetic that it guards is done in float32, and the
     result is cast back.

@@ -12,7 +12,7 @@ def check(facts: Facts) -> Iterator[Finding[None]]:
     The usual cause is the difference of two large numbers that are nearly equal. It is reported
     if the relative error is over 10%, and 16 times that of any earlier layer.
 
-    Bad:
+    Bad in Keras:
         keras.mixed_precision.set_global_policy("mixed_float16")
         centre = keras.layers.Lambda(lambda x: x - tf.reduce_mean(x))
         keras.Sequential([centre])(tf.random.normal((4, 8), 1000, 0.5))
@@ -21,6 +21,22 @@ def check(facts: Facts) -> Iterator[Finding[None]]:
         keras.mixed_precision.set_global_policy("mixed_float16")
         centre = keras.layers.Lambda(lambda x: x - tf.reduce_mean(x), dtype="float32")
         keras.Sequential([centre, keras.layers.Dense(2)])(tf.random.normal((4, 8), 1000, 0.5))
+
+    Bad in PyTorch:
+        class Centre(torch.nn.Linear):
+            def forward(self, x):
+                return x.half() - x.half().mean()
+
+        with torch.autocast("cpu", dtype=torch.float16):
+            Centre(1, 1)(1000 + torch.randn(4, 8) / 2)
+
+    Good:
+        class Centre(torch.nn.Linear):
+            def forward(self, x):
+                return (x - x.mean()).half()
+
+        with torch.autocast("cpu", dtype=torch.float16):
+            Centre(1, 1)(1000 + torch.randn(4, 8) / 2)
 
     Fix: `diagnose --fix` gives the layer a float32 dtype, and keeps that only if another run shows
     the fault gone.

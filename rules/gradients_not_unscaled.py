@@ -21,7 +21,7 @@ def check(facts: Facts) -> Iterator[Finding[object]]:
     In PyTorch, `optimizer.step()` bypasses the scaler. After `unscale_` it is right only until an
     overflow, which makes the weights infinite.
 
-    Bad:
+    Bad in Keras:
         with tf.GradientTape() as tape:
             scaled_loss = optimizer.get_scaled_loss(loss_of(model))
         gradients = tape.gradient(scaled_loss, weights)
@@ -32,6 +32,17 @@ def check(facts: Facts) -> Iterator[Finding[object]]:
             scaled_loss = optimizer.get_scaled_loss(loss_of(model))
         gradients = optimizer.get_unscaled_gradients(tape.gradient(scaled_loss, weights))
         optimizer.apply_gradients(zip(gradients, weights))
+
+    Bad in PyTorch:
+        scaler = torch.amp.GradScaler("cuda")
+        scaler.scale(loss).backward()
+        optimizer.step()
+
+    Good:
+        scaler = torch.amp.GradScaler("cuda")
+        scaler.scale(loss).backward()
+        scaler.step(optimizer)
+        scaler.update()
 
     Fix: Unsafe on Keras 2: it inserts the missing call, which changes the updates.
     In PyTorch it is unsafe too, and the step goes through the scaler.

@@ -24,7 +24,7 @@ def check(facts: Facts) -> Iterator[Finding[object]]:
     In PyTorch, a second `unscale_` before the next `update` raises, as it does for each part of an
     accumulated batch.
 
-    Bad:
+    Bad in Keras:
         with tf.GradientTape() as tape:
             scaled_loss = optimizer.get_scaled_loss(loss_of(model))
         gradients = optimizer.get_unscaled_gradients(tape.gradient(scaled_loss, weights))
@@ -35,6 +35,15 @@ def check(facts: Facts) -> Iterator[Finding[object]]:
             scaled_loss = optimizer.get_scaled_loss(loss_of(model))
         gradients = optimizer.get_unscaled_gradients(tape.gradient(scaled_loss, weights))
         optimizer.apply_gradients(zip(gradients, weights))
+
+    Bad in PyTorch:
+        optimizer, scaler = torch.optim.SGD(weights), torch.amp.GradScaler("cuda")
+        scaler.unscale_(optimizer)
+        scaler.unscale_(optimizer)
+
+    Good:
+        optimizer, scaler = torch.optim.SGD(weights), torch.amp.GradScaler("cuda")
+        scaler.unscale_(optimizer)
 
     Fix: Unsafe: it removes the extra call, or on Keras 3 scales the gradients back before they
     are applied. None if the loss was never scaled.

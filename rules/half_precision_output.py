@@ -28,7 +28,7 @@ def check(facts: Facts) -> Iterator[Finding[list[Producer]]]:
     makes hidden layers, and for `keras.applications`, whose output changes its name.
     """
     for site, outputs in queries.output_heads(facts).items():
-        heads, head = [output.producer for output in outputs], outputs[0].producer
+        softmax_outputs, head = [output.producer for output in outputs], outputs[0].producer
         advice = "cast its logits to float32" if not head.layer else 'give it `dtype="float32"`'
         if head.layer == "application":
             advice = "pass `classifier_activation=None`, and add a float32 `Activation`"
@@ -36,6 +36,6 @@ def check(facts: Facts) -> Iterator[Finding[list[Producer]]]:
             site,
             f"this output's {head.activation} runs in half precision under {outputs[0].policy}",
             advice,
-            heads,
+            softmax_outputs,
             set_at(output.policy for output in outputs),
         )

@@ -4,6 +4,7 @@ from precision_lint.engine.registry import rule
 from precision_lint.findings import Finding
 from precision_lint.frameworks.keras import saved_config
 from precision_lint.interpreter.facts import Facts
+from precision_lint.workspace import syntax
 
 
 @rule("PRC114", "legacy-config")
@@ -24,7 +25,7 @@ def check(facts: Facts) -> Iterator[Finding[None]]:
     for module in facts.scripts:
         for node in module.parents if "class_name" in facts.workspace.words(module.path) else ():
             entries = saved_config.entries(node)
-            name = getattr(entries.get("class_name"), "value", None)
+            name = syntax.literal(entries.get("class_name"))
             scale = saved_config.entries(entries.get("config")).get("loss_scale")
             legacy = name in ("PolicyV1", "LossScaleOptimizerV1")
             if "config" in entries and (legacy or (name == "Policy" and scale is not None)):

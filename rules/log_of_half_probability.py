@@ -13,7 +13,7 @@ def check(facts: Facts) -> Iterator[Finding[None]]:
     A probability is zero once its logit is 17 behind, and `1 - p` at a logit of 8. An epsilon
     below 1e-4 does not help, since the gradient of the logarithm then overflows.
 
-    Bad:
+    Bad in Keras:
         keras.mixed_precision.set_global_policy("mixed_float16")
 
         class Surprise(keras.layers.Layer):
@@ -26,6 +26,12 @@ def check(facts: Facts) -> Iterator[Finding[None]]:
         class Surprise(keras.layers.Layer):
             def call(self, logits):
                 return -tf.nn.log_softmax(logits)
+
+    Bad in PyTorch:
+        surprise = -logits.half().softmax(-1).log()
+
+    Good:
+        surprise = -logits.half().log_softmax(-1)
 
     Fix: None: use `log_softmax` or `log_sigmoid`, or compute the probability in float32.
     """

@@ -22,7 +22,7 @@ def check(facts: Facts) -> Iterator[Finding[object]]:
 
     PyTorch's scaler divides too, or raises if it has never scaled anything.
 
-    Bad:
+    Bad in Keras:
         optimizer = keras.mixed_precision.LossScaleOptimizer(keras.optimizers.Adam())
         with tf.GradientTape() as tape:
             loss = loss_of(model)
@@ -34,6 +34,18 @@ def check(facts: Facts) -> Iterator[Finding[object]]:
             scaled_loss = optimizer.get_scaled_loss(loss_of(model))
         gradients = optimizer.get_unscaled_gradients(tape.gradient(scaled_loss, weights))
         optimizer.apply_gradients(zip(gradients, weights))
+
+    Bad in PyTorch:
+        scaler = torch.amp.GradScaler("cuda")
+        loss.backward()
+        scaler.step(optimizer)
+        scaler.update()
+
+    Good:
+        scaler = torch.amp.GradScaler("cuda")
+        scaler.scale(loss).backward()
+        scaler.step(optimizer)
+        scaler.update()
 
     Fix: Unsafe: it inserts the missing calls, which changes the updates.
     """

@@ -12,7 +12,7 @@ def check(facts: Facts) -> Iterator[Finding[MasksAdded]]:
 
     A row that both masks cover is then NaN after the softmax.
 
-    Bad:
+    Bad in Keras:
         keras.mixed_precision.set_global_policy("mixed_float16")
 
         class Masked(keras.layers.Layer):
@@ -26,6 +26,14 @@ def check(facts: Facts) -> Iterator[Finding[MasksAdded]]:
         class Masked(keras.layers.Layer):
             def call(self, x, rows, columns):
                 return tf.where(rows | columns, x.dtype.min, x)
+
+    Bad in PyTorch:
+        low = torch.finfo(torch.float16).min
+        bias = rows.half() * low + columns.half() * low
+
+    Good:
+        low = torch.finfo(torch.float16).min
+        bias = (rows | columns).half() * low
 
     Fix: Unsafe, since the numbers change: the sum is held at the lowest number.
     """

@@ -15,7 +15,7 @@ def check(facts: Facts) -> Iterator[Finding[object]]:
 
     In PyTorch, a backward pass through a float16 region needs a `GradScaler`.
 
-    Bad:
+    Bad in Keras:
         keras.mixed_precision.set_global_policy("mixed_float16")
         optimizer = keras.optimizers.Adam()
         with tf.GradientTape() as tape:
@@ -29,6 +29,20 @@ def check(facts: Facts) -> Iterator[Finding[object]]:
             scaled_loss = optimizer.get_scaled_loss(loss_of(model))
         gradients = optimizer.get_unscaled_gradients(tape.gradient(scaled_loss, weights))
         optimizer.apply_gradients(zip(gradients, weights))
+
+    Bad in PyTorch:
+        with torch.autocast("cuda"):
+            loss = model(x)
+        loss.backward()
+        optimizer.step()
+
+    Good:
+        scaler = torch.amp.GradScaler("cuda")
+        with torch.autocast("cuda"):
+            loss = model(x)
+        scaler.scale(loss).backward()
+        scaler.step(optimizer)
+        scaler.update()
 
     Fix: Unsafe: it wraps the optimizer and scales the loss, which changes the updates. In PyTorch
     it adds a `GradScaler`, which follows the flag and the dtype of the region.

@@ -13,7 +13,7 @@ def check(facts: Facts) -> Iterator[Finding[Refused]]:
     The model trains, and then raises in a test or a server that has only a CPU. That may never
     happen, so it is off by default.
 
-    Bad:
+    Bad in Keras:
         keras.mixed_precision.set_global_policy("mixed_float16")
 
         class Pool(keras.layers.Layer):
@@ -26,6 +26,12 @@ def check(facts: Facts) -> Iterator[Finding[Refused]]:
         class Pool(keras.layers.Layer):
             def call(self, x):
                 return tf.cast(tf.nn.max_pool3d(tf.cast(x, tf.float32), 2, 2, "VALID"), x.dtype)
+
+    Bad in PyTorch:
+        pooled = F.avg_pool3d(x.half(), 2)
+
+    Good:
+        pooled = F.avg_pool3d(x.float(), 2).half()
 
     Fix: Unsafe: the arguments are cast to float32 and the result back, which is slower on a GPU.
     """

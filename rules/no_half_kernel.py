@@ -16,7 +16,7 @@ def check(facts: Facts) -> Iterator[Finding[Refused]]:
     In PyTorch, NumPy takes no bfloat16, and CUDA transforms float16 only if each length is a power
     of two.
 
-    Bad:
+    Bad in Keras:
         keras.mixed_precision.set_global_policy("mixed_float16")
 
         class Volume(keras.layers.Layer):
@@ -29,6 +29,14 @@ def check(facts: Facts) -> Iterator[Finding[Refused]]:
         class Volume(keras.layers.Layer):
             def call(self, x):
                 return tf.cast(tf.linalg.det(tf.cast(x, tf.float32)), x.dtype)
+
+    Bad in PyTorch:
+        with torch.autocast("cuda"):
+            inverse = torch.linalg.inv(q @ k)
+
+    Good:
+        with torch.autocast("cuda"):
+            inverse = torch.linalg.inv((q @ k).float())
 
     Fix: Safe, since it could only raise: the arguments are cast to float32, and the result is cast
     back. Unsafe for other libraries, some versions of which take half precision, and for

@@ -13,7 +13,7 @@ def check(facts: Facts) -> Iterator[Finding[None]]:
     The square of 256 is already infinite, and that of 0.0001 is zero. A hand-written RMS norm then
     gives zeros or NaN, and activations grow that large only after hours of training.
 
-    Bad:
+    Bad in Keras:
         keras.mixed_precision.set_global_policy("mixed_float16")
 
         class Norm(keras.layers.Layer):
@@ -28,6 +28,14 @@ def check(facts: Facts) -> Iterator[Finding[None]]:
                 y = tf.cast(x, tf.float32)
                 y *= tf.math.rsqrt(tf.reduce_mean(tf.square(y), -1, True) + 1e-5)
                 return tf.cast(y, x.dtype)
+
+    Bad in PyTorch:
+        x = x.half()
+        y = x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-5)
+
+    Good:
+        x = x.float()
+        y = (x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-5)).half()
 
     Fix: Unsafe, since the numbers change: the norm is computed in float32, and what is divided by
     it is cast back.

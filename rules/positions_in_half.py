@@ -14,7 +14,7 @@ def check(facts: Facts) -> Iterator[Finding[None]]:
     bfloat16 counts exactly only to 256, and float16 to 2048. Past that, neighbouring positions
     get the same code.
 
-    Bad:
+    Bad in Keras:
         keras.mixed_precision.set_global_policy("mixed_bfloat16")
 
         class Positions(keras.layers.Layer):
@@ -27,6 +27,12 @@ def check(facts: Facts) -> Iterator[Finding[None]]:
         class Positions(keras.layers.Layer):
             def call(self, x):
                 return tf.cast(tf.sin(tf.cast(tf.range(tf.shape(x)[1]), tf.float32)), x.dtype)
+
+    Bad in PyTorch:
+        codes = torch.arange(4096).to(torch.bfloat16).sin()
+
+    Good:
+        codes = torch.arange(4096).float().sin().to(torch.bfloat16)
 
     Fix: Unsafe, since the numbers change: they are made in float32, and their sine or cosine is
     cast back. None if they go elsewhere, or meet frequencies in half precision.

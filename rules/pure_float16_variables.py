@@ -17,7 +17,7 @@ def check(facts: Facts) -> Iterator[Finding[object]]:
 
     In PyTorch they come from `model.half()`, and a `GradScaler` raises on their gradients.
 
-    Bad:
+    Bad in Keras:
         keras.mixed_precision.set_global_policy("float16")
         model = keras.Sequential([keras.layers.Dense(8)])
         model.fit(x, y)
@@ -26,6 +26,14 @@ def check(facts: Facts) -> Iterator[Finding[object]]:
         keras.mixed_precision.set_global_policy("mixed_float16")
         model = keras.Sequential([keras.layers.Dense(8)])
         model.fit(x, y)
+
+    Bad in PyTorch:
+        model = torch.nn.Linear(8, 8).half()
+        torch.optim.SGD(model.parameters()).step()
+
+    Good:
+        model = torch.nn.Linear(8, 8)
+        torch.optim.SGD(model.parameters()).step()
 
     Fix: None: the variables change dtype, and the loss then needs scaling.
     """

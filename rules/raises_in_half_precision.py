@@ -13,7 +13,7 @@ def check(facts: Facts) -> Iterator[Finding[None]]:
     probabilities sum to 1. When a script raises an error that names no dtype, it is run again in
     float32. If that run gets past the same line, half precision is the cause.
 
-    Bad:
+    Bad in Keras:
         keras.mixed_precision.set_global_policy("mixed_float16")
         model = keras.Sequential([keras.layers.Dense(50)])
         for logits in model(tf.random.normal((32, 4))):
@@ -24,6 +24,18 @@ def check(facts: Facts) -> Iterator[Finding[None]]:
         model = keras.Sequential([keras.layers.Dense(50, dtype="float32")])
         for logits in model(tf.random.normal((32, 4))):
             np.random.choice(50, p=np.float32(tf.nn.softmax(logits)))
+
+    Bad in PyTorch:
+        with torch.autocast("cpu", dtype=torch.float16):
+            batch = torch.nn.Linear(4, 50)(torch.randn(32, 4))
+        for logits in batch.detach():
+            np.random.choice(50, p=logits.softmax(-1).float().numpy())
+
+    Good:
+        with torch.autocast("cpu", dtype=torch.float16):
+            batch = torch.nn.Linear(4, 50)(torch.randn(32, 4))
+        for logits in batch.detach():
+            np.random.choice(50, p=logits.float().softmax(-1).numpy())
 
     Fix: `diagnose --fix` moves a Keras model's last layer to float32. It keeps the change only if
     another run no longer raises.

@@ -15,7 +15,7 @@ def check(facts: Facts) -> Iterator[Finding[None]]:
     of two differences, as of a box in pixels. Sizes are not known, and about
     half of its findings on real code are on small tensors, so it is off by default.
 
-    Bad:
+    Bad in Keras:
         keras.mixed_precision.set_global_policy("mixed_float16")
 
         class Area(keras.layers.Layer):
@@ -28,6 +28,12 @@ def check(facts: Facts) -> Iterator[Finding[None]]:
         class Area(keras.layers.Layer):
             def call(self, image):
                 return tf.reduce_sum(tf.cast(image, tf.float32), axis=[1, 2])
+
+    Bad in PyTorch:
+        total = image.half().sum()
+
+    Good:
+        total = image.float().sum()
 
     Fix: None: what follows has to stay in float32 until the value is small again.
     """

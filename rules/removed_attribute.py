@@ -8,6 +8,7 @@ from precision_lint.frameworks.keras.events import Access
 from precision_lint.frameworks.keras.objects import Policy
 from precision_lint.interpreter.facts import Facts, by_site
 from precision_lint.interpreter.values import Unknown
+from precision_lint.workspace import syntax
 
 
 @rule("PRC111", "removed-attribute")
@@ -30,7 +31,7 @@ def check(facts: Facts) -> Iterator[Finding[legacy.Owner]]:
     """
     yield from _policy_attributes(facts)
     for site, visits in by_site(a for a in facts.events(Access) if a.name == "loss_scale").items():
-        member = getattr(site.parent, "attr", None) in vocabulary.LOSS_SCALE_MEMBERS
+        member = syntax.attribute_name(site.parent) in vocabulary.LOSS_SCALE_MEMBERS
         if (site.call or member) and queries.is_wrapper(facts, visits):
             message = "a wrapper's `loss_scale` is no longer a `LossScale` object"
             keras3 = site.module.target == "keras3"

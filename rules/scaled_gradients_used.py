@@ -15,7 +15,7 @@ def check(facts: Facts) -> Iterator[Finding[object]]:
 
     In PyTorch, `scaler.unscale_(optimizer)` must come first.
 
-    Bad:
+    Bad in Keras:
         with tf.GradientTape() as tape:
             scaled_loss = optimizer.get_scaled_loss(loss_of(model))
         gradients, _ = tf.clip_by_global_norm(tape.gradient(scaled_loss, weights), 1.0)
@@ -27,6 +27,21 @@ def check(facts: Facts) -> Iterator[Finding[object]]:
         gradients = optimizer.get_unscaled_gradients(tape.gradient(scaled_loss, weights))
         gradients, _ = tf.clip_by_global_norm(gradients, 1.0)
         optimizer.apply_gradients(zip(gradients, weights))
+
+    Bad in PyTorch:
+        scaler = torch.amp.GradScaler("cuda")
+        scaler.scale(loss).backward()
+        torch.nn.utils.clip_grad_norm_(weights, 1.0)
+        scaler.step(optimizer)
+        scaler.update()
+
+    Good:
+        scaler = torch.amp.GradScaler("cuda")
+        scaler.scale(loss).backward()
+        scaler.unscale_(optimizer)
+        torch.nn.utils.clip_grad_norm_(weights, 1.0)
+        scaler.step(optimizer)
+        scaler.update()
 
     Fix: Unsafe: the gradients are unscaled first, which changes the updates.
     """

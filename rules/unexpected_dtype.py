@@ -19,7 +19,7 @@ def check(facts: Facts) -> Iterator[Finding[Unexpected]]:
     In PyTorch, so do a write through a mask or an index, and a product or a layer that gets a half
     tensor after its region has ended.
 
-    Bad:
+    Bad in Keras:
         keras.mixed_precision.set_global_policy("mixed_float16")
 
         class Dropped(keras.layers.Layer):
@@ -32,6 +32,16 @@ def check(facts: Facts) -> Iterator[Finding[Unexpected]]:
         class Dropped(keras.layers.Layer):
             def call(self, x, keep):
                 return tf.cond(keep, lambda: x, lambda: tf.zeros_like(x))
+
+    Bad in PyTorch:
+        out = torch.zeros(8, 8)
+        with torch.autocast("cuda"):
+            out[torch.arange(8)] = q @ k
+
+    Good:
+        out = torch.zeros(8, 8)
+        with torch.autocast("cuda"):
+            out[torch.arange(8)] = (q @ k).float()
 
     Fix: Safe where it could only raise: the tensor is cast. Unsafe where that drops fractions or
     rounds what was cast up on purpose, and for `cond`, which raises only in a graph.

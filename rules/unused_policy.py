@@ -8,7 +8,7 @@ from precision_lint.frameworks.keras.objects import Policy
 from precision_lint.interpreter.events import Escape
 from precision_lint.interpreter.facts import Facts, by_site
 from precision_lint.interpreter.reasons import Why
-from precision_lint.workspace import variables
+from precision_lint.workspace import syntax, variables
 from precision_lint.workspace.modules import Site
 
 
@@ -60,4 +60,4 @@ def _goes_nowhere(facts: Facts, site: Site) -> bool:
 
 def _is_printed(read: Site) -> bool:
     call = getattr(read.statement, "value", None)
-    return isinstance(call, ast.Call) and getattr(call.func, "id", None) == "print"
+    return isinstance(call, ast.Call) and syntax.variable_name(call.func) == "print"

@@ -7,6 +7,7 @@ from precision_lint.frameworks.keras import events, queries, vocabulary
 from precision_lint.frameworks.keras.events import Access
 from precision_lint.frameworks.keras.objects import Optimizer
 from precision_lint.interpreter.facts import Facts, by_site
+from precision_lint.workspace import syntax
 
 
 @rule("PRC125", "wrapper-attribute")
@@ -37,7 +38,7 @@ def check(facts: Facts) -> Iterator[Finding[list[Access]]]:
                 verb = "ignore" if visits[0].stored else "have no"
                 yield Finding(site, f"Keras 3's optimizers {verb} `lr`", _ADVICE[name], visits)
             continue
-        as_object = site.call or getattr(site.parent, "attr", None) in vocabulary.LOSS_SCALE_MEMBERS
+        as_object = site.call or syntax.attribute_name(site.parent) in vocabulary.LOSS_SCALE_MEMBERS
         if name in vocabulary.HYPERPARAMETERS and visits[0].stored:
             if site.module.target == "keras3" or not _keras2_passes_on(name, visits):
                 message = f"the wrapper does not pass `{name}` on to the optimizer"

@@ -170,7 +170,10 @@ def test_rule_version_and_verify(tmp_path: Path) -> None:
     assert listed == list(registry.rules())
     page = lint(tmp_path, "rule", "half-precision-output").stdout
     rule = registry.rules()["PRC201"]
-    assert all(part in page for part in (rule.why, rule.fix, rule.good.splitlines()[-1]))
+    assert all(
+        part in page
+        for part in (rule.why, rule.fix, [*rule.examples.values()][-1].good.splitlines()[-1])
+    )
     assert lint(tmp_path, "--version").stdout == f"precision-lint {__version__}\n"
     assert "precision-lint verify" in lint(tmp_path, "verify", "--help").stdout
 

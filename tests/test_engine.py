@@ -14,7 +14,7 @@ from scratch import GOVERNED, LEGACY, MIGRATED, SPLIT, fixture_cases, lint, proj
 from precision_lint.config.settings import Target
 from precision_lint.editing.draft import Draft
 from precision_lint.engine import registry
-from precision_lint.engine.exploring import Explorers, Job
+from precision_lint.engine.entry_points import Explorers, Job
 from precision_lint.findings import Finding
 from precision_lint.interpreter import relevance, summaries
 from precision_lint.interpreter.entries import Explorer

@@ -101,7 +101,7 @@ def test_the_readme_shows_the_changes_of_the_demo() -> None:
 
 
 def test_the_guide_lists_every_helper_that_a_fix_may_write() -> None:
-    source = "".join(path.read_text("utf-8") for path in (REPOSITORY / "codemods").glob("*.py"))
+    source = "".join(path.read_text("utf-8") for path in (REPOSITORY / "codemods").rglob("*.py"))
     section = page("migration-guide.md").split("## Helpers")[1].split("\n## ")[0]
     cells = " ".join(re.findall(r"(?m)^\| (.*?) \|", section))
     assert set(re.findall(r"`(\w+)`", cells)) == {

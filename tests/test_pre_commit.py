@@ -126,6 +126,6 @@ def test_the_command_the_hook_and_the_plugin_agree_on_all_fixtures(
     plugin = sorted(
         (message["path"], message["line"], message["column"] + 1, codes[message["symbol"]])
         for message in json.loads(messages)
-        if message["message-id"][1:3] == "86"
+        if message["message-id"][1:3] in ("86", "87")
     )
     assert plugin == [found for found in command if found[0] in modules and found[3] != "PRC001"]

@@ -78,7 +78,7 @@ def outcome(files: dict[str, bytes], target: Target) -> tuple[list[object], dict
 
 
 def statements(document: Document) -> dict[str, list[str]]:
-    """The stored lines of each statement that occurs once, but for their indentation."""
+    """The stored lines of each statement that occurs once."""
     stored = document.encoding.decode(document.data).split("\n")
     found: list[tuple[str, list[str]]] = []
     start = 0
@@ -87,10 +87,14 @@ def statements(document: Document) -> dict[str, list[str]]:
             first, last = document.locate(start).row, document.locate(token.start).row
             key = " ".join(t.value for t in code_tokens(document.text[start : token.end]))
             if key and last < len(stored):
-                found.append((key, [line.lstrip(" \t") for line in stored[first - 1 : last]]))
+                found.append((key, stored[first - 1 : last]))
             start = token.end
     counts = Counter(key for key, _ in found)
     return {key: lines for key, lines in found if counts[key] == 1}
+
+
+def indent(lines: list[str]) -> list[str]:
+    return [re.match(r"[ \t]*", line)[0] for line in lines]
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -116,6 +120,7 @@ def test_respelling_changes_nothing_that_matters(
         remarks = [sorted(re.findall(r"remark \d+", each.text)) for each in (before, after)]
         assert remarks[0] == remarks[1]
         old, new = statements(before), statements(after)
-        assert {key: new[key] for key in old if key in new} == {
-            key: old[key] for key in old if key in new
-        }
+        for key in old.keys() & new.keys():
+            is_moved = indent(old[key]) != indent(new[key])  # Then it gets the usual line ends.
+            ignored = " \t\r" if is_moved else ""
+            assert [x.strip(ignored) for x in new[key]] == [x.strip(ignored) for x in old[key]]

@@ -1,30 +1,33 @@
 """The examples in each rule's documentation are true."""
 
-from __future__ import annotations
-
 import pytest
-from fixture_support import lint_files
+from rule_examples import linted
 
+from precision_lint import frameworks
 from precision_lint.engine import registry
 
-IMPORTS = "import tensorflow as tf\nfrom tensorflow import keras\n"
-TORCH = "import torch\nimport torch.nn.functional as F\n"
-
 RULES = [rule for rule in registry.rules().values() if not rule.needs_a_run]
-
-pytestmark = pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.name)
-
-
-def codes(rule: registry.Rule, example: str) -> set[str]:
-    if not rule.is_for("keras"):
-        return lint_files({"example.py": f"{TORCH}{example}\n"}, "keras2", select=("ALL",)).codes
-    files = {"example.py": f"{IMPORTS}{example}\n"}
-    return lint_files(files, rule.listed_targets[0], select=("ALL",)).codes
-
-
-def test_the_bad_example_is_reported(rule: registry.Rule) -> None:
-    assert rule.code in codes(rule, rule.bad)
+each_example = pytest.mark.parametrize(
+    ("rule", "title"),
+    [
+        pytest.param(rule, title, id=f"{rule.name} {title}")
+        for rule in RULES
+        for title in rule.examples
+    ],
+)
 
 
-def test_the_good_example_parses_and_is_not_reported(rule: registry.Rule) -> None:
-    assert codes(rule, rule.good).isdisjoint({rule.code, "PRC001"})
+@pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.name)
+def test_a_rule_has_an_example_for_each_framework_that_it_claims(rule):
+    claimed = [each.title for each in frameworks.REGISTERED.values() if rule.is_for(each.name)]
+    assert [*rule.examples] == (claimed if len(claimed) > 1 else [""])
+
+
+@each_example
+def test_the_bad_example_is_reported(rule, title):
+    assert rule.code in linted(rule, title, rule.examples[title].bad).codes
+
+
+@each_example
+def test_the_good_example_parses_and_is_not_reported(rule, title):
+    assert linted(rule, title, rule.examples[title].good).codes.isdisjoint({rule.code, "PRC001"})

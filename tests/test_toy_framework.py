@@ -9,7 +9,7 @@ from precision_lint.frameworks.base import Framework
 from precision_lint.interpreter.objects import Api, Method
 from precision_lint.interpreter.semantics import Vocabulary
 from precision_lint.interpreter.values import one
-from precision_lint.tensors.dtypes import InForce
+from precision_lint.tensors.dtypes import PolicyRef
 from precision_lint.tensors.observations import Refused
 from precision_lint.tensors.semantics import TensorSemantics, halves
 from precision_lint.tensors.tensor import Tensor
@@ -21,14 +21,14 @@ class ToySemantics(TensorSemantics):
     def call(self, callee, args, site):
         name = callee.name if isinstance(callee, Api | Method) else None
         if name == "toy.half":
-            return one(Tensor("float16", InForce("float16 cast", site)))
+            return one(Tensor("float16", PolicyRef("float16 cast", site)))
         if name == "astype":
             dtype = args.first().only(Api)
             return one(Tensor(dtype and dtype.name.removeprefix("toy.")))
         if name == "toy.det":
             operand = site.at(site.node.args[0])
             for tensor, _ in halves(self.vm, args.first(), "float16"):
-                back = self.spelt("float16", site, operand)
+                back = self.dtype_expr_at("float16", site, operand)
                 about = "float16", tensor.policy, False, (operand,), "same", back
                 self.vm.observe(Refused(site, name, *about))
             return args.first()

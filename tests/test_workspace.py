@@ -8,7 +8,7 @@ import pytest
 from scratch import GOVERNED, project
 
 from precision_lint.config.settings import Settings
-from precision_lint.engine import exploring
+from precision_lint.engine import entry_points
 from precision_lint.engine.analysis import Analysis
 from precision_lint.engine.linting import lint
 from precision_lint.interpreter import calls
@@ -160,7 +160,7 @@ def test_trees_are_released_without_changing_the_findings(tmp_path, monkeypatch)
     root = project(tmp_path.resolve(), files)
     paths = sorted(root.rglob("*.py"))
     whole = lint(analysis_of(root), paths)
-    monkeypatch.setattr(exploring, "MAX_PARSED_BYTES", 1000)
+    monkeypatch.setattr(entry_points, "MAX_PARSED_BYTES", 1000)
     released = lint(analysis_of(root), paths)
     assert released.errors == []
     assert released.diagnostics == whole.diagnostics != []

@@ -16,7 +16,7 @@ from reporting import Options, percent
 
 from precision_lint.config.settings import Settings
 from precision_lint.engine.analysis import Analysis
-from precision_lint.engine.inspecting import inspect
+from precision_lint.engine.inferred_dtypes import inspect
 
 Key = tuple[int, str]  # a line, and the name assigned there or `return`
 Answer = list[tuple[str | None, str]]  # each possible dtype, with its reason

@@ -40,10 +40,9 @@ RESCALE = Helper(
 
 def receiver(site: Site) -> Site:
     """The object whose method a call calls, if it can be written a second time."""
-    function = getattr(site.node, "func", None)
-    if not isinstance(function, ast.Attribute) or not style.is_simple(function.value):
+    if site.receiver is None or not style.is_simple(site.receiver.node):
         raise NoFix(f"assign the optimizer at {site} to a variable, and run again")
-    return site.at(function.value)
+    return site.receiver
 
 
 def _on_keras3(optimizer: Site) -> str:
@@ -62,16 +61,16 @@ def unwrapped(optimizer: Site) -> str:
 
 def rescale(draft: Draft, apply: Site) -> None:
     """Have a call of `apply_gradients` scale the true gradients that it is given."""
-    function = vars(apply.node)["func"]
+    function = apply.node_as(ast.Call).func
     arguments = Arguments(draft, apply)
-    if getattr(function, "attr", None) == "apply" and len(arguments.all) == 2:
+    if syntax.attribute_name(function) == "apply" and len(arguments.all) == 2:
         grads, variables = arguments.all
         opening = f"{helpers.use(draft, apply, RESCALE)}({_on_keras3(receiver(apply))}, zip("
         draft.rename_attribute(apply.at(function), "apply_gradients")
         arguments.replace(grads, opening, grads.value, ", ", variables.value, "))")
         arguments.remove(variables)
         return
-    if getattr(function, "attr", None) != "apply_gradients":
+    if syntax.attribute_name(function) != "apply_gradients":
         raise NoFix(f"call `apply_gradients` at {apply} directly, and run again")
     pairs = arguments.require(0, "grads_and_vars")
     if (syntax.called_name(pairs.value.node) or "").startswith(RESCALE.name):
@@ -101,11 +100,7 @@ def remove_call(draft: Draft, site: Site) -> None:
     if [site.module.source(target) for target in targets] != [argument.text]:
         draft.replace(site, argument)
         return
-    guard = site.module.parents[statement]
-    alone = isinstance(guard, ast.If) and guard.body == [statement] and not guard.orelse
-    if alone and style.is_pure(vars(guard)["test"]) and site.at(guard).text.startswith("if"):
-        statement = guard
-    draft.delete(site.at(statement))
+    draft.delete_with_guard(site)
 
 
 def direct_applications(call: Site) -> set[Site] | None:

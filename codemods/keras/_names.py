@@ -39,7 +39,9 @@ def new_binding(facts: Facts, holder: Reference) -> str:
 
 def _holder(draft: Draft, use: Use) -> Reference | None:
     """The stale import or alias that a use goes through."""
-    found = [ref for site in use.holders for ref in draft.facts.at(site, Reference) if ref.spelt]
+    found = [
+        ref for site in use.holders for ref in draft.facts.at(site, Reference) if ref.is_literal_use
+    ]
     return found[0] if found else None
 
 
@@ -48,7 +50,7 @@ def respell(draft: Draft, use: Use, kind: str | None = None) -> None:
     kind = kind or use.symbol.kind
     site, node = use.site, use.site.node
     if not isinstance(node, ast.Name | ast.Attribute):
-        if any(reference.spelt for reference in use.references):
+        if any(reference.is_literal_use for reference in use.references):
             raise NoFix("the name is given as a string; write the attribute out")
         if use.holders & draft.kept:
             raise NoFix("it is taken from a collection that still holds the legacy name")
@@ -71,9 +73,9 @@ def _in_place(draft: Draft, use: Use, paths: Sequence[str]) -> str | None:
     holder = _holder(draft, use)
     if holder is not None and use.holders & draft.kept:
         return None
-    if holder is not None and not use.references[0].spelt:
+    if holder is not None and not use.references[0].is_literal_use:
         local = isinstance(holder.site.node, ast.alias) and holder.site.module is site.module
-        if local and isinstance(node, ast.Name) and vars(holder.site.node)["name"] == node.id:
+        if local and isinstance(node, ast.Name) and holder.site.node_as(ast.alias).name == node.id:
             return new_binding(draft.facts, holder)
         return site.text
     if holder is not None:
@@ -87,7 +89,11 @@ def _in_place(draft: Draft, use: Use, paths: Sequence[str]) -> str | None:
         while isinstance(node, ast.Attribute) and _is_spelt(draft.facts, site.at(node)):
             node = node.value
         base = site.module.source(node)
-        if isinstance(node, ast.Name) and getattr(holder.site.node, "name", None) == base:
+        if (
+            isinstance(node, ast.Name)
+            and isinstance(alias := holder.site.node, ast.alias)
+            and alias.name == base
+        ):
             base = new_binding(draft.facts, holder) if holder.site.module is site.module else base
         return base if use.symbol.kind == symbols.MODULE else f"{base}.{member}"
     reached = use.api.path
@@ -100,16 +106,16 @@ def _in_place(draft: Draft, use: Use, paths: Sequence[str]) -> str | None:
 
 
 def _is_spelt(facts: Facts, site: Site) -> bool:
-    return any(reference.spelt for reference in facts.at(site, Reference))
+    return any(reference.is_literal_use for reference in facts.at(site, Reference))
 
 
 def replace_callee(draft: Draft, call: Site, text: str) -> None:
-    draft.replace(call.at(vars(call.node)["func"]), text)
+    draft.replace(call.at(call.node_as(ast.Call).func), text)
 
 
 def restate_callee(draft: Draft, call: Site) -> None:
     """Respell what is being called, if it is stale."""
-    use = legacy.use_at(draft.facts, call.at(vars(call.node)["func"]))
+    use = legacy.use_at(draft.facts, call.at(call.node_as(ast.Call).func))
     if use is not None:
         respell(draft, use)
 

@@ -5,13 +5,22 @@ import ast
 from precision_lint.editing import style
 from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
-from precision_lint.engine.registry import mends
+from precision_lint.engine.registry import fixes
 from precision_lint.findings import Finding, NoFix
-from precision_lint.frameworks.keras import events, helpers, legacy, spelling, training, vocabulary
+from precision_lint.frameworks.keras import (
+    events,
+    helpers,
+    legacy,
+    spelling,
+    training,
+    versions,
+    vocabulary,
+)
 from precision_lint.frameworks.keras.events import Access
 from precision_lint.frameworks.keras.helpers import Helper
 from precision_lint.frameworks.keras.objects import Optimizer
 from precision_lint.tensors.scaling import GradientsApplied
+from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
 
 from . import _gradients, _scales
@@ -33,7 +42,7 @@ def _receiver(site: Site) -> Site:
     return site.at(site.node.value)
 
 
-@mends("PRC111")
+@fixes("PRC111")
 def removed_attribute(finding: Finding[legacy.Owner], draft: Draft) -> None:
     site = finding.site
     if finding.subject == "weight":
@@ -46,7 +55,7 @@ def removed_attribute(finding: Finding[legacy.Owner], draft: Draft) -> None:
     elif finding.subject == "policy":
         _policy_scale(draft, site, receiver)
     elif finding.subject == "wrapper":
-        member = vocabulary.LOSS_SCALE_MEMBERS.get(getattr(site.parent, "attr", ""), "loss_scale")
+        member = vocabulary.LOSS_SCALE_MEMBERS.get(syntax.attribute_name(site.parent), "loss_scale")
         whole = site.at(site.parent)
         if member == "loss_scale" and site.module.target == "keras3":
             _current_scale(draft, whole, site)
@@ -81,7 +90,7 @@ def _policy_scale(draft: Draft, site: Site, receiver: Site) -> None:
     passed = any(call.site.node in site.ancestors() for call in scaling)
     tested = isinstance(parent, ast.If | ast.IfExp | ast.BoolOp | ast.UnaryOp)
     tested = tested or (
-        isinstance(parent, ast.Compare) and getattr(parent.comparators[-1], "value", 0) is None
+        isinstance(parent, ast.Compare) and syntax.literal(parent.comparators[-1]) is None
     )
     stored = isinstance(parent, ast.Assign | ast.Return)
     wrapped = bool(draft.facts.events(events.WrapperMade))
@@ -100,7 +109,7 @@ def _policy_scale(draft: Draft, site: Site, receiver: Site) -> None:
         draft.replace(site, f"{helpers.use(draft, site, POLICY_SCALE)}(", receiver, ")")
 
 
-@mends("PRC125")
+@fixes("PRC125")
 def wrapper_attribute(finding: Finding[list[Access]], draft: Draft) -> None:
     site, visits = finding.site, finding.subject
     name, receiver = visits[0].name, _receiver(site)
@@ -108,6 +117,10 @@ def wrapper_attribute(finding: Finding[list[Access]], draft: Draft) -> None:
     always_wrapped = all(isinstance(item, Optimizer) and item.is_wrapper for item in seen)
     inner = f"{receiver.text}.inner_optimizer" if always_wrapped else _gradients.unwrapped(receiver)
     if name == "lr":
+        if any(
+            v.stored and not versions.predates(draft.facts, v, versions.KERAS_3) for v in visits
+        ):
+            draft.unsafe("on Keras 3 this assignment does nothing, so the rate may now change")
         _learning_rate(draft, site, receiver)
     elif name in vocabulary.HYPERPARAMETERS and style.is_simple(receiver.node):
         draft.unsafe(f"`{name}` takes effect, which on the wrapper it does not")
@@ -136,7 +149,7 @@ def _learning_rate(draft: Draft, site: Site, receiver: Site) -> None:
     """Keras 3's `backend.set_value` raises on the variable that holds the rate."""
     call = site.parent
     function = getattr(call, "func", None)
-    if "set_value" not in (getattr(function, "attr", None), getattr(function, "id", None)):
+    if "set_value" not in (syntax.attribute_name(function), syntax.variable_name(function)):
         draft.rename_attribute(site, "learning_rate")
         return
     arguments = Arguments(draft, site.at(call))

@@ -5,10 +5,10 @@ import ast
 from precision_lint.editing import inputs, reachable, style
 from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
-from precision_lint.engine.registry import mends
+from precision_lint.engine.registry import fixes
 from precision_lint.findings import Finding, NoFix
 from precision_lint.frameworks.keras import helpers, queries, signatures, spelling
-from precision_lint.tensors import trails
+from precision_lint.tensors import taints
 from precision_lint.tensors.observations import Mismatch, Refused, Unexpected
 from precision_lint.workspace import syntax, variables
 from precision_lint.workspace.modules import Site
@@ -48,7 +48,7 @@ _FLOAT32_COPY = helpers.Helper(
 )
 
 
-@mends("PRC204", "PRC209")
+@fixes("PRC204", "PRC209")
 def bring_together(finding: Finding[list[Mismatch]], draft: Draft) -> None:
     clashes = list({(c.site, c.operand): c for c in finding.subject}.values())
     if any(clash.promotes for clash in clashes) or queries.operators_promote(draft.facts):
@@ -101,7 +101,7 @@ def _float32_lambda(draft: Draft, clash: Mismatch) -> bool:
 
 
 def _is_angle(draft: Draft, clash: Mismatch) -> bool:
-    return any(step.name in ("sin", "cos") for step in trails.trail(draft.facts, clash.site))
+    return any(step.name in ("sin", "cos") for step in taints.steps_from(draft.facts, clash.site))
 
 
 def _widen_parameter(draft: Draft, clash: Mismatch) -> bool:
@@ -169,7 +169,7 @@ def _mend_source(draft: Draft, clashes: list[Mismatch]) -> bool:
         spellings = tuple(s for s in spellings if _is_as_given(site, s.partition(".")[0]))
     if not spellings or source.how not in ("cast", "argument", "default"):
         return False
-    spelt = spellings[0]
+    dtype_expr = spellings[0]
     signature = signatures.of(source.function, site.module.target)
     if signature is None or syntax.called_name(site.node) != source.function.rpartition(".")[2]:
         return False
@@ -179,11 +179,11 @@ def _mend_source(draft: Draft, clashes: list[Mismatch]) -> bool:
     hard = hard or any(each and not syntax.is_literal(each.value.node) for each in written)
     dtype = arguments.find(signature.position("dtype"), "dtype")
     if hard or arguments.unpacks or "dtype" not in signature.params:
-        draft.syntax.cast(site, spelt, source.function)
+        draft.syntax.cast(site, dtype_expr, source.function)
     elif dtype is None:
-        arguments.append(f"dtype={spelt}")
+        arguments.append(f"dtype={dtype_expr}")
     else:
-        draft.replace(dtype.value, spelt)
+        draft.replace(dtype.value, dtype_expr)
     return True
 
 
@@ -202,7 +202,7 @@ def _is_as_given(site: Site, name: str) -> bool:
     return variable.scope is site.scope and variable.is_parameter and not variable.targets
 
 
-@mends("PRC210")
+@fixes("PRC210")
 def cast_to_declared(finding: Finding[Unexpected], draft: Draft) -> None:
     use = finding.subject
     dtypes.cast_to_declared(finding, draft)
@@ -212,7 +212,7 @@ def cast_to_declared(finding: Finding[Unexpected], draft: Draft) -> None:
         draft.unsafe("outside a graph, this arm gave another dtype and did not raise")
 
 
-@mends("PRC211", "PRC212")
+@fixes("PRC211", "PRC212")
 def compute_in_float32(finding: Finding[Refused], draft: Draft) -> None:
     use = finding.subject
     if use.function.startswith("tf.lite."):
@@ -229,7 +229,7 @@ def compute_in_float32(finding: Finding[Refused], draft: Draft) -> None:
         dtypes.compute_in_float32(finding, draft)
 
 
-@mends("PRC208")
+@fixes("PRC208")
 def float32_loss(finding: Finding[None], draft: Draft) -> None:
     site = finding.site
     loss = Arguments(draft, site).require(0, "loss").value

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from precision_lint.editing import inputs, style
 from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
-from precision_lint.engine.registry import mends
+from precision_lint.engine.registry import fixes
 from precision_lint.findings import Finding, NoFix
 from precision_lint.frameworks.keras import applying, escapes, spelling
 from precision_lint.tensors.observations import Feeds
@@ -39,7 +39,7 @@ def _note_other_uses(draft: Draft, site: Site, outputs: Collection[Producer]) ->
     feeds_on = not {(p.activation, p.width) for p in fed} <= {
         (p.activation, p.width) for p in outputs
     }
-    chosen = getattr(site.node, "keywords", [])
+    chosen = site.keywords
     varies = any(
         k.arg == "activation" and not isinstance(k.value, ast.Constant | ast.Attribute)
         for k in chosen
@@ -48,10 +48,10 @@ def _note_other_uses(draft: Draft, site: Site, outputs: Collection[Producer]) ->
         draft.unsafe("the same call also makes layers that are not outputs")
 
 
-@mends("PRC201")
+@fixes("PRC201")
 def float32_head(finding: Finding[list[Producer]], draft: Draft) -> None:
-    heads = finding.subject
-    head, site = heads[0], finding.site
+    softmax_outputs = finding.subject
+    head, site = softmax_outputs[0], finding.site
     draft.depends_on(escapes.OUTPUT, site)
     inputs.keeps_float64(draft, site)
     if not head.layer:
@@ -60,7 +60,7 @@ def float32_head(finding: Finding[list[Producer]], draft: Draft) -> None:
         _application(draft, head)
     else:
         _pin(draft, head)
-        _note_other_uses(draft, site, heads)
+        _note_other_uses(draft, site, softmax_outputs)
 
 
 def _cast(draft: Draft, site: Site, function: str) -> str:
@@ -121,7 +121,7 @@ def _application(draft: Draft, head: Producer) -> None:
     draft.unsafe("the output gets a new name, which matters to losses and metrics keyed by name")
 
 
-@mends("PRC205", "PRC216")
+@fixes("PRC205", "PRC216")
 def float32_last_layer(finding: Finding[Producer], draft: Draft) -> None:
     layer = finding.subject
     if layer.layer not in ("Dense", "EinsumDense", "Activation") and not layer.layer.startswith(

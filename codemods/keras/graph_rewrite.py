@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from precision_lint.editing import style
 from precision_lint.editing.draft import Draft
-from precision_lint.engine.registry import mends
+from precision_lint.engine.registry import fixes
 from precision_lint.findings import Finding, NoFix
 from precision_lint.frameworks.keras import events, queries, spelling, symbols
 from precision_lint.frameworks.keras.legacy import Use
@@ -21,7 +21,7 @@ _TOO_LATE = (
 )
 
 
-@mends("PRC112")
+@fixes("PRC112")
 def graph_rewrite(finding: Finding[Use | None], draft: Draft) -> None:
     use = finding.subject
     if use is not None and use.symbol.kind == symbols.DISABLE_REWRITE:

@@ -1,15 +1,17 @@
-"""Points an import or alias at the stable API."""
+"""Points imports, aliases and uses at the stable API, where only the name differs."""
 
 import ast
 
 from precision_lint.editing import style
 from precision_lint.editing.draft import Draft
 from precision_lint.editing.steps import Reimport
-from precision_lint.engine.registry import mends
+from precision_lint.engine.registry import fixes
 from precision_lint.findings import Finding, NoFix
-from precision_lint.frameworks.keras import escapes, legacy, symbols
+from precision_lint.frameworks.keras import escapes, events, legacy, symbols
 from precision_lint.frameworks.keras.legacy import Use
+from precision_lint.frameworks.keras.objects import Policy
 from precision_lint.interpreter.events import Reference
+from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
 
 from ._names import new_binding, new_path, require_in_sight, require_public_layers, respell
@@ -17,7 +19,7 @@ from ._names import new_binding, new_path, require_in_sight, require_public_laye
 NO_EQUIVALENT = "nothing public replaces it"
 
 
-@mends("PRC105", "PRC116")
+@fixes("PRC105", "PRC116")
 def retarget(finding: Finding[Use], draft: Draft) -> None:
     use = finding.subject
     site, kind = use.site, use.symbol.kind
@@ -68,7 +70,7 @@ def _plain_import(draft: Draft, use: Use) -> None:
     path = new_path(draft.facts, use.references[0])
     if path is None:
         raise NoFix("import the function that you need from it, and run again")
-    asname = vars(use.site.node)["asname"]
+    asname = use.site.node_as(ast.alias).asname
     if not asname and not path.startswith(use.api.path.partition(".")[0] + "."):
         path = use.api.path.partition(".")[0]
     draft.add(Reimport(use.site, "", path, asname))
@@ -84,7 +86,7 @@ def _from_import(draft: Draft, site: Site, statement: ast.ImportFrom) -> None:
         path = new_path(draft.facts, references[0])
         if path is None or _is_imported_already(draft, references[0], path):
             steps.append(Reimport(alias))
-        elif vars(alias.node)["name"] == "*":
+        elif alias.node_as(ast.alias).name == "*":
             steps.append(Reimport(alias, path, "*"))
         else:
             home, _, name = path.rpartition(".")
@@ -98,7 +100,7 @@ def _from_import(draft: Draft, site: Site, statement: ast.ImportFrom) -> None:
 
 
 def _is_imported_already(draft: Draft, reference: Reference, path: str) -> bool:
-    if vars(reference.site.node)["name"] == "*":
+    if reference.site.node_as(ast.alias).name == "*":
         return False
     bound = new_binding(draft.facts, reference)
     return any(
@@ -107,3 +109,26 @@ def _is_imported_already(draft: Draft, reference: Reference, path: str) -> bool:
         in vars(reference.site.module.parents[found.statement]).get("body", ())
         for found in draft.facts.imports(reference.site.module).values()
     )
+
+
+@fixes("PRC101", "PRC102", "PRC106")
+def rename(finding: Finding[Use], draft: Draft) -> None:
+    use = finding.subject
+    if use.role == "other":
+        require_in_sight(draft, use)
+    respell(draft, use)
+
+
+@fixes("PRC110")
+def rename_base(finding: Finding[Use], draft: Draft) -> None:
+    use = finding.subject
+    if use.symbol.kind == symbols.WRAPPER:
+        raise NoFix("the wrapper's arguments and internals changed; port the class by hand")
+    definition = use.site.at(use.site.parent)
+    made = [p for call in draft.facts.events(events.OwnPolicyMade) for p in call.result.of(Policy)]
+    ours = [p for p in made if p.cls and any(cls.site == definition for cls in p.cls.lineage)]
+    if "loss_scale" in syntax.identifiers(definition.node) or any(
+        policy.scale is not None for policy in ours
+    ):
+        raise NoFix("the class takes a loss scale; give that to the optimizer, and drop it here")
+    respell(draft, use)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from precision_lint.editing import style
 from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
-from precision_lint.engine.registry import mends
+from precision_lint.engine.registry import fixes
 from precision_lint.findings import Finding, NoFix
 from precision_lint.frameworks.keras import escapes, events, helpers, spelling, training, vocabulary
 from precision_lint.frameworks.keras.helpers import Helper
@@ -55,18 +55,18 @@ BUILD_AND_SCALE = Helper(
 )
 
 
-@mends("PRC120")
+@fixes("PRC120")
 def scaling_method(finding: Finding[Sequence[Call]], draft: Draft) -> None:
     site, calls = finding.site, finding.subject
-    function = vars(site.node)["func"]
+    function = site.node_as(ast.Call).func
     first = calls[0]
     if not isinstance(first, OptimizerCall):
         optimizer = Arguments(draft, site).require(0, "object").value
-        if getattr(function, "id", None) != "hasattr":
+        if syntax.variable_name(function) != "hasattr":
             raise NoFix("call `scale_loss`, which every optimizer has")
         wrapper = spelling.keras(draft, site, "mixed_precision.LossScaleOptimizer")
         draft.replace(site, "isinstance(", optimizer, f", {wrapper})")
-    elif getattr(function, "attr", None) != first.method:
+    elif syntax.attribute_name(function) != first.method:
         raise NoFix("the method is called through another name; call it directly, and run again")
     elif isinstance(first, GradientsUnscaled):
         _unscale(draft, site, draft.facts.at(site, GradientsUnscaled))
@@ -83,7 +83,7 @@ def scaling_method(finding: Finding[Sequence[Call]], draft: Draft) -> None:
 
 def _scale(draft: Draft, site: Site) -> None:
     """A graph that is traced before the wrapper is built would keep its first scale for ever."""
-    facts, function = draft.facts, site.at(vars(site.node)["func"])
+    facts, function = draft.facts, site.at(site.node_as(ast.Call).func)
     if not any(training.is_traced_apart(facts, call) for call in facts.at(site, LossScaled)):
         draft.rename_attribute(function, "scale_loss")
         return
@@ -200,7 +200,7 @@ def _scale_may_move(
     return False
 
 
-@mends("PRC122")
+@fixes("PRC122")
 def keep_updates(finding: Finding[GradientsApplied], draft: Draft) -> None:
     if not training.predates_keras3(draft.facts, finding.subject):
         draft.unsafe("the updates grow by the loss scale, to what they are on Keras 2")
@@ -209,7 +209,7 @@ def keep_updates(finding: Finding[GradientsApplied], draft: Draft) -> None:
     _gradients.rescale(draft, finding.site)
 
 
-@mends("PRC121")
+@fixes("PRC121")
 def spell_out_minimize(finding: Finding[Call], draft: Draft) -> None:
     site, call = finding.site, finding.subject
     module = site.module
@@ -250,7 +250,7 @@ def spell_out_minimize(finding: Finding[Call], draft: Draft) -> None:
     draft.replace(site.at(site.statement), "\n".join(lines))
 
 
-@mends("PRC128")
+@fixes("PRC128")
 def aggregation(finding: Finding[list[GradientsApplied]], draft: Draft) -> None:
     site, calls = finding.site, finding.subject
     arguments = Arguments(draft, site)

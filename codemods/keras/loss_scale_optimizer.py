@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from precision_lint.editing import style
 from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
-from precision_lint.engine.registry import mends
+from precision_lint.engine.registry import fixes
 from precision_lint.findings import Finding, NoFix
 from precision_lint.frameworks.keras import escapes, events, helpers
 from precision_lint.frameworks.keras.legacy import Use
@@ -22,7 +22,7 @@ from ._wrappers import FIXED, runs_on_both
 INNER = ("optimizer", "opt", "inner_optimizer")
 
 
-@mends("PRC103")
+@fixes("PRC103")
 def legacy_wrapper(finding: Finding[Use | None], draft: Draft) -> None:
     use = finding.subject
     if use is not None and use.role != "call":
@@ -77,7 +77,7 @@ def _note_keras3(draft: Draft, site: Site, calls: Sequence[Call]) -> None:
         _wrappers.note_saving(draft, [call for call, wrapper in made if wrapper.may_be_fixed])
 
 
-@mends("PRC124")
+@fixes("PRC124")
 def keras2_wrapper(finding: Finding[None], draft: Draft) -> None:
     site = finding.site
     calls = draft.facts.at(site, events.WrapperMade)
@@ -112,7 +112,7 @@ def keras2_wrapper(finding: Finding[None], draft: Draft) -> None:
             arguments.rename(given, name)
 
 
-@mends("PRC126")
+@fixes("PRC126")
 def keep_fixed_scale(finding: Finding[None], draft: Draft) -> None:
     draft.unsafe("the scale changes from dynamic to the fixed one")
     for call in draft.facts.at(finding.site, events.Compiled):
@@ -121,10 +121,10 @@ def keep_fixed_scale(finding: Finding[None], draft: Draft) -> None:
     Arguments(draft, finding.site).append("auto_scale_loss=False")
 
 
-@mends("PRC127")
+@fixes("PRC127")
 def accept_fixed_scale(finding: Finding[None], draft: Draft) -> None:
     site = finding.site
-    subject = site.at(vars(site.node)["args"][0])
+    subject = site.at(site.node_as(ast.Call).args[0])
     if not style.is_simple(subject.node):
         raise NoFix(f"assign the optimizer that is tested at {site} to a variable, and run again")
     factor = style.quoted(site.module, f'getattr({subject.text}, "loss_scale_factor", None)')
@@ -134,7 +134,7 @@ def accept_fixed_scale(finding: Finding[None], draft: Draft) -> None:
     draft.wrap(site, "", f" or {factor} is not None")
 
 
-@mends("PRC306")
+@fixes("PRC306")
 def unwrap_once(finding: Finding[Call], draft: Draft) -> None:
     arguments = Arguments(draft, finding.site)
     if len(arguments.all) != 1 or arguments.unpacks:

@@ -3,9 +3,9 @@
 from precision_lint.editing import style
 from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
-from precision_lint.engine.registry import mends
+from precision_lint.engine.registry import fixes
 from precision_lint.findings import Finding, NoFix
-from precision_lint.tensors import trails
+from precision_lint.tensors import taints
 from precision_lint.tensors.observations import Unrepresentable
 from precision_lint.workspace import syntax
 
@@ -13,14 +13,14 @@ from .. import dtypes
 from ..dtypes import IN_FLOAT32
 
 
-@mends("PRC203")
+@fixes("PRC203")
 def keep_epsilon(finding: Finding[Unrepresentable], draft: Draft) -> None:
     use = finding.subject
-    if use.name != "l2_normalize" or any(s.ends for s in trails.trail(draft.facts, use.start)):
+    if use.name != "l2_normalize" or any(s.ends for s in taints.steps_from(draft.facts, use.start)):
         dtypes.keep_epsilon(finding, draft)
         return
     x = Arguments(draft, use.operation).require(0, "x").value
-    dtype = f"{x.text}.dtype" if style.is_simple(x.node) else use.spelt
+    dtype = f"{x.text}.dtype" if style.is_simple(x.node) else use.dtype_expr
     if not dtype:
         raise NoFix("assign what it normalises to a variable, and run again")
     draft.syntax.cast_up(x)
@@ -28,9 +28,9 @@ def keep_epsilon(finding: Finding[Unrepresentable], draft: Draft) -> None:
     draft.unsafe(IN_FLOAT32)
 
 
-@mends("PRC207")
+@fixes("PRC207")
 def float32_positions(finding: Finding[None], draft: Draft) -> None:
-    site, steps = finding.site, trails.trail(draft.facts, finding.site)
+    site, steps = finding.site, taints.steps_from(draft.facts, finding.site)
     if not any(step.name in ("sin", "cos") for step in steps):
         raise NoFix("keep what follows in float32 until the values are small again")
     if rounded := next(
@@ -44,7 +44,7 @@ def float32_positions(finding: Finding[None], draft: Draft) -> None:
     draft.unsafe(IN_FLOAT32)
 
 
-@mends("PRC217")
+@fixes("PRC217")
 def integer_input(finding: Finding[None], draft: Draft) -> None:
     site = finding.site
     if syntax.called_name(site.node) != "Input" or Arguments(draft, site).find(None, "dtype"):

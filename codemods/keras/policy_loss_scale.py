@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from precision_lint.editing import style
 from precision_lint.editing.arguments import Argument, Arguments
 from precision_lint.editing.draft import Draft
-from precision_lint.engine.registry import mends
+from precision_lint.engine.registry import fixes
 from precision_lint.findings import Finding
 from precision_lint.frameworks.keras import escapes, events, helpers, policies, spelling, vocabulary
 from precision_lint.frameworks.keras.helpers import Helper
@@ -23,9 +23,8 @@ from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
 
 from . import _scales, _wrappers
-from ._compile import optimizer_argument, scale_by_policy
+from ._compile import Reach, is_from, optimizer_argument, reach_of, scale_by_policy
 from ._names import replace_callee, restate_callee
-from ._reach import Reach, is_from, reach_of
 from ._scales import Scale
 
 POLICY_WITH_SCALE = Helper(
@@ -41,7 +40,7 @@ POLICY_WITH_SCALE = Helper(
 )
 
 
-@mends("PRC104")
+@fixes("PRC104")
 def move_scale(finding: Finding[list[events.PolicyMade]], draft: Draft) -> None:
     site, calls = finding.site, finding.subject
     made = [policy for call in calls for policy in call.result.of(Policy)]
@@ -78,8 +77,8 @@ def move_scale(finding: Finding[list[events.PolicyMade]], draft: Draft) -> None:
 
 def _is_default(arguments: Arguments, given: Argument, scale: Scale | None) -> bool:
     name = arguments.find(0, "name")
-    written = getattr(name.value.node, "value", None) if name else None
-    if getattr(given.value.node, "value", None) in policies.DEFAULT_SCALE:
+    written = syntax.literal(name.value.node) if name else None
+    if syntax.literal(given.value.node) in policies.DEFAULT_SCALE:
         return True
     default = _scales.DYNAMIC if written == "mixed_float16" else Scale("none")
     return (
@@ -93,7 +92,7 @@ def _is_settled(site: Site, scale: Scale, reach: Reach) -> bool:
     """Whether each `compile` always got this one scale, which can be written there."""
     for place, visits in reach.governed.items():
         literal = place.module is not site.module
-        if any(keyword.arg is None for keyword in getattr(place.node, "keywords", ())):
+        if any(keyword.arg is None for keyword in place.keywords):
             return False
         if not all(_scales.is_constant(part, literal=literal) for part in scale.parts):
             return False
@@ -166,7 +165,7 @@ def _write_at(draft: Draft, site: Site, scale: Scale) -> None:
     else:
         wrapper = helpers.use(draft, site, _wrappers.FIXED)
     before, after = f"{wrapper}(", f", {settings})" if settings else ")"
-    name = "rmsprop" if given is None else getattr(given.value.node, "value", None)
+    name = "rmsprop" if given is None else syntax.literal(given.value.node)
     if known := isinstance(name, str) and vocabulary.OPTIMIZERS.get(name.lower()):
         text = f"{before}{spelling.keras(draft, site, f'optimizers.{known}')}(){after}"
         if given is None:

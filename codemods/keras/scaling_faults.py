@@ -6,7 +6,7 @@ from precision_lint.editing import style
 from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
 from precision_lint.editing.steps import Absorb, Insert
-from precision_lint.engine.registry import mends
+from precision_lint.engine.registry import fixes
 from precision_lint.findings import Finding, NoFix
 from precision_lint.frameworks.keras import events, queries, spelling, training
 from precision_lint.frameworks.keras.objects import Optimizer
@@ -85,7 +85,7 @@ def _same_optimizer(facts: Facts, apply: GradientsApplied) -> list[Call]:
     ]
 
 
-@mends("PRC301")
+@fixes("PRC301")
 def add_loss_scaling(finding: Finding[tuple[GradientsApplied, Step]], draft: Draft) -> None:
     apply, step = finding.subject
     made = step.optimizer.made if step.optimizer else None
@@ -107,7 +107,7 @@ def add_loss_scaling(finding: Finding[tuple[GradientsApplied, Step]], draft: Dra
     _scale_loss(draft, apply, step)
 
 
-@mends("PRC302")
+@fixes("PRC302")
 def scale_loss(finding: Finding[tuple[GradientsApplied, Step]], draft: Draft) -> None:
     apply, step = finding.subject
     steps = [
@@ -122,7 +122,7 @@ def scale_loss(finding: Finding[tuple[GradientsApplied, Step]], draft: Draft) ->
     _scale_loss(draft, apply, step)
 
 
-@mends("PRC303")
+@fixes("PRC303")
 def unscale(finding: Finding[Step], draft: Draft) -> None:
     flow = finding.subject.flow
     assert flow.taken is not None and flow.scaled is not None
@@ -139,7 +139,7 @@ def unscale(finding: Finding[Step], draft: Draft) -> None:
     _gradients.unscale_at(draft, flow.taken.site, _gradients.receiver(flow.scaled.site))
 
 
-@mends("PRC304")
+@fixes("PRC304")
 def unscale_once(finding: Finding[tuple[GradientsApplied, Step]], draft: Draft) -> None:
     apply, step = finding.subject
     draft.unsafe("the updates grow by the loss scale")
@@ -151,7 +151,7 @@ def unscale_once(finding: Finding[tuple[GradientsApplied, Step]], draft: Draft) 
         _gradients.remove_call(draft, finding.site)
 
 
-@mends("PRC305")
+@fixes("PRC305")
 def move_into_tape(finding: Finding[None], draft: Draft) -> None:
     site, module = finding.site, finding.site.module
     statement = site.statement
@@ -174,11 +174,11 @@ def move_into_tape(finding: Finding[None], draft: Draft) -> None:
 def _opens_a_tape(facts: Facts, block: Site, item: ast.withitem) -> bool:
     """Whether the gradients of the same function are taken from what a `with` opens."""
     taken = [call.site for call in facts.events(GradientsTaken) if call.site.scope is block.scope]
-    tapes = filter(None, map(training.receiver_of, taken))
+    tapes = [call.receiver.node for call in taken if call.receiver]
     return any(syntax.same(tape, item.optional_vars or item.context_expr) for tape in tapes)
 
 
-@mends("PRC307")
+@fixes("PRC307")
 def unscale_first(finding: Finding[list[tuple[GradientsApplied, Step]]], draft: Draft) -> None:
     applied = finding.subject
     if not applied:

@@ -7,7 +7,7 @@ from precision_lint.editing import style
 from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
 from precision_lint.editing.steps import Prepend, Reimport
-from precision_lint.engine.registry import mends
+from precision_lint.engine.registry import fixes
 from precision_lint.findings import Finding, NoFix
 from precision_lint.frameworks.torch import claims, deprecated, signatures, spelling, symbols
 from precision_lint.frameworks.torch.deprecated import Use
@@ -21,7 +21,7 @@ _CASTS = frozenset({"float", "double", "half", "bfloat16", "to", "type", "type_a
 _CACHE_WORDS = frozenset({"cache_enabled", "set_autocast_cache_enabled"})
 
 
-@mends("PRC140")
+@fixes("PRC140")
 def migrate(finding: Finding[Use | None], draft: Draft) -> None:
     use = finding.subject
     if use is None:
@@ -59,7 +59,7 @@ def migrate(finding: Finding[Use | None], draft: Draft) -> None:
 
 def _reimport(draft: Draft, alias: Site) -> None:
     home, name = deprecated.new_home(draft.facts, alias) or ("", "")
-    bound = vars(alias.node)["asname"]
+    bound = alias.node_as(ast.alias).asname
     if not spelling.may_have(draft, _PUBLIC_AMP):
         if name != "autocast":
             raise NoFix("the project's lowest PyTorch may not have `torch.amp`; raise it to 2.0")
@@ -73,7 +73,7 @@ def _not_called(draft: Draft, site: Site, kind: str, device: str) -> list[Site]:
     The old classes derive from the new ones, so an annotation or a test may name those.
     """
     quoted = style.quoted(site.module, f'"{device}"')
-    if kind.startswith("custom_") and syntax.is_decorator(site.node, site.parent):
+    if kind.startswith("custom_") and site.node in syntax.decorators(site.parent):
         draft.wrap(site, "", f"(device_type={quoted})")
     elif isinstance(site.parent, ast.ClassDef):
         raise NoFix(f"derive from the new class, and have `__init__` give it {quoted} first")
@@ -182,9 +182,16 @@ def _only_computes(draft: Draft, region: Site) -> bool:
         name = imported.get(call.func) or f"torch.{getattr(call.func, 'attr', '')}"
         name = name.removeprefix("torch.")
         is_own = syntax.dotted(call.func)[:-1] == ("self",)
+        is_own |= call.func not in imported and _is_defined(draft.facts, name)
         if is_own or not (name in _CASTS or signatures.of(name)):
             return False
     return True
+
+
+def _is_defined(facts: Facts, name: str) -> bool:
+    """Whether a module that has regions also has a function of this name."""
+    nodes = (node for module in facts.scripts for node in module.binders.get(name, ()))
+    return any(map(syntax.defined_name, nodes))
 
 
 def _note_type_tests(draft: Draft, use: Use, call: Site) -> None:
@@ -205,4 +212,10 @@ def _note_type_tests(draft: Draft, use: Use, call: Site) -> None:
             path = flow.origin(facts.workspace, test)
             if path is None or (isinstance(path, str) and symbols.spelling(path)[0] == use.name):
                 draft.unsafe(f"the test at {test} must change with it")
+    for end in flow.destinations(facts.workspace, call):
+        if (
+            syntax.attribute_name(end.parent) == "__class__"
+            or syntax.called_name(end.parent) == "type"
+        ):
+            draft.unsafe(f"its class is taken at {end}, and the new one has other arguments")
     draft.depends_on(claims.ANY_CLASS, call)

@@ -5,7 +5,7 @@ import ast
 from precision_lint.editing import style
 from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
-from precision_lint.engine.registry import mends
+from precision_lint.engine.registry import fixes
 from precision_lint.findings import Finding, NoFix
 from precision_lint.frameworks.torch import events, loop_edits, spelling
 from precision_lint.frameworks.torch.deprecated import Use
@@ -26,7 +26,7 @@ _LEVELS = {
 _HARMLESS = (None, "models", "optimizers", "opt_level", "enabled", "verbosity")
 
 
-@mends("PRC141")
+@fixes("PRC141")
 def to_native(finding: Finding[list[Use]], draft: Draft) -> None:
     calls = [(use.name.rpartition(".")[2], use.site) for use in finding.subject]
     starts = [site.at(site.call) for name, site in calls if name == "initialize" and site.call]
@@ -86,7 +86,7 @@ def _namesakes(arguments: Arguments) -> list[Site]:
     return [
         call
         for call in calls
-        if call.at(vars(call.node)["func"]).text == model.text and call.scope is not start.scope
+        if call.at(call.node_as(ast.Call).func).text == model.text and call.scope is not start.scope
         if isinstance(call.scope, ast.FunctionDef) and (owner is None or owner in call.ancestors())
     ]
 

@@ -6,38 +6,39 @@ from precision_lint.editing import inputs, style
 from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
 from precision_lint.editing.steps import Decorate
-from precision_lint.engine.registry import mends
+from precision_lint.engine.registry import fixes
 from precision_lint.findings import Finding, NoFix
 from precision_lint.frameworks.torch import events, guesses, loop_edits, spelling
-from precision_lint.tensors import trails
+from precision_lint.tensors import taints
 from precision_lint.tensors.dtypes import HALF
 from precision_lint.tensors.observations import Unexpected, Unrepresentable
+from precision_lint.training.events import Region
 from precision_lint.workspace import syntax
 
 from .. import dtypes
 
 
-@mends("PRC202")
+@fixes("PRC202")
 def lowest_of_dtype(finding: Finding[Unrepresentable], draft: Draft) -> None:
     use, site = finding.subject, finding.site
     call = use.operation
     fills = (syntax.called_name(call.node) or "").startswith("masked_fill")
-    if not fills or not use.spelt or use.number > 0 or site.statement is not call.statement:
+    if not fills or not use.dtype_expr or use.number > 0 or site.statement is not call.statement:
         dtypes.smaller_mask(finding, draft)
         return
     filled = loop_edits.receiver(call)
     dtype = (
         f"{filled.text}.dtype"
         if syntax.dotted(filled.node) and filled.text != "torch"
-        else use.spelt
+        else use.dtype_expr
     )
     draft.replace(site, f"{draft.syntax.spell(site, 'torch.finfo')}({dtype}).min")
     draft.unsafe("the mask is now the lowest number in every dtype")
 
 
-@mends("PRC207")
+@fixes("PRC207")
 def float32_positions(finding: Finding[None], draft: Draft) -> None:
-    site, steps = finding.site, trails.trail(draft.facts, finding.site)
+    site, steps = finding.site, taints.steps_from(draft.facts, finding.site)
     name = syntax.called_name(site.node)
     if name not in ("to", "type", "type_as", "half", "bfloat16", "arange"):
         raise NoFix("compute this from float32 tensors, with autocast switched off")
@@ -57,17 +58,17 @@ def float32_positions(finding: Finding[None], draft: Draft) -> None:
     draft.unsafe(dtypes.IN_FLOAT32)
 
 
-@mends("PRC210")
+@fixes("PRC210")
 def cast_to_partner(finding: Finding[Unexpected], draft: Draft) -> None:
     """PyTorch takes more pairs of dtypes than Keras does, so the tensor's own may matter too."""
     use = finding.subject
     dtypes.cast_to_declared(finding, draft)
-    inputs.only_repairs(draft, use.site, use.site, use.spelt)
+    inputs.only_repairs(draft, use.site, use.site, use.dtype_expr)
     if use.wanted in HALF:
         draft.unsafe("it rounds a float32 tensor, whose values may not fit")
 
 
-@mends("PRC218")
+@fixes("PRC218")
 def take_logits(finding: Finding[events.Banned], draft: Draft) -> None:
     site, arguments = finding.site, Arguments(draft, finding.site)
     given = arguments.require(0, "input").value
@@ -80,10 +81,11 @@ def take_logits(finding: Finding[events.Banned], draft: Draft) -> None:
     draft.unsafe("the loss is now computed from the logits")
 
 
-@mends("PRC219")
+@fixes("PRC219")
 def decorate(finding: Finding[events.BackwardClash], draft: Draft) -> None:
-    cls, device = finding.subject.site, finding.subject.policy.name.split()[0]
-    methods = {n.name: n for n in vars(cls.node)["body"] if isinstance(n, ast.FunctionDef)}
+    cls, region = finding.subject.site, Region.named(finding.subject.policy)
+    device = region.device if region else "cuda"
+    methods = {n.name: n for n in cls.node_as(ast.ClassDef).body if isinstance(n, ast.FunctionDef)}
     if not {"forward", "backward"} <= methods.keys():
         raise NoFix("decorate them in the class that defines them")
     is_new = spelling.may_have(draft, (2, 4)) or device == "cpu"

@@ -2,10 +2,10 @@
 
 import ast
 
-from precision_lint.editing import style
+from precision_lint.editing import safety, style
 from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
-from precision_lint.engine.registry import mends
+from precision_lint.engine.registry import fixes
 from precision_lint.findings import Finding, NoFix
 from precision_lint.frameworks.torch import claims, loop_edits, spelling
 from precision_lint.frameworks.torch.events import DefaultDtype, Named
@@ -34,7 +34,7 @@ def _scaler_at(move: ScalerEvent, site: Site) -> str:
     return holder.text
 
 
-@mends("PRC301")
+@fixes("PRC301")
 def add_scaler(finding: Finding[protocol.Unprotected], draft: Draft) -> None:
     backward, work, moves = finding.subject
     module = backward.site.module
@@ -43,7 +43,7 @@ def add_scaler(finding: Finding[protocol.Unprotected], draft: Draft) -> None:
     if elsewhere := next((move for move in moves if move.site.module is not module), None):
         raise NoFix(f"the scaler must reach {elsewhere.site} too")
     name = draft.fresh_name(module.top, "scaler")
-    loop = backward.turns[0].loop if backward.turns else None
+    loop = backward.iterations[0].loop if backward.iterations else None
     local = loop is not None and {move.site.scope for move in moves} == {loop.scope}
     first = min((move.site for move in moves), key=lambda each: each.position)
     place = loop if loop and local else first.at([first.node, *first.ancestors()][-2])
@@ -93,7 +93,7 @@ def _argument(region: Site | None, place: Site, position: int, name: str) -> str
     return region.at(given).text if is_at_hand and is_settled else ""
 
 
-@mends("PRC302")
+@fixes("PRC302")
 def scale_loss(finding: Finding[ScalerEvent], draft: Draft) -> None:
     use = finding.subject
     tests = [node for node in use.site.ancestors() if isinstance(node, ast.If)]
@@ -103,7 +103,7 @@ def scale_loss(finding: Finding[ScalerEvent], draft: Draft) -> None:
     draft.unsafe(_UPDATES)
 
 
-@mends("PRC303")
+@fixes("PRC303")
 def step_through_scaler(finding: Finding[protocol.Bypass], draft: Draft) -> None:
     step, backward, _, twin, updates = finding.subject
     draft.unsafe(_UPDATES)
@@ -123,7 +123,7 @@ def step_through_scaler(finding: Finding[protocol.Bypass], draft: Draft) -> None
         loop_edits.update_after(draft, scaler, step, backward)
 
 
-@mends("PRC304")
+@fixes("PRC304")
 def unscale_once(finding: Finding[protocol.Repeat], draft: Draft) -> None:
     unscale, earlier, _ = finding.subject
     if earlier is unscale:
@@ -136,10 +136,11 @@ def unscale_once(finding: Finding[protocol.Repeat], draft: Draft) -> None:
     ):
         draft.unsafe("it assumes that every caller unscales first")
     draft.depends_on(claims.PLAIN_SCALER, unscale.site)
-    draft.delete(finding.site)
+    safety.is_not_caught(draft, finding.site)
+    draft.delete_with_guard(finding.site)
 
 
-@mends("PRC307")
+@fixes("PRC307")
 def unscale_first(finding: Finding[tuple[Measured, Stepped]], draft: Draft) -> None:
     measure, step = finding.subject
     past = History(draft.facts, step)
@@ -151,7 +152,7 @@ def unscale_first(finding: Finding[tuple[Measured, Stepped]], draft: Draft) -> N
     draft.unsafe(_UPDATES if measure.clips else "it changes what is measured")
 
 
-@mends("PRC308")
+@fixes("PRC308")
 def add_update(finding: Finding[Stepped], draft: Draft) -> None:
     step = finding.subject
     past = History(draft.facts, step)
@@ -163,11 +164,12 @@ def add_update(finding: Finding[Stepped], draft: Draft) -> None:
     ):
         raise NoFix("call it once, after whichever step is the last")
     draft.depends_on(claims.PLAIN_SCALER, step.site)
+    safety.is_not_caught(draft, step.site)
     draft.depends_on(claims.NOT_UPDATED, step.site)
     loop_edits.update_after(draft, _scaler_at(step, step.site), step, backward)
 
 
-@mends("PRC309")
+@fixes("PRC309")
 def hoist_scaler(finding: Finding[Site], draft: Draft) -> None:
     site, loop = finding.site, finding.subject
     statement = site.at(site.statement)
@@ -181,7 +183,7 @@ def hoist_scaler(finding: Finding[Site], draft: Draft) -> None:
     draft.unsafe("it changes which steps are skipped")
 
 
-@mends("PRC408")
+@fixes("PRC408")
 def no_cache(finding: Finding[None], draft: Draft) -> None:
     arguments = Arguments(draft, finding.site)
     if arguments.unpacks or arguments.find(None, "cache_enabled") or len(arguments.node.args) > 2:

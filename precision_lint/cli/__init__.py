@@ -4,8 +4,6 @@ Each module has a function of its own name, whose parameters are the command's o
 have an `EPILOG` for the end of its help.
 """
 
-from __future__ import annotations
-
 import atexit
 import gc
 import io

@@ -10,7 +10,7 @@ from precision_lint.cli import options, summary, terminal
 from precision_lint.config import projects
 from precision_lint.config.table import ConfigError, Flags
 from precision_lint.engine.analysis import Analysis
-from precision_lint.engine.inspecting import inspect
+from precision_lint.engine.inferred_dtypes import inspect
 from precision_lint.engine.registry import CATALOGUE
 from precision_lint.report import dtypes as report
 from precision_lint.source.document import CONFIG_SUFFIXES, SourceError

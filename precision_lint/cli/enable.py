@@ -44,7 +44,7 @@ def enable(
             raise VerifyError("--fix writes only what a run has proved; drop --no-run")
         running.prepare("enable")
         from precision_lint.runtime import environments
-        from precision_lint.runtime.enabling import request, wording
+        from precision_lint.runtime.enabling import outcome, request
         from precision_lint.runtime.runner import Options
 
         flags = Flags(target=target, config=config and config.resolve())
@@ -56,9 +56,9 @@ def enable(
         report = Report(done.left, done.documents, Path.cwd(), (), colour)
         for_person = colour or sys.stdout.isatty()
         terminal.emit((diff.render if for_person else diff.patch)(report, done.changes))
-        for line in wording.lines(done, report):
+        for line in outcome.lines(done, report):
             terminal.notice(summary.shortened(line))
         if html:
-            page = wording.html(str(script), done, report)
+            page = outcome.html(str(script), done, report)
             html.write_text(page, encoding="utf-8", errors="replace")
     sys.exit(1 if done.obstacles() else 0)

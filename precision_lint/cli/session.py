@@ -1,7 +1,5 @@
 """Takes each project through the engine, the writer and its baseline, and adds up the results."""
 
-from __future__ import annotations
-
 import os
 from collections import Counter
 from collections.abc import Sequence
@@ -13,7 +11,7 @@ from precision_lint.config.projects import Project
 from precision_lint.config.selection import Selection
 from precision_lint.config.settings import Target
 from precision_lint.config.table import ConfigError
-from precision_lint.config.targets import Choice, Floor
+from precision_lint.config.targets import Choice, MinVersion
 from precision_lint.engine.linting import run as run_engine
 from precision_lint.engine.outcome import Batch, Coverage, Outcome
 from precision_lint.engine.registry import CATALOGUE
@@ -38,7 +36,7 @@ class Session:
         self.changes: list[Change] = []
         self.errors: list[str] = []
         self.choices: Counter[Choice] = Counter()
-        self.min_versions: list[Floor | None] = []
+        self.min_versions: list[MinVersion | None] = []
         self.fixed_for: set[Target] = set()
         self.coverage = Coverage()
         self.checked = 0

@@ -1,7 +1,5 @@
 """The closing lines of a run: the target, what was fixed, and what remains."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections import Counter

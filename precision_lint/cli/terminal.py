@@ -1,7 +1,5 @@
 """Colour, notices and the progress bar."""
 
-from __future__ import annotations
-
 import os
 import sys
 import time

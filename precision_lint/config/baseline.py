@@ -3,8 +3,6 @@
 A finding is known by its file, its rule and the text of its line, so it survives moving.
 """
 
-from __future__ import annotations
-
 import json
 import os
 from collections import Counter

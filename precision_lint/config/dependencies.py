@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from precision_lint.config.launchers import ON, VARIABLE
-from precision_lint.config.proofs import Choice
 from precision_lint.config.settings import Target
+from precision_lint.config.version_evidence import Choice
 from precision_lint.source.encoding import lenient_text
 from precision_lint.source.errors import SourceError
 

@@ -1,7 +1,5 @@
 """Finds the files to lint, the project that each belongs to, and that project's modules."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache

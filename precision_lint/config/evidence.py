@@ -1,7 +1,5 @@
 """Gathers what a project's files say about its Keras."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -9,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from precision_lint.config import dependencies, discovery, launchers, proofs
+from precision_lint.config import dependencies, discovery, launchers, version_evidence
 from precision_lint.config.settings import Settings
 
 Extract = Callable[[Path, bytes], Any]
@@ -20,8 +18,8 @@ Reader = Callable[[Extract, Path], Any]
 class Evidence(NamedTuple):
     """Files are named from the project's root."""
 
-    deeds: dict[str, str]
-    """For each key of `proofs.TARGET_OF` that holds somewhere, the first such file."""
+    signals: dict[str, str]
+    """For each key of `version_evidence.TARGET_OF` that holds somewhere, the first such file."""
     requirements: dict[str, dependencies.Verdicts]
 
 
@@ -52,15 +50,15 @@ def gather(settings: Settings, code: Iterable[Path], reader: Reader = _from_disk
     others = _other_files(settings)
     notebooks = [path for path in others if path.suffix == ".ipynb"]
     starters = (path for path in others if path.suffix not in discovery.LINTED_SUFFIXES)
-    deeds: dict[str, str] = {}
+    signals: dict[str, str] = {}
     for path, _ in read(launchers.sets_variable, starters):
         if is_ours(path):
-            deeds.setdefault(proofs.SETS_VARIABLE, name(path))
-    for path, hinted in read(proofs.hints_in, sorted([*code, *notebooks], key=str)):
-        if not deeds.keys() >= set(hinted) and is_ours(path):  # Only then is it worth parsing.
-            for _, done in read(proofs.deeds_of, [path]):
-                deeds = dict.fromkeys(done, name(path)) | deeds
-    return Evidence(deeds, requirements)
+            signals.setdefault(version_evidence.SETS_VARIABLE, name(path))
+    for path, hinted in read(version_evidence.hints_in, sorted([*code, *notebooks], key=str)):
+        if not signals.keys() >= set(hinted) and is_ours(path):  # Only then is it worth parsing.
+            for _, done in read(version_evidence.signals_in, [path]):
+                signals = dict.fromkeys(done, name(path)) | signals
+    return Evidence(signals, requirements)
 
 
 def _other_files(settings: Settings) -> list[Path]:

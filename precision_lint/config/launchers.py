@@ -1,7 +1,5 @@
 """Finds TF_USE_LEGACY_KERAS in the files that start a program or describe its environment."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 

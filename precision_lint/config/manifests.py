@@ -1,7 +1,5 @@
 """Reads what a requirements file, a manifest or a lock file says, without running anything."""
 
-from __future__ import annotations
-
 import ast
 import re
 import sys

@@ -1,7 +1,5 @@
 """Writes the comments that suppress findings."""
 
-from __future__ import annotations
-
 import re
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence

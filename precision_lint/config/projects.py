@@ -1,7 +1,5 @@
 """Sorts the paths that a user names into projects, each with its settings and files."""
 
-from __future__ import annotations
-
 import os
 import stat
 from collections.abc import Iterable, Sequence

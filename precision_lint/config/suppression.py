@@ -1,7 +1,5 @@
 """Reads `noqa` and `precision-lint: ignore[...]` comments, and tracks which are used."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Reads and checks `[tool.precision-lint]` in the nearest `pyproject.toml` that has it."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys

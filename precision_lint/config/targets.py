@@ -1,7 +1,5 @@
 """Chooses the Keras that each file is meant for and the project's lowest PyTorch, and says why."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -9,10 +7,16 @@ from typing import NamedTuple
 from precision_lint.config import dependencies
 from precision_lint.config.discovery import project_files
 from precision_lint.config.evidence import Evidence, gather
-from precision_lint.config.proofs import SETS_VARIABLE, TARGET_OF, Choice, deeds_of, proof_by
 from precision_lint.config.settings import Settings, Target
+from precision_lint.config.version_evidence import (
+    SETS_VARIABLE,
+    TARGET_OF,
+    Choice,
+    proof_by,
+    signals_in,
+)
 
-__all__ = ["NEEDS", "Choice", "Floor", "Targets"]
+__all__ = ["NEEDS", "Choice", "MinVersion", "Targets"]
 
 NEEDS: dict[Target, str] = {
     "keras2": "TensorFlow 2.4 to 2.15, or tf-keras with TF_USE_LEGACY_KERAS=1",
@@ -20,7 +24,7 @@ NEEDS: dict[Target, str] = {
 }
 
 
-class Floor(NamedTuple):
+class MinVersion(NamedTuple):
     """The lowest version, and the reason for it, worded to follow "because"."""
 
     version: str
@@ -49,14 +53,14 @@ class Targets:
 
     def choose(self, path: Path, data: bytes) -> Choice:
         """The target for a file that has not been parsed."""
-        return self.given(proof_by(deeds_of(path, data)))
+        return self.given(proof_by(signals_in(path, data)))
 
     @cached_property
-    def torch(self) -> Floor | None:
+    def torch(self) -> MinVersion | None:
         if self._settings.torch_version:
-            return Floor(self._settings.torch_version, "`torch-version` says so")
+            return MinVersion(self._settings.torch_version, "`torch-version` says so")
         found = dependencies.lowest_torch(self._evidence.requirements)
-        return found and Floor(found[0], f"{found[1]} allows no older one")
+        return found and MinVersion(found[0], f"{found[1]} allows no older one")
 
     @cached_property
     def tensorflows(self) -> set[tuple[int, ...]]:
@@ -81,8 +85,8 @@ class Targets:
 
     @cached_property
     def _project(self) -> Choice:
-        deeds, requirements = self._evidence
-        proved = {deed: Choice(TARGET_OF[deed], f"{name} {deed}") for deed, name in deeds.items()}
+        signals, requirements = self._evidence
+        proved = {deed: Choice(TARGET_OF[deed], f"{name} {deed}") for deed, name in signals.items()}
         if found := proved.get(SETS_VARIABLE) or dependencies.required(requirements):
             return found
         if len({choice.target for choice in proved.values()}) == 1:

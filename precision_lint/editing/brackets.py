@@ -33,6 +33,15 @@ def _ending_as(gap: Gap, other: Gap) -> Gap:
     return gap.with_changes(first_line=ending)
 
 
+def _around_first(gap: Gap) -> list[Gap]:
+    """The gaps before and after an argument that goes between empty brackets."""
+    if not isinstance(gap, cst.ParenthesizedWhitespace):
+        return [gap, NOTHING]
+    deeper = cst.SimpleWhitespace(gap.last_line.value + "    ")
+    closing = gap.with_changes(first_line=cst.TrailingWhitespace(), empty_lines=())
+    return [gap.with_changes(last_line=deeper), closing]
+
+
 class Row:
     """`gaps[i]` comes before `items[i]`, and the last gap before the closing bracket."""
 
@@ -70,8 +79,13 @@ class Row:
                 separator = beside.with_changes(first_line=cst.TrailingWhitespace(), empty_lines=())
             following = self.gaps[at]
             if not self.items:
-                self.gaps.append(NOTHING)
+                self.gaps[:] = _around_first(following)
             elif not at:
+                if isinstance(following, cst.ParenthesizedWhitespace) and following.empty_lines:
+                    separator = _ending_as(
+                        following, NOTHING
+                    )  # A comment stays above its argument.
+                    self.gaps[0] = following.with_changes(empty_lines=())
                 self.gaps.insert(1, separator)
             else:
                 moved = _ending_as(following, NOTHING) if alone else following

@@ -12,11 +12,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
-from precision_lint.editing import fstrings, reachable, style
-from precision_lint.editing.steps import Define, Insert, RenameAttribute, Replace, Step
+from precision_lint.editing import reachable, style
+from precision_lint.editing.steps import Define, Insert, RenameAttribute, Replace, Step, requoted
 from precision_lint.findings import Because, NoFix
 from precision_lint.interpreter.facts import Facts
-from precision_lint.tensors import trails
+from precision_lint.tensors import taints
 from precision_lint.workspace.modules import Module, Site
 
 Homes = Mapping[tuple[str, Module], Module]
@@ -64,7 +64,7 @@ class Draft:
         self.dependencies.append((claim, made))
 
     def add(self, step: Step) -> None:
-        self.steps.setdefault(step.site.module, []).append(fstrings.fitted(step))
+        self.steps.setdefault(step.site.module, []).append(requoted(step))
 
     def replace(self, site: Site, *code: str | Site) -> None:
         self.add(Replace(site, code))
@@ -78,6 +78,14 @@ class Draft:
     def delete(self, site: Site) -> None:
         """Remove a statement, and keep its comments."""
         self.replace(site.at(site.statement))
+
+    def delete_with_guard(self, site: Site) -> None:
+        """Remove a statement, and an `if` that holds nothing else and only looks."""
+        guard = site.at(site.at(site.statement).parent)
+        match guard.node:
+            case ast.If(test, [_], []) if style.is_pure(test) and guard.text.startswith("if"):
+                site = guard
+        self.delete(site)
 
     def before(self, site: Site, *lines: str) -> None:
         """Add statements before the one that holds the site."""
@@ -159,12 +167,18 @@ class Syntax(ABC):
             raise NoFix(f"`{name}` is not the package here; import it at the top, and run again")
         if found:
             return found
+        statement, is_top = f"import {package}", [i.statement in module.tree.body for i in ours]
+        every = draft.facts.imports(module).values()
+        is_put_off = any(found.api.path.partition(".")[0] == package for found in every)
         if package in sys.stdlib_module_names:
-            draft.add(Define(module.top, reachable.start_of(module), f"import {package}", -2))
-        elif first := next((each for each in ours if each.statement in module.tree.body), None):
-            draft.add(Insert(site.at(first.statement), "before", f"import {package}"))
+            draft.add(Define(module.top, reachable.in_order(module, package), statement, -2))
+        elif ours:  # A module that puts the import off, or can do without it, goes on doing so.
+            beside = ours[is_top.index(True) if any(is_top) else 0].statement
+            draft.add(Insert(site.at(beside), "before", statement))
+        elif is_put_off and (first := reachable.first_in_function(site)):
+            draft.add(Insert(first, "before", statement))
         else:
-            draft.add(Define(module.top, reachable.after_imports(site), f"import {package}", -1))
+            draft.add(Define(module.top, reachable.after_imports(site), statement, -1))
         return path
 
     def cast(self, site: Site | None, dtype: str, like: str = "") -> None:
@@ -191,10 +205,10 @@ class Syntax(ABC):
 
     def lift(self, start: Site) -> bool:
         """Compute in float32 from a fault on. Returns whether the result is cast back anywhere."""
-        steps = trails.trail(self.draft.facts, start)
+        steps = taints.steps_from(self.draft.facts, start)
         for place in dict.fromkeys(place for step in steps for place in step.halves):
             self.cast_up(place)
-        ends = {step.site: step.spelt for step in steps if step.ends and step.spelt}
+        ends = {step.site: step.dtype_expr for step in steps if step.ends and step.dtype_expr}
         for site, dtype in ends.items():
             self.cast(site, dtype)
         return any(step.ends for step in steps)

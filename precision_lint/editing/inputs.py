@@ -15,17 +15,16 @@ import ast
 from collections.abc import Iterator
 
 from precision_lint.editing.draft import Draft
-from precision_lint.editing.safety import guesses_in
+from precision_lint.editing.safety import MAX_CALLERS, guesses_in, is_not_caught, mentions
 from precision_lint.interpreter.facts import Facts
 from precision_lint.workspace import syntax, variables
 from precision_lint.workspace.modules import Site
+from precision_lint.workspace.syntax import FUNCTIONS
 
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _CHOICES = (ast.If, ast.IfExp, ast.Try, ast.Match)
 _KEEP_TYPE_AND_DTYPE = {"shape", "size", "device", "ndim", "dim"}
+_NO_OPS = ("self", "itertools")
 _FIXED_CASTS = ("half", "bfloat16")
-_MAX_CALLERS = 4
-_OTHER_ERRORS = {"KeyboardInterrupt", "SystemExit", "StopIteration", "ImportError", "OSError"}
 
 
 def only_repairs(draft: Draft, site: Site, *operands: Site | str | None) -> None:
@@ -33,8 +32,7 @@ def only_repairs(draft: Draft, site: Site, *operands: Site | str | None) -> None
 
     A string is a dtype that the fix writes, such as `x.dtype`.
     """
-    if handler := next(_handlers(draft.facts, site, _MAX_CALLERS), None):
-        draft.unsafe(f"the error may be meant, since the handler at {handler} catches it")
+    is_not_caught(draft, site)
     for operand in filter(None, operands):
         if isinstance(operand, str):
             doubts = _doubts_about_name(draft.facts, site, operand.partition(".")[0], set(), 0)
@@ -61,6 +59,14 @@ def keeps_float64(draft: Draft, site: Site) -> None:
                 return
 
 
+def keeps_float16(draft: Draft, site: Site) -> None:
+    """The same for float16, where only bfloat16 raises and the result is not cast back."""
+    path, workspace = site.module.path, draft.facts.workspace
+    scripts = [m.path for m in draft.facts.scripts if path in workspace.imported_from([m.path])]
+    if any(workspace.words(each) & {"float16", "half", "fp16"} for each in (path, *scripts)):
+        draft.unsafe("the program may also run in float16, and would then get float32 here")
+
+
 def _selects_float64(site: Site) -> bool:
     """Whether it is a dtype that a model or a policy can be given. NumPy's only makes data."""
     name = syntax.dotted(site.node)
@@ -77,37 +83,6 @@ def _selects_float64(site: Site) -> bool:
     return syntax.called_name(call) != "astype" and callee[:1] not in (("np",), ("numpy",))
 
 
-def _handlers(facts: Facts, site: Site, callers: int) -> Iterator[Site]:
-    """Those that would catch an error at the site, in its function or in the callers of that."""
-    if handler := _handler_around(site):
-        yield handler
-    elif callers and isinstance(site.scope, ast.FunctionDef):
-        function = site.at(site.scope)
-        for mention in _mentions(facts, function, site.scope.name):
-            yield from _handlers(facts, mention, callers - 1)
-
-
-def _swallows_errors(handler: ast.ExceptHandler) -> bool:
-    caught = syntax.identifiers(handler.type) - {""} if handler.type else {"Exception"}
-    return not isinstance(handler.body[-1], ast.Raise) and not caught <= _OTHER_ERRORS
-
-
-def _handler_around(site: Site) -> Site | None:
-    inner = site.node
-    for outer in site.ancestors():
-        if isinstance(outer, _FUNCTIONS):
-            break
-        if isinstance(outer, ast.Try) and inner in outer.body:
-            for handler in filter(_swallows_errors, outer.handlers):
-                return site.at(handler)
-        if isinstance(outer, ast.With) and inner in outer.body:
-            managers = (syntax.called_name(item.context_expr) or "" for item in outer.items)
-            if any(name in ("suppress", "raises") or "Raises" in name for name in managers):
-                return site.at(outer)
-        inner = outer
-    return None
-
-
 def _doubts(facts: Facts, value: Site, seen: set[Site], depth: int) -> Iterator[str]:
     """Why an expression may have another type or dtype on another path, or for another caller."""
     node = value.node
@@ -120,6 +95,8 @@ def _doubts(facts: Facts, value: Site, seen: set[Site], depth: int) -> Iterator[
         yield from _doubts_about_name(facts, value, node.id, seen, depth)
     elif isinstance(node, ast.IfExp) and _converts(node):
         yield f"its dtype is chosen at {value}"
+    elif _is_an_assortment(value):
+        yield f"it is one of several values at {value}"
     elif value.receiver and syntax.called_name(node) in _FIXED_CASTS:
         return
     elif not (isinstance(node, ast.Call) and _calls_a_layer(value.at(node.func))):
@@ -132,12 +109,27 @@ def _doubts(facts: Facts, value: Site, seen: set[Site], depth: int) -> Iterator[
                 yield from _doubts(facts, value.at(part), seen, depth)
 
 
+def _is_an_assortment(site: Site) -> bool:
+    """Whether it lists unlike things, other than as the shape or the parts that an op is given."""
+    parts = site.node.values if isinstance(site.node, ast.Dict) else syntax.elements(site.node)
+    if len(parts) < 2 or all(map(syntax.is_literal, parts)):
+        return False
+    inner = [node for part in parts for node in ast.walk(part) if isinstance(node, ast.expr)]
+    is_arithmetic = all(isinstance(node, ast.Name | ast.BinOp | ast.Constant) for node in inner)
+    if is_arithmetic and len({frozenset(syntax.identifiers(part)) for part in parts}) == 1:
+        return False  # as in `(x, x * 2)`
+    call = site.at(site.parent).parent if isinstance(site.parent, ast.keyword) else site.parent
+    is_an_index = isinstance(call, ast.Subscript) and call.slice is site.node
+    is_for_an_op = isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute)
+    return not is_an_index and not (is_for_an_op and syntax.root_name(call) not in _NO_OPS)
+
+
 def _calls_a_layer(callee: Site) -> bool:
     """A layer's output has the layer's dtype, whatever it is given."""
     if isinstance(callee.node, ast.Call):  # as in `Dense(8)(x)`
         return True
     name = syntax.dotted(callee.node)
-    is_method = any(getattr(node, "name", None) in name[1:] for node in _class_body(callee))
+    is_method = any(syntax.defined_name(node) in name[1:] for node in _class_body(callee))
     return len(name) == 2 and name[0] == "self" and not is_method
 
 
@@ -161,6 +153,11 @@ def _doubts_about_name(
 
 
 def _value_stored_in(target: Site) -> ast.expr | None:
+    pair = target.at(target.parent).parent if isinstance(target.parent, ast.Tuple) else None
+    if isinstance(pair, ast.Assign):  # `a, b = x, y`
+        names, values = syntax.elements(target.parent), syntax.elements(pair.value)
+        if len(names) == len(values) and not any(type(n) is ast.Starred for n in names + values):
+            return next(v for name, v in zip(names, values, strict=True) if name is target.node)
     for node in target.ancestors():
         if isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign | ast.NamedExpr):
             return node.value
@@ -181,34 +178,24 @@ def _doubts_about_callers(
     facts: Facts, function: Site, parameter: str, seen: set[Site], depth: int
 ) -> Iterator[str]:
     node = function.node
-    assert isinstance(node, _FUNCTIONS)
+    assert isinstance(node, FUNCTIONS)
     positional = [each.arg for each in (*node.args.posonlyargs, *node.args.args)]
     positional = positional[positional[:1] in (["self"], ["cls"]) :]
-    name = getattr(node, "name", "")
+    name = syntax.defined_name(node)
     converted = positional[: dict(facts.vocabulary.converted_arguments).get(name, 0)]
     if parameter in ("self", "cls", *converted):
         return
-    mentions = _mentions(facts, function, name) if name else [function]
-    if len(mentions) != 1 or depth >= _MAX_CALLERS:
+    uses = mentions(facts, function, name) if name else [function]
+    if len(uses) != 1 or depth >= MAX_CALLERS:
         yield f"`{name}` may be given any `{parameter}`"
-    elif call := mentions[0].call:
+    elif call := uses[0].call:
         position = positional.index(parameter) if parameter in positional else len(call.args)
         if argument := syntax.argument(call, position, parameter):
-            yield from _doubts(facts, mentions[0].at(argument), seen, depth + 1)
-    elif not _is_given_to_framework(facts, mentions[0]):
+            yield from _doubts(facts, uses[0].at(argument), seen, depth + 1)
+    elif not _is_given_to_framework(facts, uses[0]):
         yield f"`{name or 'lambda'}` may be given any `{parameter}`"
 
 
 def _is_given_to_framework(facts: Facts, function: Site) -> bool:
     call = next((node for node in function.ancestors() if isinstance(node, ast.Call)), None)
     return syntax.called_name(call) in facts.vocabulary.takes_functions
-
-
-def _mentions(facts: Facts, function: Site, name: str) -> list[Site]:
-    workspace = facts.workspace
-    others = map(workspace.module, workspace.takers(function.module.path, name))
-    return [
-        module.sites[node]
-        for module in (function.module, *others)
-        for node in (*module.names.get(name, ()), *module.attributes.get(name, ()))
-    ]

@@ -6,14 +6,15 @@ from collections.abc import Callable, Iterator
 
 from precision_lint.editing import style
 from precision_lint.editing.steps import Reimport, Replace, Step, Unwrap
-from precision_lint.workspace import syntax
+from precision_lint.workspace import syntax, variables
 from precision_lint.workspace.modules import Module
 
 
 def steps(before: Module, after: Module, is_exported: Callable[[str], bool]) -> list[Step]:
     known = {ast.dump(step.site.node) for step in _pointless(before)}
     folded = [step for step in _pointless(after) if ast.dump(step.site.node) not in known]
-    return [*folded, *_orphans(before, after, is_exported)]
+    orphans = () if variables.is_reflected(after) else _orphans(before, after, is_exported)
+    return [*folded, *orphans]
 
 
 def _pointless(module: Module) -> Iterator[Step]:

@@ -1,10 +1,11 @@
 """Which imports a place can use, and where a new one may go."""
 
 import ast
+import sys
 from collections.abc import Sequence
 
-from precision_lint.interpreter.bindings import Import
 from precision_lint.interpreter.facts import Facts, remembered
+from precision_lint.interpreter.import_effects import Import
 from precision_lint.workspace import syntax, variables
 from precision_lint.workspace.modules import Module, Site
 
@@ -84,7 +85,7 @@ def start_of(module: Module) -> int:
     for node in module.tree.body:
         docstring = isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
         if not docstring and getattr(node, "module", None) != "__future__":
-            decorators: list[ast.stmt] = getattr(node, "decorator_list", [])
+            decorators = syntax.decorators(node)
             return module.lines(module.span(decorators[0] if decorators else node)).start
     raise AssertionError("a module with a finding has code")
 
@@ -98,3 +99,23 @@ def through(imports: Sequence[Import], paths: Sequence[str]) -> str | None:
         if f"{path}.".startswith(f"{found.api.path}.")
     ]
     return min(spellings, key=len, default=None)
+
+
+def in_order(module: Module, package: str) -> int:
+    """Where an import of the standard library goes, among those that a module begins with."""
+    offset = start_of(module)
+    for node in (node for node in module.tree.body if module.span(node).start >= offset):
+        name = node.names[0].name if isinstance(node, ast.Import) else ""
+        if name not in sys.stdlib_module_names or name > package:
+            break
+        offset = module.lines(module.span(node)).end
+    return offset
+
+
+def first_in_function(site: Site) -> Site | None:
+    """The statement of a function's own body that holds a site."""
+    for node in (site.node, *site.ancestors()):
+        parent = site.module.parents.get(node)
+        if isinstance(node, ast.stmt) and isinstance(parent, ast.FunctionDef):
+            return site.at(node)
+    return None

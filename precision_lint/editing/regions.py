@@ -9,6 +9,7 @@ import libcst as cst
 
 from precision_lint.editing import style
 from precision_lint.source.lines import Edit, narrowed
+from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Module, Site, Span
 
 
@@ -77,7 +78,7 @@ def around(site: Site, last: ast.stmt | None = None) -> Region:
     leading = module.text[module.lines(Span(start, start)).start : start]
     if leading.strip() or is_elif(statement):
         return around(site.at(next(n for n in statement.ancestors() if isinstance(n, ast.stmt))))
-    for decorator in getattr(first, "decorator_list", ())[:1]:
+    for decorator in syntax.decorators(first)[:1]:
         start = module.text.rindex("@", 0, module.span(decorator).start)
     return Region(module.lines(Span(start, module.span(last).end)), module)
 

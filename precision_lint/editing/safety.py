@@ -17,6 +17,11 @@ from precision_lint.interpreter.events import Guessed
 from precision_lint.interpreter.facts import Facts, remembered
 from precision_lint.workspace import syntax, unseen
 from precision_lint.workspace.modules import Module, Site
+from precision_lint.workspace.syntax import FUNCTIONS
+
+_OTHER_ERRORS = {"KeyboardInterrupt", "SystemExit", "StopIteration", "ImportError", "OSError"}
+MAX_CALLERS = 4
+_PATCHERS = frozenset({"patch", "object", "multiple", "setattr"})
 
 
 @remembered
@@ -37,6 +42,12 @@ def prove(draft: Draft, finding: Finding[object]) -> None:
             draft.unsafe(f"it assumes from a name that {guess} at {site}")
 
 
+def is_not_caught(draft: Draft, site: Site, callers: int = MAX_CALLERS) -> None:
+    """A fix that repairs an error is unsafe if the program may count on that error."""
+    if handler := next(_handlers(draft.facts, site, callers), None):
+        draft.unsafe(f"the error may be meant, since the handler at {handler} catches it")
+
+
 def prove_not_patched(draft: Draft, site: Site) -> None:
     """A patch of the old name would no longer reach the migrated code."""
     name = syntax.called_name(site.node) or "".join(syntax.dotted(site.node)[-1:])
@@ -54,9 +65,6 @@ def unseen_user(draft: Draft) -> unseen.User | None:
 @remembered
 def _user_of(facts: Facts, home: Path) -> unseen.User | None:
     return next(unseen.users(facts.workspace, home), None)
-
-
-_PATCHERS = frozenset({"patch", "object", "multiple", "setattr"})
 
 
 @remembered
@@ -82,3 +90,44 @@ def _patches(module: Module, name: str) -> Iterator[Site]:
             on_instance = syntax.dotted(syntax.argument(call, 0))[:1] == ("self",)
             if name in (text.rpartition(".")[2] for text in texts) and not on_instance:
                 yield module.sites[call]
+
+
+def _handlers(facts: Facts, site: Site, callers: int) -> Iterator[Site]:
+    """Those that would catch an error at the site, in its function or in the callers of that."""
+    if handler := _handler_around(site):
+        yield handler
+    elif callers and isinstance(site.scope, ast.FunctionDef):
+        function = site.at(site.scope)
+        for mention in mentions(facts, function, site.scope.name):
+            yield from _handlers(facts, mention, callers - 1)
+
+
+def _swallows_errors(handler: ast.ExceptHandler) -> bool:
+    caught = syntax.identifiers(handler.type) - {""} if handler.type else {"Exception"}
+    return not isinstance(handler.body[-1], ast.Raise) and not caught <= _OTHER_ERRORS
+
+
+def _handler_around(site: Site) -> Site | None:
+    inner = site.node
+    for outer in site.ancestors():
+        if isinstance(outer, FUNCTIONS):
+            break
+        if isinstance(outer, ast.Try) and inner in outer.body:
+            for handler in filter(_swallows_errors, outer.handlers):
+                return site.at(handler)
+        if isinstance(outer, ast.With) and inner in outer.body:
+            managers = (syntax.called_name(item.context_expr) or "" for item in outer.items)
+            if any(name in ("suppress", "raises") or "Raises" in name for name in managers):
+                return site.at(outer)
+        inner = outer
+    return None
+
+
+def mentions(facts: Facts, function: Site, name: str) -> list[Site]:
+    workspace = facts.workspace
+    others = map(workspace.module, workspace.takers(function.module.path, name))
+    return [
+        module.sites[node]
+        for module in (function.module, *others)
+        for node in (*module.names.get(name, ()), *module.attributes.get(name, ()))
+    ]

@@ -1,8 +1,11 @@
 """The steps of which a fix's plan is made. Each names the node that it changes."""
 
-from dataclasses import dataclass
+import ast
+import re
+from dataclasses import dataclass, replace
 from typing import Literal
 
+from precision_lint.findings import NoFix
 from precision_lint.workspace.modules import Site
 
 Code = tuple[str | Site, ...]
@@ -155,3 +158,25 @@ class Define(Step):
     offset: int
     text: str
     rank: int
+
+
+_PRINTS_ITS_SOURCE = re.compile(r"(?<![=!<>])=\s*[}!:]")
+_MOVE_IT = "it stands in an f-string; move it into a statement of its own, and run again"
+
+
+def requoted(step: Step) -> Step:
+    """Before Python 3.12, a string in an f-string may not use the quotes of that f-string."""
+    site, code = step.site, getattr(step, "code", None)
+    around = [site.at(node).text for node in site.ancestors() if isinstance(node, ast.JoinedStr)]
+    if not around:
+        return step
+    if _PRINTS_ITS_SOURCE.search(around[-1]):
+        raise NoFix(_MOVE_IT)
+    if code is None or not {"'", '"'} & set(step.written):
+        return step
+    marks = {text[-1] for text in around} | set(re.findall(r"\b[rR]?[fF][rR]?(['\"])", around[-1]))
+    if len(marks) > 1:
+        raise NoFix(_MOVE_IT)
+    taken, free = ('"', "'") if '"' in marks else ("'", '"')
+    pieces = tuple(each.replace(taken, free) if isinstance(each, str) else each for each in code)
+    return replace(step, code=pieces)  # type: ignore[call-arg]

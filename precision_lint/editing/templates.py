@@ -32,6 +32,7 @@ _NEEDED: dict[type, int] = {
     cst.ComparisonTarget: 7,
     **dict.fromkeys((cst.BinaryOperation, cst.UnaryOperation, cst.Await), _ATOM),
     **dict.fromkeys((cst.Attribute, cst.Call, cst.Subscript, cst.StarredElement), _ATOM),
+    cst.StarredDictElement: 7,
 }
 
 

@@ -9,13 +9,13 @@ from typing import Any, Literal, NamedTuple
 from precision_lint import frameworks
 from precision_lint.config.selection import Selection
 from precision_lint.config.settings import Settings
-from precision_lint.engine import gathering, registry
-from precision_lint.engine.exploring import Explorers, Job
+from precision_lint.engine import entry_points, registry
+from precision_lint.engine.entry_points import Explorers, Job
 from precision_lint.engine.pool import Pool
-from precision_lint.interpreter.facts import Account, Facts
+from precision_lint.interpreter.facts import EntryFacts, Facts
 from precision_lint.interpreter.store import Store
-from precision_lint.interpreter.survey import Entry, Group, gist, survey
-from precision_lint.tensors.dtypes import InForce
+from precision_lint.interpreter.survey import Entry, Group, outline_hash, survey
+from precision_lint.tensors.dtypes import PolicyRef
 from precision_lint.workspace.cache import digest
 from precision_lint.workspace.modules import site_at
 from precision_lint.workspace.outline import Outline
@@ -54,7 +54,7 @@ class Analysis:
         self.progress: Progress = lambda done, total: None
         self.evaluations = 0
         """How many expressions have been evaluated, and not spared by the cache."""
-        self._accounts: tuple[Store | None, dict[str, Account]] = None, {}
+        self._accounts: tuple[Store | None, dict[str, EntryFacts]] = None, {}
         self._surveyed = b""
         self._grouped: dict[Path, str] | None = None
 
@@ -87,22 +87,22 @@ class Analysis:
         files, asked, groups = stored
         changed = [name for name, found in outlines.items() if files and files[name][0] != found]
         if not files or any(
-            gist(Path(n), workspace.outline(Path(n)), asked) != files[n][1] for n in changed
+            outline_hash(Path(n), workspace.outline(Path(n)), asked) != files[n][1] for n in changed
         ):
             found, asked = survey(workspace, self._vocabularies, frameworks.UNREAD)
-            gists = [gist(p, workspace.outline(p), asked) for p in workspace.digests]
-            files = dict(zip(outlines, zip(outlines.values(), gists, strict=True), strict=True))
+            hashes = [outline_hash(p, workspace.outline(p), asked) for p in workspace.digests]
+            files = dict(zip(outlines, zip(outlines.values(), hashes, strict=True), strict=True))
             workspace.cache.put(key, (files, asked, groups := pickle.dumps(found)))
         if groups is not self._surveyed:
             self.explorers.groups, self._surveyed = workspace.loads(groups), groups
         self._grouped = dict(workspace.digests)
         return self.explorers.groups
 
-    def modes(self, framework: str) -> list[InForce]:
+    def modes(self, framework: str) -> list[PolicyRef]:
         """The ways in which the project runs models in half precision, each where first set."""
         if assumed := self.settings.assume_policy:
-            return [InForce(assumed)]
-        found: dict[str, InForce] = {}
+            return [PolicyRef(assumed)]
+        found: dict[str, PolicyRef] = {}
         workspace = self.workspace
         for group in (group for group in self.groups() if group.framework == framework):
             for path in group.mode_setters:
@@ -114,7 +114,7 @@ class Analysis:
                 for name, position in stored:
                     if name not in found:
                         site = site_at(workspace.module(path), position)
-                        found[name] = InForce(name, site, project_wide=True)
+                        found[name] = PolicyRef(name, site, project_wide=True)
         main = frameworks.REGISTERED[framework].vocabulary.main_modes(sorted(found))
         return [found[name] for name in main]
 
@@ -123,7 +123,7 @@ class Analysis:
         self.explorers.checks_dtypes = self._needs_dtypes()
         self._accounts = None, {}
         linked: dict[Path, list[View]] = {}
-        modes: dict[str, list[InForce]] = {}
+        modes: dict[str, list[PolicyRef]] = {}
         for number, group in enumerate(self.groups()):
             if ours := [path for path in wanted if path in group.roles]:
                 if group.framework not in modes:
@@ -135,7 +135,7 @@ class Analysis:
         yield from linked.values()
 
     def _views(
-        self, number: int, group: Group, wanted: Sequence[Path], modes: Sequence[InForce]
+        self, number: int, group: Group, wanted: Sequence[Path], modes: Sequence[PolicyRef]
     ) -> list[View]:
         graph, context = group.graph, self.explorers.context(group)
         numbers = {path: place for place, path in enumerate(graph.files)}
@@ -169,7 +169,7 @@ class Analysis:
         files = frozenset(p for p in wanted if p not in partly or group.roles[p].sets_up)
         return [View(group, files, jobs(needed), True, frozenset(partly)), *views]
 
-    def _entry(self, group: Group, path: Path, modes: Sequence[InForce]) -> Entry | None:
+    def _entry(self, group: Group, path: Path, modes: Sequence[PolicyRef]) -> Entry | None:
         assumed = (self.settings.assume_policy,) if self.settings.assume_policy else ()
         functions = group.scripts.get(path, () if path == self.explorers.watched else None)
         layers = tuple(
@@ -228,7 +228,7 @@ class Analysis:
             self._accounts = store, {}
         known = self._accounts[1]
         for name in (job.name for job in view.jobs if job.name not in known):
-            known[name] = gathering.account(store, name, modes)
+            known[name] = entry_points.entry_facts(store, name, modes)
         accounts = [known[job.name] for job in view.jobs]
         vocabulary = frameworks.REGISTERED[framework].vocabulary
         return Facts(self.workspace, vocabulary, accounts, view.is_complete)

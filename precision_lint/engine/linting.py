@@ -2,7 +2,7 @@
 
 import pickle
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
@@ -12,14 +12,18 @@ from precision_lint.config.selection import Selection
 from precision_lint.config.settings import Settings
 from precision_lint.engine import files
 from precision_lint.engine.analysis import Analysis, Progress
-from precision_lint.engine.outcome import Outcome
+from precision_lint.engine.checker import Checker
+from precision_lint.engine.coverage import measured
+from precision_lint.engine.outcome import Batch, Coverage, Outcome
 from precision_lint.engine.registry import CATALOGUE
 from precision_lint.engine.tuning import tuned
 from precision_lint.frameworks.base import Framework
 from precision_lint.source import saved_model
-from precision_lint.source.document import CONFIG_SUFFIXES, SourceError
+from precision_lint.source.document import CONFIG_SUFFIXES, Change, Document, SourceError
 from precision_lint.source.loading import load
 from precision_lint.workspace.cache import digest
+from precision_lint.workspace.modules import Module
+from precision_lint.workspace.workspace import Workspace
 
 _SAVED = (*CONFIG_SUFFIXES, *saved_model.SUFFIXES)
 
@@ -79,7 +83,6 @@ def lint(
 
 
 def _lint(analysis: Analysis, selected: Sequence[Path], fix: bool) -> Outcome:
-    from precision_lint.engine import fixing
 
     workspace, outcome = analysis.workspace, Outcome()
     used: dict[Framework, set[Path]] = {}
@@ -92,7 +95,7 @@ def _lint(analysis: Analysis, selected: Sequence[Path], fix: bool) -> Outcome:
             proofs = (workspace.outline(path).proof for path in sorted(ours))
             outcome.targets = Counter(map(workspace.targets.given, proofs))
     if selected:
-        fixing.lint(analysis, frozenset(selected), fix, outcome)
+        _lint_until_stable(analysis, frozenset(selected), fix, outcome)
     targeted = {change.document.path for change in outcome.mended if change.has_target}
     for number, batch in enumerate(outcome.batches):
         if targeted & (paths := {after.path for _, after in batch.changes}):
@@ -113,3 +116,70 @@ def _attach_documents(outcome: Outcome, contents: Mapping[Path, bytes]) -> None:
                 outcome.documents[path] = fixed.get(path) or load(
                     path, contents[path] if path in contents else path.read_bytes()
                 )
+
+
+MAX_ROUNDS = 10
+
+
+def _lint_until_stable(
+    analysis: Analysis, selected: frozenset[Path], fix: bool, outcome: Outcome
+) -> None:
+    """Each round judges the groups that the last one edited."""
+    workspace = analysis.workspace
+    checker = Checker(workspace, selected)
+    originals: dict[Path, Document] = {}
+    applied: list[tuple[set[Path], int]] = []
+    waiting = set(selected)
+    for round_ in range(MAX_ROUNDS + 1):
+        edited: list[Module] = []
+        for views in analysis.explore(frozenset(waiting)):
+            checker.suppressions = {}
+            ours = selected.intersection(views[0].group.roles)
+            judged, coverage = [], Coverage()
+            for view in views:
+                facts, items = checker.judge(analysis, view)
+                coverage.merge(measured(analysis, view, facts))
+                if any(item.shown for item in items):
+                    judged.append((facts, items))
+            changed: list[Module] = []
+            if judged:
+                from precision_lint.engine.fix_round import (
+                    fix_or_report,
+                )  # Most runs of a hook find nothing.
+
+                changed, tied = fix_or_report(checker, judged, fix and round_ < MAX_ROUNDS, outcome)
+                edited += changed
+                applied += tied
+            if not changed:
+                waiting -= ours
+                outcome.diagnostics += checker.own(ours)
+                outcome.coverage.merge(coverage)
+        for module in edited:
+            originals.setdefault(module.path, workspace.module(module.path).document)
+            workspace.edit(module.document)
+        if not edited:
+            break
+    outcome.batches = _batches(workspace, originals, applied, checker.errors)
+    outcome.errors += checker.errors.values()
+
+
+def _batches(
+    workspace: Workspace,
+    originals: dict[Path, Document],
+    applied: Sequence[tuple[set[Path], int]],
+    failed: Collection[Path],
+) -> list[Batch]:
+    merged: list[tuple[set[Path], int]] = []
+    for paths, count in applied:
+        sharing = [batch for batch in merged if batch[0] & paths]
+        merged = [batch for batch in merged if not batch[0] & paths]
+        merged.append((paths.union(*(p for p, _ in sharing)), count + sum(n for _, n in sharing)))
+    batches = []
+    for paths, count in merged:
+        changed = sorted(paths & originals.keys())
+        if changed and paths.isdisjoint(failed):
+            changes = tuple(
+                Change(originals[path], workspace.module(path).document) for path in changed
+            )
+            batches.append(Batch(changes, count))
+    return batches

@@ -1,11 +1,13 @@
 """What a run of the engine returns."""
 
+import sys
+import traceback
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from precision_lint.config.settings import Target
-from precision_lint.config.targets import Choice, Floor
+from precision_lint.config.targets import Choice, MinVersion
 from precision_lint.source.diagnostics import Diagnostic
 from precision_lint.source.document import Change, Document
 
@@ -18,7 +20,7 @@ class Batch(NamedTuple):
     targets: frozenset[Target] = frozenset()
 
 
-class Mended(NamedTuple):
+class AppliedFix(NamedTuple):
     """A finding whose fix was applied, in the text as it was at the time."""
 
     code: str
@@ -66,12 +68,22 @@ class Outcome:
 
     diagnostics: list[Diagnostic] = field(default_factory=list)
     batches: list[Batch] = field(default_factory=list)
-    mended: list[Mended] = field(default_factory=list)
+    mended: list[AppliedFix] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     documents: dict[Path, Document] = field(default_factory=dict)
     """The final text of every file that a diagnostic or its fix points into."""
     targets: dict[Choice, int] = field(default_factory=dict)
     """How many files had each target, before any fix."""
-    min_versions: list[Floor | None] = field(default_factory=list)
+    min_versions: list[MinVersion | None] = field(default_factory=list)
     """If any file uses PyTorch, the lowest version that the project allows."""
     coverage: Coverage = field(default_factory=Coverage)
+
+
+def crash_message(what: str, path: Path) -> str:
+    """The error for the exception that is being handled."""
+    _, error, trace = sys.exc_info()
+    if isinstance(error, RecursionError):
+        return f"{path}: it is nested too deeply to analyse; simplify it or exclude it"
+    last = traceback.extract_tb(trace)[-1]
+    cause = f"{type(error).__name__}: {error} at {Path(last.filename).name}:{last.lineno}"
+    return f"{path}: {what} crashed ({cause}); the file is left as it was. Please report this"

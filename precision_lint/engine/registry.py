@@ -5,8 +5,10 @@ from __future__ import annotations
 import importlib
 import inspect
 import pkgutil
+import re
 from collections.abc import Callable, Iterable
 from functools import cache
+from textwrap import dedent
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from precision_lint.config.selection import Catalogue, Listing
@@ -23,6 +25,11 @@ Check = Callable[["Facts"], Iterable["Finding[object]"]]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
+class Example(NamedTuple):
+    bad: str
+    good: str
+
+
 class Rule(NamedTuple):
     """A rule and its documentation, which is read from the docstring of `check`."""
 
@@ -30,8 +37,8 @@ class Rule(NamedTuple):
     name: str
     summary: str
     why: str
-    bad: str
-    good: str
+    examples: dict[str, Example]
+    """By the title of their framework, which is empty if the rule has only one."""
     fix: str
     default: bool
     targets: tuple[str, ...]
@@ -65,23 +72,28 @@ def rule(
     default: bool = True,
     targets: tuple[str, ...] = KERAS,
 ) -> Callable[[Check], Check]:
-    """Register a check. Its docstring holds a summary, why, then `Bad:`, `Good:` and `Fix:`."""
+    """Register a check. Its docstring holds a summary, why, the examples, and then `Fix:`.
+
+    An example is `Bad:` and `Good:`. A rule for every framework has `Bad in Keras:` and so on.
+    """
 
     def register(check: Check) -> Check:
         summary, rest = inspect.cleandoc(check.__doc__ or "").split("\n\n", 1)
-        why, rest = rest.split("\nBad:\n")
-        bad, rest = rest.split("\nGood:\n")
-        good, fix = rest.split("\nFix: ")
-        bad, good = (inspect.cleandoc("\n" + example).strip() for example in (bad, good))
+        rest, fix = rest.split("\nFix: ")
+        why, *parts = re.split(r"\nBad(?: in )?(\w*):\n", rest)
+        examples = {
+            title: Example(*(dedent(code).strip() for code in re.split(r"\nGood:\n", text)))
+            for title, text in zip(parts[::2], parts[1::2], strict=True)
+        }
         _RULES[code] = Rule(
-            code, name, summary, why.strip(), bad, good, fix.strip(), default, targets, check
+            code, name, summary, why.strip(), examples, fix.strip(), default, targets, check
         )
         return check
 
     return register
 
 
-def mends(*codes: str) -> Callable[[_Function], _Function]:
+def fixes(*codes: str) -> Callable[[_Function], _Function]:
     """Register the codemod for these rules. One in a framework's folder overrides a shared one."""
 
     def register(codemod: _Function) -> _Function:

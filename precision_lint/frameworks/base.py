@@ -20,14 +20,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from precision_lint.config.targets import Floor
+    from precision_lint.config.targets import MinVersion
     from precision_lint.editing.draft import Draft, Homes, Syntax
     from precision_lint.frameworks.running import Running
     from precision_lint.interpreter.facts import Facts
     from precision_lint.interpreter.machine import Machine
     from precision_lint.interpreter.semantics import Semantics, Vocabulary
     from precision_lint.source.document import Document
-    from precision_lint.tensors.dtypes import InForce
+    from precision_lint.tensors.dtypes import PolicyRef
     from precision_lint.training.faults import Training
     from precision_lint.workspace.modules import Module, Site
     from precision_lint.workspace.workspace import Workspace
@@ -72,11 +72,11 @@ class Framework(ABC):
         """How surely these files are written for it: 1 for an import, and 0 without any."""
         return float(not self.vocabulary.packages.isdisjoint(workspace.packages_in(paths)))
 
-    def min_versions(self, workspace: Workspace) -> Sequence[Floor | None]:
+    def min_versions(self, workspace: Workspace) -> Sequence[MinVersion | None]:
         """For the summary, its lowest version that the project allows. None if it names none."""
         return ()
 
-    def modes_in(self, module: Module) -> Iterable[InForce]:
+    def modes_in(self, module: Module) -> Iterable[PolicyRef]:
         """The modes that a module may set for whole models."""
         return ()
 

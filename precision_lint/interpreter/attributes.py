@@ -68,7 +68,9 @@ def _read(vm: Machine, name: str, site: Site, item: object) -> Value:
     if isinstance(item, ProjectModule):
         return vm.member(item, Const(name), site)
     if isinstance(item, Class):
-        found = const(vars(item.site.node)["name"]) if name == "__name__" else item.find(name)
+        found = (
+            const(item.site.node_as(ast.ClassDef).name) if name == "__name__" else item.find(name)
+        )
         return _bound(vm, found, item, site) if found else one(Method(item, name))
     if isinstance(item, Super):
         cls = item.receiver.cls if isinstance(item.receiver, Instance) else item.receiver

@@ -8,7 +8,7 @@ import ast
 from collections.abc import Callable, Sequence
 
 from precision_lint.interpreter.events import RuledOut
-from precision_lint.interpreter.machine import Machine, Trial
+from precision_lint.interpreter.machine import DryRun, Machine
 from precision_lint.interpreter.objects import (
     Api,
     Bound,
@@ -116,7 +116,7 @@ def narrow_to_none(vm: Machine, test: ast.expr, holds: bool, frame: Frame) -> No
     match test:
         case ast.Compare(ast.Name(name), [ast.Is() | ast.IsNot() as op], [ast.Constant(None)]):
             value = frame.cells.get(name, NONE)
-            if isinstance(op, ast.Is) == holds and any(map(vm.framework.likeness, value.items)):
+            if isinstance(op, ast.Is) == holds and any(map(vm.framework.fixpoint_key, value.items)):
                 vm.state.write(frame.cells, name, NONE)
 
 
@@ -159,16 +159,16 @@ def mark_versioned(vm: Machine, block: Sequence[ast.stmt], frame: Frame) -> None
                         vm.state.write(frame.cells, target.id, one(Const(found.value, True)))
 
 
-def _trial(vm: Machine, block: Sequence[ast.stmt], frame: Frame, follows_calls: bool) -> Trial:
-    saved = vm.trial, frame.exits, frame.loop, frame.cleanups
-    vm.trial = trial = Trial("set-up" if follows_calls else "nothing")
+def _trial(vm: Machine, block: Sequence[ast.stmt], frame: Frame, follows_calls: bool) -> DryRun:
+    saved = vm.dry_run, frame.exits, frame.loop, frame.cleanups
+    vm.dry_run = dry_run = DryRun("set-up" if follows_calls else "nothing")
     frame.exits, frame.loop, frame.cleanups = None, None, ()
     try:
         with vm.state.undone():
             vm.execute(block, frame)
     finally:
-        vm.trial, frame.exits, frame.loop, frame.cleanups = saved
-    return trial
+        vm.dry_run, frame.exits, frame.loop, frame.cleanups = saved
+    return dry_run
 
 
 def _caught(handler: ast.ExceptHandler) -> set[str]:
@@ -214,4 +214,4 @@ def _goes_on(vm: Machine, node: ast.Try, frame: Frame) -> bool:
         if found.lineno > (node.end_lineno or 0) and syntax.dotted(found)
     ]
     trials = (_trial(vm, [statement], frame, False) for statement in later)
-    return any(trial.present and not trial.missing for trial in trials)
+    return any(dry_run.present and not dry_run.missing for dry_run in trials)

@@ -5,15 +5,14 @@ from collections.abc import Callable
 from functools import partial
 
 from precision_lint.interpreter import (
-    allowance,
     assignments,
     attributes,
+    budgets,
     containers,
     contexts,
     instances,
     reflection,
     relevance,
-    repeats,
     stdlib,
 )
 from precision_lint.interpreter.events import Walked
@@ -126,7 +125,7 @@ def out_of_sight(vm: Machine, callee: object, args: Args, site: Site) -> Value:
 
 def follow(vm: Machine, function: Function, args: Args, site: Site) -> Value:
     module = function.closure.module
-    if vm.trial and not relevance.is_tried(vm, vm.trial, function, args):
+    if vm.dry_run and not relevance.is_tried(vm, vm.dry_run, function, args):
         return unknown()
     form = relevance.shape(function)
     if module is vm.recording.home:
@@ -155,11 +154,11 @@ def follow(vm: Machine, function: Function, args: Args, site: Site) -> Value:
     if route == "skip":
         vm.recording.ran.add(function.site)
         return _skipped(vm, function, args, site)
-    if allowance.stops(vm, function, args):
+    if budgets.stops(vm, function, args):
         vm.recording.ran.add(function.site)
         for item in (item for value in args.values() for item in value.of(Instance)):
             attributes.forget(vm, item, Reason(Why.WORK, site))
-        return allowance.refused(vm, args, site)
+        return budgets.refused(vm, args, site)
     if recurses:  # The one call that is followed stands for those at every depth.
         named = {name: _any_depth(value) for name, value in args.keywords.items()}
         args = Args([*map(_any_depth, args.positional)], named, args.more)
@@ -168,7 +167,7 @@ def follow(vm: Machine, function: Function, args: Args, site: Site) -> Value:
         return result
     vm.asides += route == "aside"
     walk = partial(enter, vm, function, args)
-    result = walk() if module is vm.watched else repeats.walked(vm, function, args, site, walk)
+    result = walk() if module is vm.watched else budgets.walked(vm, function, args, site, walk)
     vm.asides -= route == "aside"
     return result
 
@@ -214,7 +213,7 @@ def enter(
     frame.function, frame.exits, frame.on_yield = function, exits, on_yield
     vm.recording.modules.add(frame.module)
     vm.recording.ran.add(function.site)
-    modes = vm.framework.modes() if NEVER not in path and vm.trial is None else None
+    modes = vm.framework.modes() if NEVER not in path and vm.dry_run is None else None
     if modes is not None:
         vm.recording.entered.add(function.site)
         frame.tensors = {} if modes and vm.framework.inside_layer() and not vm.building else None

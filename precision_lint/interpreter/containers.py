@@ -77,7 +77,7 @@ def likenesses(vm: Machine, value: Value, depth: int = 3) -> set[Hashable]:
         if isinstance(item, Parts | Seq):
             parts = item.values if isinstance(item, Parts) else [item.parts]
             found.update(*(likenesses(vm, part, depth - 1) for part in parts if depth))
-        elif like := vm.framework.likeness(item):
+        elif like := vm.framework.fixpoint_key(item):
             found.add(like)
     return found
 
@@ -208,7 +208,7 @@ def store_item(vm: Machine, receiver: Value, key: Value, value: Value, site: Sit
 def _store_anywhere(vm: Machine, target: Mapping, value: Value, site: Site) -> None:
     """A loop that replaces every entry looks the same as one that adds entries."""
     reason = Reason(Why.CONTAINER, site)
-    replaces = any(map(vm.framework.likeness, value.items)) and not value.has(Instance)
+    replaces = any(map(vm.framework.fixpoint_key, value.items)) and not value.has(Instance)
     for key, old in {Mapping.REST: unknown(reason), **target.cells}.items():
         vm.escape([old, value], reason, site)
         kept = unknown(reason) if replaces else old

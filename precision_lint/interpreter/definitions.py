@@ -46,7 +46,7 @@ def closure(vm: Machine, node: FunctionNode, frame: Frame) -> Function:
     names_a_default = in_class and any(isinstance(d, ast.Name) for d in node.args.defaults)
     if frame.module is vm.root or frame.function is not None or names_a_default:
         made.defaults = defaults(vm, made, frame)
-    if frame.module is vm.root and vm.is_in_earnest:
+    if frame.module is vm.root and vm.is_real_run:
         # It has to be run even if nothing calls it, unless it is a lambda that only computes.
         if vm.recording.in_summary and (
             made.name != "<lambda>" or syntax.words(node) & vm.vocabulary.words
@@ -125,7 +125,9 @@ def _class(vm: Machine, node: ast.ClassDef, frame: Frame) -> Class:
 
 
 def _add_fields(cls: Class) -> None:
-    annotated = [n.target for n in vars(cls.site.node)["body"] if isinstance(n, ast.AnnAssign)]
+    annotated = [
+        n.target for n in cls.site.node_as(ast.ClassDef).body if isinstance(n, ast.AnnAssign)
+    ]
     own = [target.id for target in annotated if isinstance(target, ast.Name)]
     cls.fields = list(dict.fromkeys([*(cls.fields or ()), *own]))
 

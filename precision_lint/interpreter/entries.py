@@ -12,7 +12,7 @@ from precision_lint.interpreter import calls, instances, relevance
 from precision_lint.interpreter.events import Reference, RuledOut, Run
 from precision_lint.interpreter.interpreter import Interpreter
 from precision_lint.interpreter.layers import LayerChecks
-from precision_lint.interpreter.machine import Recording, Trial
+from precision_lint.interpreter.machine import Dependencies, DryRun
 from precision_lint.interpreter.objects import (
     Args,
     Class,
@@ -38,7 +38,7 @@ class Explorer:
         self.vm, self.entry = vm, entry
         self.module = vm.workspace.module(entry.path)
         self.runs: list[Run] = []
-        self.recording = Recording("entry", None)
+        self.recording = Dependencies("entry", None)
         self._is_stale = False
         """Whether the script names something stale, which any of its functions may then use."""
         self._begun: set[Site] = set()
@@ -58,9 +58,9 @@ class Explorer:
         vm, entry = self.vm, self.entry
         is_script = self.is_script
         if is_script and vm.role(self.module).only_calls and not (entry.assumed or vm.watched):
-            self._begin(trial := Trial("setters"))
+            self._begin(dry_run := DryRun("setters"))
             self._set_up()
-            is_script = not self._is_routine(trial, self.runs)
+            is_script = not self._is_routine(dry_run, self.runs)
             self.runs[1:], self._begun = [], set()
             if not is_script and not entry.layers:
                 return
@@ -76,15 +76,15 @@ class Explorer:
             vm.framework.assume(entry.modes)
             LayerChecks(vm, self.module, self._layer_run).check(entry.layers)
 
-    def _is_routine(self, trial: Trial, runs: list[Run]) -> bool:
+    def _is_routine(self, dry_run: DryRun, runs: list[Run]) -> bool:
         """An import is run in earnest even in a trial, so its events are the run's."""
-        events = [*trial.events, *(event for run in runs for event in run.events)]
-        return all(map(self.vm.framework.is_routine, events))
+        events = [*dry_run.events, *(event for run in runs for event in run.events)]
+        return all(map(self.vm.framework.is_float32_only, events))
 
-    def _begin(self, trial: Trial | None) -> None:
+    def _begin(self, dry_run: DryRun | None) -> None:
         vm, earlier = self.vm, self.recording
         vm.begin()
-        self.recording, vm.trial, vm.root = vm.recording, trial, None
+        self.recording, vm.dry_run, vm.root = vm.recording, dry_run, None
         self.recording.home = self.module
         if not vm.watched:
             self.recording.allowance = self.entry.allowance
@@ -92,7 +92,7 @@ class Explorer:
         self.recording.ran |= {self.module.top, *earlier.ran}
 
     def _set_up(self) -> None:
-        vm, module, trial = self.vm, self.module, self.vm.trial
+        vm, module, dry_run = self.vm, self.module, self.vm.dry_run
         vm.root = module
         with self._run(None, None) as script:
             vm.framework.start(self.entry.assumed)
@@ -100,7 +100,7 @@ class Explorer:
             vm.sharing.adopt(frame, one(frame))
             vm.execute(module.tree.body, frame)
         self._is_stale = any(isinstance(event, Reference) for event in script.events)
-        sets_a_mode = bool(vm.framework.at_stake()) and not self.entry.assumed
+        sets_a_mode = bool(vm.framework.half_policies()) and not self.entry.assumed
         everything = self._is_stale or sets_a_mode or module is vm.watched
         for value in list(frame.cells.values()) if everything else ():
             self._adopt(vm.resolved(value, module.top) if value.has(Imported) else NONE)
@@ -108,7 +108,7 @@ class Explorer:
         while pending := [f for f in vm.defined.values() if self._waits(f, everything)]:
             for function in sorted(pending, key=self._is_mentioned):
                 if self._waits(function, everything):
-                    if everything or trial or self._is_worth_running(script, function):
+                    if everything or dry_run or self._is_worth_running(script, function):
                         with vm.state.undone():
                             self._uncalled(script, function, everything)
                     self._begun.add(function.site)
@@ -131,14 +131,14 @@ class Explorer:
     def _is_worth_running(self, script: Run, function: Function) -> bool:
         vm, begun, start = self.vm, set(self._begun), len(self.runs)
         if not vm.role(self.module).only_calls or not all(
-            map(vm.framework.is_routine, script.events)
+            map(vm.framework.is_float32_only, script.events)
         ):
             return True
-        vm.trial = trial = Trial("setters")
+        vm.dry_run = dry_run = DryRun("setters")
         with vm.state.undone():
             self._uncalled(script, function, False)
-        routine = self._is_routine(trial, self.runs[start:])
-        vm.trial, self.runs[start:] = None, []
+        routine = self._is_routine(dry_run, self.runs[start:])
+        vm.dry_run, self.runs[start:] = None, []
         if routine:
             return False
         self._begun = begun
@@ -180,7 +180,7 @@ class Explorer:
         if not everything and function.key not in (self.entry.functions or ()):
             return False
         owner = function.owner
-        layered = owner is not None and any(map(self.vm.framework.concerns, owner.order))
+        layered = owner is not None and any(map(self.vm.framework.is_relevant, owner.order))
         if not (
             layered or self.vm.watched or relevance.is_related(self.vm, function) or self._is_stale
         ):

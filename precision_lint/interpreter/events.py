@@ -12,7 +12,7 @@ from precision_lint.interpreter.values import NEVER, Condition
 from precision_lint.workspace.modules import Module, Site
 
 
-class Turn(NamedTuple):
+class Iteration(NamedTuple):
     """One pass through a loop's body. `after` is the order of the last event before it."""
 
     loop: Site
@@ -28,7 +28,7 @@ class Event:
     order: int
     stack: tuple[Site, ...]
     """The functions that were running."""
-    turns: tuple[Turn, ...]
+    iterations: tuple[Iteration, ...]
     """The loops that it happened in, the outermost first, whichever functions they are in."""
 
     is_repeatable: ClassVar[bool] = False
@@ -96,14 +96,14 @@ class Reference(Event):
         self.api = api
 
     @property
-    def spelt(self) -> bool:
+    def is_literal_use(self) -> bool:
         """Whether this site spells the name, and does not merely pass on a stored one."""
         return self.api.origin == self.site
 
     @property
     def holder(self) -> Site | None:
         """The import or stored expression that this site goes through."""
-        return self.api.holder if self.spelt else self.api.origin
+        return self.api.holder if self.is_literal_use else self.api.origin
 
 
 @dataclass(frozen=True)

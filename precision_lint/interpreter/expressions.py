@@ -169,7 +169,7 @@ def _tell_apart(vm: Machine, node: ast.Compare, frame: Frame) -> None:
             continue
         path = syntax.dotted(syntax.argument(side, 0) or side)
         value = frame.cells.get(path[0]) if path else None
-        if value and len(value.options) > 1 and any(map(vm.framework.likeness, value.items)):
+        if value and len(value.options) > 1 and any(map(vm.framework.fixpoint_key, value.items)):
             pairs = combinations([condition for _, condition in value], 2)
             if any(compatible(*pair) for pair in pairs):
                 vm.state.write(frame.cells, path[0], either([Value((o,)) for o in value]))

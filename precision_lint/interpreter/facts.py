@@ -5,7 +5,6 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar, cast
 
-from precision_lint.interpreter.bindings import Effect, Import
 from precision_lint.interpreter.events import (
     AnyEvent,
     AnyObservation,
@@ -15,6 +14,7 @@ from precision_lint.interpreter.events import (
     Run,
     Walked,
 )
+from precision_lint.interpreter.import_effects import Effect, Import
 from precision_lint.interpreter.semantics import Vocabulary
 from precision_lint.workspace.modules import Module, Site
 from precision_lint.workspace.workspace import Workspace
@@ -23,7 +23,7 @@ _Query = TypeVar("_Query", bound=Callable[..., object])
 _Located = TypeVar("_Located", bound=Event | Observation)
 
 
-class Account(NamedTuple):
+class EntryFacts(NamedTuple):
     """What one entry point saw. It holds no tree and none of the program's memory."""
 
     runs: list[Run]
@@ -40,7 +40,7 @@ class Facts:
         self,
         workspace: Workspace,
         vocabulary: Vocabulary,
-        accounts: Sequence[Account],
+        accounts: Sequence[EntryFacts],
         is_complete: bool = True,
     ) -> None:
         self.workspace, self.vocabulary, self._accounts = workspace, vocabulary, accounts
@@ -143,7 +143,7 @@ class Facts:
         return self._imports[module]
 
 
-def _without_reached(accounts: Sequence[Account]) -> list[Run]:
+def _without_reached(accounts: Sequence[EntryFacts]) -> list[Run]:
     """An optional run goes if another reaches its function. Callers come before their callees.
 
     It stays for the sake of parts that no other run builds, unless the function itself only ever

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from precision_lint.interpreter import definitions, scopes
-from precision_lint.interpreter.bindings import Effect
+from precision_lint.interpreter.import_effects import Effect
 from precision_lint.interpreter.machine import Machine
 from precision_lint.interpreter.objects import Frame, Imported, Postponed, ProjectModule
 from precision_lint.interpreter.reasons import Reason, Why
@@ -51,7 +51,7 @@ class Modules:
                 self._imports.append(([], dict(vm.settings)))
             self._imports[-1][0].extend(paths)
         for path in paths:
-            if path in vm.group.acting and vm.is_in_earnest:
+            if path in vm.group.acting and vm.is_real_run:
                 vm.needs_context()
                 self.globals_of(path)
 

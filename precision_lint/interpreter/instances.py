@@ -8,7 +8,9 @@ of its attributes, its class and its arguments describe it whole, so a call of i
     self.attention.scale                 now the constructor runs
 """
 
-from precision_lint.interpreter import allowance, blurring, keys, relevance
+import ast
+
+from precision_lint.interpreter import blurring, budgets, keys, relevance
 from precision_lint.interpreter.machine import Machine, NeedsContext
 from precision_lint.interpreter.modes import Modes
 from precision_lint.interpreter.objects import Args, Class, Instance, Method, Pending
@@ -22,7 +24,7 @@ def instantiate(vm: Machine, cls: Class, args: Args, site: Site) -> Value:
         return one(own)
     made = vm.framework.allocate(cls, site)
     if made is None and relevance.is_bookkeeping(vm, cls, args, site):
-        return unknown(Reason(Why.UNRELATED, site, vars(cls.site.node)["name"]))
+        return unknown(Reason(Why.UNRELATED, site, cls.site.node_as(ast.ClassDef).name))
     made = made or Instance(vm.state.cells(), cls)
     is_layer = vm.framework.is_layer(made)
     if is_layer and (vm.is_in_layer or vm.recording.in_layer) and not vm.watched:
@@ -54,21 +56,21 @@ def complete(vm: Machine, made: Instance) -> None:
     if pending is None or made.cls is None:
         return
     is_foreign = made.cls.site.module is not vm.recording.home
-    if is_foreign and allowance.is_used_up(vm) and not vm.building:
+    if is_foreign and budgets.is_used_up(vm) and not vm.building:
         return
     made.pending = None
-    saved = vm.settings, vm.trial, state.path, state.floor, made.cells.born
+    saved = vm.settings, vm.dry_run, state.path, state.floor, made.cells.born
     vm.settings = state.cells()
     vm.settings.update(saved[0])
     vm.settings.update(pending.settings)
     # What it stores must outlast whichever branch happens to need it first.
     made.cells.born = state.floor = state.clock = state.clock + 1
-    vm.trial, state.path = None, ALWAYS
+    vm.dry_run, state.path = None, ALWAYS
     try:
         vm.framework.completing(made)
         _construct(vm, made, pending.args, made.cls.site)
     finally:
-        vm.settings, vm.trial, state.path, state.floor, made.cells.born = saved
+        vm.settings, vm.dry_run, state.path, state.floor, made.cells.born = saved
 
 
 def _construct(vm: Machine, made: Instance, args: Args, site: Site) -> None:

@@ -14,7 +14,7 @@ from precision_lint.interpreter import (
     statements,
 )
 from precision_lint.interpreter.imports import Modules
-from precision_lint.interpreter.machine import Action, Machine, Recording
+from precision_lint.interpreter.machine import Action, Dependencies, Machine
 from precision_lint.interpreter.objects import Args, Class, Frame, Instance, ProjectModule
 from precision_lint.interpreter.reasons import Reason
 from precision_lint.interpreter.semantics import Semantics, Vocabulary
@@ -58,10 +58,10 @@ class Interpreter(Machine):
             self.sharing.forget(set(filter(self._is_stale, self.sharing.modules())))
             self.summaries.clear()
             self.roles = {m: role for m, role in self.roles.items() if not self._is_stale(m)}
-        self.state, self.recording = State(self.disturb), Recording("entry", None)
-        self.settings, self.stack, self.defined, self.turns = self.state.cells(), [], {}, ()
+        self.state, self.recording = State(self.mark_modified), Dependencies("entry", None)
+        self.settings, self.stack, self.defined, self.iterations = self.state.cells(), [], {}, ()
         self.building, self.asides, self.frame = False, 0, None
-        self.settings.born, self.trial, self.decorating, self.order = -1, None, False, 0
+        self.settings.born, self.dry_run, self.decorating, self.order = -1, None, False, 0
 
     def _is_stale(self, module: Module) -> bool:
         role = self.group.roles.get(module.path)
@@ -124,8 +124,8 @@ class Interpreter(Machine):
             self.summaries.private.clear()
         self.state.write(cls.cells, name, value)
 
-    def disturb(self, cells: Cells, key: Hashable) -> None:
-        self.sharing.disturb(cells, key)
+    def mark_modified(self, cells: Cells, key: Hashable) -> None:
+        self.sharing.mark_modified(cells, key)
 
     def is_disturbed(self, item: Unknown) -> bool:
         return self.sharing.is_disturbed(item)

@@ -57,6 +57,7 @@ from precision_lint.interpreter.values import (
     join,
     one,
 )
+from precision_lint.workspace import syntax
 
 MAX_DEPTH = 5
 MAX_ELEMENTS = 16
@@ -160,18 +161,22 @@ class Describer:
         alike: dict[tuple[str, tuple[int, ...]], dict[object, Condition]] = {}
         others = []
         for item, condition in options:
-            if likeness := framework.likeness(item):
-                alike.setdefault((str(likeness), self.modes.excluded(condition)), {})[item] = (
+            if fixpoint_key := framework.fixpoint_key(item):
+                alike.setdefault((str(fixpoint_key), self.modes.excluded(condition)), {})[item] = (
                     condition
                 )
             else:
                 others.append((item, condition))
-        vague = [item for item, _ in others if type(item) is Unknown or framework.is_vague(item)]
+        vague = [
+            item for item, _ in others if type(item) is Unknown or framework.is_unknown_tensor(item)
+        ]
         if vague and len(options) > 1:
-            others = [o for o in others if o[0] not in vague and not _is_dull(o[0])]
+            others = [o for o in others if o[0] not in vague and not _is_untracked(o[0])]
             others.append((vague[0] if type(vague[0]) is Unknown else Unknown(), ALWAYS))
         groups = (alike[key] for key in sorted(alike))
-        return [(i, each[i]) for each in groups for i in framework.most_telling([*each])] + others
+        return [
+            (i, each[i]) for each in groups for i in framework.representatives([*each])
+        ] + others
 
     def args(self, args: Args, depth: int = 0) -> Code:
         positional = tuple([self.value(value, depth) for value in args.positional])
@@ -212,7 +217,7 @@ class Describer:
         if is_local and item.home is None:
             raise NeedsContext
         if item.portable_name is None:
-            name, site = getattr(item.site.node, "name", ""), item.site
+            name, site = syntax.defined_name(item.site.node), item.site
             is_shared = item.home is not None and not is_local
             found = is_shared and self._vm.defined_in(ProjectModule(site.module.path), name, site)
             item.portable_name = name if found and found.only(object) is item else ""
@@ -257,7 +262,7 @@ class Describer:
         is_object = isinstance(item, Instance) and not isinstance(item, Seq | Mapping)
         for inner in within([one(item)]):
             is_setting = is_object and type(inner) in (Api, Const)
-            if not is_setting and self._vm.framework.concerns(inner):
+            if not is_setting and self._vm.framework.is_relevant(inner):
                 raise NeedsContext
         self.objects.append(item)
         return _Unknown(None)
@@ -288,7 +293,7 @@ def _says_something(cells: Cells) -> bool:
     return any(type(item) is not Unknown or item.cells for item in items)
 
 
-def _is_dull(item: object) -> bool:
+def _is_untracked(item: object) -> bool:
     if type(item) is Const:
         return item.value is None or (isinstance(item.value, int) and abs(item.value) <= 256)
     return type(item) is Number and not item.about
@@ -388,5 +393,5 @@ class Builder:
     def _is_partial(self, code: _Value) -> bool:
         """Whether it holds tensors, of which nothing is known in the mode that was left out."""
         return bool(self.modes.left_out) and any(
-            self._vm.framework.likeness(item) for item, _ in code.options
+            self._vm.framework.fixpoint_key(item) for item, _ in code.options
         )

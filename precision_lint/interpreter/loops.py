@@ -6,7 +6,7 @@ from functools import partial
 
 from precision_lint.interpreter.assignments import assign
 from precision_lint.interpreter.containers import element_of, exact_elements, likenesses
-from precision_lint.interpreter.events import Turn
+from precision_lint.interpreter.events import Iteration
 from precision_lint.interpreter.machine import Machine
 from precision_lint.interpreter.objects import (
     Bound,
@@ -61,11 +61,11 @@ def _loop(
     vm: Machine, node: Loop, frame: Frame, iterable: Value, elements: Sequence[Value] | None
 ) -> None:
     state, outer, path = vm.state, frame.loop, vm.state.path
-    whole, around = state.open(), vm.turns
+    whole, around = state.open(), vm.iterations
 
     def turn(value: Value) -> bool:
         this = state.open()
-        vm.turns = (*around, Turn(frame.module.sites[node], vm.order))
+        vm.iterations = (*around, Iteration(frame.module.sites[node], vm.order))
         frame.loop = whole, this, len(frame.cleanups)
         if isinstance(node, ast.While):
             vm.evaluate(node.test, frame)
@@ -82,7 +82,7 @@ def _loop(
     else:
         element = element_of(vm, iterable)
         finished = _to_a_fixed_point(vm, node, frame, lambda: turn(element), whole)
-    frame.loop, vm.turns = outer, around
+    frame.loop, vm.iterations = outer, around
     if not finished:
         state.path = path
     if vm.execute(node.orelse, frame) and (finished or not whole.endings):
@@ -95,7 +95,7 @@ def _replaces(node: Loop) -> bool:
     """Whether a loop may replace each entry of a container, which no one turn can stand for."""
     key = getattr(getattr(node, "target", None), "id", None)
     stores = (n for n in syntax.walk(node) if type(n) is ast.Subscript and type(n.ctx) is ast.Store)
-    return key is not None and any(getattr(store.slice, "id", None) == key for store in stores)
+    return key is not None and any(syntax.variable_name(store.slice) == key for store in stores)
 
 
 def _to_a_fixed_point(

@@ -11,7 +11,15 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from precision_lint.interpreter.events import AnyEvent, Escape, Event, Limit, Observation, Run, Turn
+from precision_lint.interpreter.events import (
+    AnyEvent,
+    Escape,
+    Event,
+    Iteration,
+    Limit,
+    Observation,
+    Run,
+)
 from precision_lint.interpreter.objects import (
     Api,
     Args,
@@ -57,13 +65,13 @@ MAX_WORK = {"entry": 40_000, "import": 15_000, "summary": 8_000}
 """How many expressions one run, import or summary may evaluate, without the summaries it uses."""
 
 
-class Recording:
+class Dependencies:
     """What one piece of work depended on and saw: an entry point, an import, or a summary."""
 
     def __init__(
         self,
         kind: Literal["entry", "import", "summary"],
-        outer: Recording | None,
+        outer: Dependencies | None,
         home: Module | None = None,
     ) -> None:
         self.kind = kind
@@ -118,7 +126,7 @@ class Recording:
         self.made, self.notes, self.generators, self.keys, self.repeats = [], {}, [], {}, {}
 
 
-class Trial:
+class DryRun:
     """What some code does, found by running it without leaving a trace."""
 
     def __init__(self, follows: Literal["nothing", "setters", "set-up"]) -> None:
@@ -137,7 +145,7 @@ class Machine(ABC):
     """The module whose assignments are observed."""
     frame: Frame | None = None
     """That of the function which was entered last."""
-    turns: tuple[Turn, ...] = ()
+    iterations: tuple[Iteration, ...] = ()
     building = False
     """Whether a layer's constructor is running."""
     asides = 0
@@ -153,14 +161,14 @@ class Machine(ABC):
         self.workspace = workspace
         self.vocabulary = vocabulary
         self.group = group
-        self.state = State(self.disturb)
-        self.recording = Recording("entry", None)
+        self.state = State(self.mark_modified)
+        self.recording = Dependencies("entry", None)
         self.settings = self.state.cells()
         """What the framework has in force. Summaries are not told keys that begin with `_`."""
         self.stack: list[Site] = []
         self.roles: dict[Module, Role] = {}
         self.private_modules: set[Module] = set()
-        self.trial: Trial | None = None
+        self.dry_run: DryRun | None = None
         self.decorating = False
         self.order = 0
         self.defined: dict[ast.AST, Function] = {}
@@ -223,7 +231,7 @@ class Machine(ABC):
         """
 
     @abstractmethod
-    def disturb(self, cells: Cells, key: Hashable) -> None: ...
+    def mark_modified(self, cells: Cells, key: Hashable) -> None: ...
 
     @abstractmethod
     def is_disturbed(self, item: Unknown) -> bool:
@@ -268,9 +276,9 @@ class Machine(ABC):
         return result if result is not None and result.options else unknown()
 
     @property
-    def is_in_earnest(self) -> bool:
+    def is_real_run(self) -> bool:
         """Whether the program goes on from here, which after a trial of one block it does not."""
-        return self.trial is None or self.trial.follows == "setters"
+        return self.dry_run is None or self.dry_run.follows == "setters"
 
     @property
     def is_in_layer(self) -> bool:
@@ -295,20 +303,20 @@ class Machine(ABC):
     def set(self, key: str, value: Value) -> None:
         self.setting(key)
         self.state.write(self.settings, key, value)
-        if self.trial and self.trial.follows == "setters" and self.framework.at_stake():
-            self.trial.follows = "nothing"  # A quick look has seen enough.
+        if self.dry_run and self.dry_run.follows == "setters" and self.framework.half_policies():
+            self.dry_run.follows = "nothing"  # A quick look has seen enough.
 
     def record(self, event: AnyEvent, site: Site) -> AnyEvent:
         self.needs_context()
         self.order += 1
         self.notable += not event.is_repeatable
-        event.site, event.condition, event.turns = site, self.state.path, self.turns
+        event.site, event.condition, event.iterations = site, self.state.path, self.iterations
         event.run, event.order, event.stack = self.run, self.order, tuple(self.stack)
-        (self.trial or self.run).events.append(event)
+        (self.dry_run or self.run).events.append(event)
         return event
 
     def observe(self, observation: Observation) -> None:
-        if self.trial is None and (observation.even_if_disabled or NEVER not in self.state.path):
+        if self.dry_run is None and (observation.even_if_disabled or NEVER not in self.state.path):
             self.recording.observations[observation] = None
 
     def note(self, key: Hashable, note: object, site: Site) -> None:
@@ -334,7 +342,7 @@ class Machine(ABC):
         """A limit is reached."""
         reason = Reason(why, site)
         if self.escape(values, reason, site) or (
-            self.recording.kind != "import" and self.framework.at_stake()
+            self.recording.kind != "import" and self.framework.half_policies()
         ):
             self.observe(Limit(site, reason))
         return unknown(reason)

@@ -1,8 +1,8 @@
 """`getattr`, `isinstance`, `import_module` and the like, with which code asks about itself."""
 
 from precision_lint.interpreter import attributes, containers, scopes
-from precision_lint.interpreter.bindings import Effect
 from precision_lint.interpreter.constants import combine
+from precision_lint.interpreter.import_effects import Effect
 from precision_lint.interpreter.machine import Machine
 from precision_lint.interpreter.objects import (
     Api,

@@ -1,5 +1,7 @@
 """Finds what a name that is not known may stand for: in a registry, a module or an object."""
 
+import ast
+
 from precision_lint.interpreter import scopes
 from precision_lint.interpreter.definitions import fills_itself
 from precision_lint.interpreter.imports import Modules
@@ -25,7 +27,7 @@ def fill(vm: Machine, key: object, home: Module) -> Reason | None:
     if not registrants or fills_itself(vm, home) or vm.decorating or vm.recording.kind == "import":
         return None
     named = key.value if isinstance(key, Const) else None
-    named = vars(key.site.node)["name"] if isinstance(key, Class) else named
+    named = key.site.node_as(ast.ClassDef).name if isinstance(key, Class) else named
     wanted = [r for r in registrants if named in r.keys] or registrants
     if len(wanted) > MAX_CHOICES:
         return Reason(Why.REGISTERED, None, home.path)

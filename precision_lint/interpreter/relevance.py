@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Literal, NamedTuple, TypeVar
 
-from precision_lint.interpreter.machine import Machine, Trial
+from precision_lint.interpreter.machine import DryRun, Machine
 from precision_lint.interpreter.objects import Api, Args, Bound, Class, Function, Instance, within
 from precision_lint.interpreter.values import NONE, Const, Number, Unknown, Value, number_kind, one
 from precision_lint.workspace import syntax
@@ -96,7 +96,7 @@ def reachable(vm: Machine, function: Function, args: Args) -> list[Value]:
     """What a call can reach. Of its `self`, that is only the attributes which it names."""
     values = args.values()
     receiver = values[0].only(Instance) if function.owner and values else None
-    if receiver and receiver.cls and not vm.framework.concerns(receiver):
+    if receiver and receiver.cls and not vm.framework.is_relevant(receiver):
         names = _attributes_named(vm, receiver.cls, function)
         values[:1] = [value for name, value in receiver.cells.items() if name in names]
     return [one(function), *values] if function.closure.parent else values
@@ -137,7 +137,7 @@ def _stores(function: Function) -> set[str]:
 def contents(vm: Machine, values: Iterable[Value]) -> Contents:
     code: list[Function | Bound] = []
     for item in within(values):
-        if any(map(vm.framework.concerns, item.order if isinstance(item, Class) else [item])):
+        if any(map(vm.framework.is_relevant, item.order if isinstance(item, Class) else [item])):
             return Contents(True, [])
         if isinstance(item, Function | Bound):
             if is_related(vm, item.function if isinstance(item, Bound) else item):
@@ -149,10 +149,10 @@ def contents(vm: Machine, values: Iterable[Value]) -> Contents:
     return Contents(False, code)
 
 
-def is_tried(vm: Machine, trial: Trial, function: Function, args: Args) -> bool:
-    if trial.follows == "set-up":
+def is_tried(vm: Machine, dry_run: DryRun, function: Function, args: Args) -> bool:
+    if dry_run.follows == "set-up":
         return vm.role(function.closure.module).involved and is_related(vm, function)
-    return trial.follows == "setters" and _may_set_up(vm, [one(function), *args.values()])
+    return dry_run.follows == "setters" and _may_set_up(vm, [one(function), *args.values()])
 
 
 def _may_set_up(vm: Machine, values: Iterable[Value]) -> bool:
@@ -242,7 +242,7 @@ def route(vm: Machine, function: Function, args: Args, site: Site) -> Route:
     if is_idle:
         return "skip"  # as `check_version(name)`
     if vm.is_in_layer and is_named and args.values():
-        is_dull = _is_unchangeable if site.is_statement else partial(_is_dull, vm)
+        is_dull = _is_unchangeable if site.is_statement else partial(_is_untracked, vm)
         if all(map(is_dull, args.values())):
             return "skip"
     if vm.building and function.owner and not _is_near(vm, function) and not form.is_trivial:
@@ -260,7 +260,7 @@ def _is_near(vm: Machine, function: Function) -> bool:
     return function.closure.module is vm.recording.home or is_related(vm, function)
 
 
-def _is_dull(vm: Machine, value: Value) -> bool:
+def _is_untracked(vm: Machine, value: Value) -> bool:
     """Whether a helper could make nothing telling of it. A constructor's numbers are sizes."""
     return all(
         (type(item) is Unknown and not item.reason.of_tensors)
@@ -281,15 +281,15 @@ def _makes(vm: Machine, function: Function) -> bool:
 
 
 def _has_tensors(vm: Machine, args: Args) -> bool:
-    return any(vm.framework.likeness(item) for value in args.values() for item in value.items)
+    return any(vm.framework.fixpoint_key(item) for value in args.values() for item in value.items)
 
 
 def _helps_to_set_up(vm: Machine, function: Function, args: Args) -> bool:
     if is_related(vm, function) and not shape(function).is_walk:
         return True
     items = (item for value in args.values() for item in value.items)
-    takes_tensors = _has_tensors(vm, args) or any(map(vm.framework.is_vague, items))
-    may_be_half = takes_tensors and vm.recording.kind != "import" and vm.framework.at_stake()
+    takes_tensors = _has_tensors(vm, args) or any(map(vm.framework.is_unknown_tensor, items))
+    may_be_half = takes_tensors and vm.recording.kind != "import" and vm.framework.half_policies()
     return bool(may_be_half and _casts(vm, function)) or given(vm, function, args).concerned
 
 

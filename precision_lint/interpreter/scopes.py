@@ -78,10 +78,10 @@ def noted(vm: Machine, value: Value, node: ast.expr, frame: Frame) -> Value:
 def note_reference(vm: Machine, item: object, site: Site) -> None:
     if not isinstance(item, Api) or item.origin is None:
         return
-    if vm.trial is not None and item.origin == site:
+    if vm.dry_run is not None and item.origin == site:
         exists = vm.framework.exists(item, site)
-        vm.trial.present |= exists
-        vm.trial.missing |= not exists
+        vm.dry_run.present |= exists
+        vm.dry_run.missing |= not exists
     if vm.framework.is_stale(item, site):
         vm.record(Reference(item), site)
 

@@ -19,6 +19,7 @@ from precision_lint.interpreter.values import Const, Value
 from precision_lint.workspace.modules import Site
 
 _Found = TypeVar("_Found")
+_Context = TypeVar("_Context")
 
 Origins = tuple[Hashable, ...]
 Operands = Sequence[tuple[Site | None, Value]]
@@ -84,6 +85,21 @@ class Vocabulary(NamedTuple):
         return Api(path, name, origin, holder) if versioned else Api(path, name)
 
 
+Handler = Callable[[_Context, Api, Args, Site], Value | None]
+
+
+class Functions(dict[str, Handler[_Context]]):
+    """What each of a framework's functions does, by the name that all its spellings share."""
+
+    def named(self, *names: str) -> Callable[[Handler[_Context]], Handler[_Context]]:
+        def register(handler: Handler[_Context]) -> Handler[_Context]:
+            assert self.keys().isdisjoint(names), f"one of {names} has two handlers"
+            self.update(dict.fromkeys(names, handler))
+            return handler
+
+        return register
+
+
 class Semantics(ABC):
     """It keeps what is in force, such as a policy, in `Machine.settings`."""
 
@@ -92,7 +108,7 @@ class Semantics(ABC):
 
     @abstractmethod
     def start(self, assumed: Sequence[Hashable]) -> None:
-        """Begin a program, with the settings that `at_stake` gave elsewhere, or by name."""
+        """Begin a program, with the settings that `half_policies` gave elsewhere, or by name."""
 
     def forget_defaults(self) -> None:
         """A function with no caller in sight is next, so what nobody set is not known."""
@@ -111,11 +127,11 @@ class Semantics(ABC):
     def end_run(self) -> None:
         """A script, or a function without a caller, has been run."""
 
-    def at_stake(self) -> tuple[Hashable, ...]:
+    def half_policies(self) -> tuple[Hashable, ...]:
         """The settings in force under which there is something to find, as plain data."""
         return ()
 
-    def is_routine(self, event: Event) -> bool:
+    def is_float32_only(self, event: Event) -> bool:
         """Whether an event leaves the program in full precision, and with nothing to migrate."""
         return True
 
@@ -136,10 +152,10 @@ class Semantics(ABC):
         """Whether this is one of its objects or names, and so neither None nor a plain literal."""
 
     @abstractmethod
-    def concerns(self, item: object) -> bool:
+    def is_relevant(self, item: object) -> bool:
         """Whether code that is given this may do something that matters with it."""
 
-    def is_of_set_up(self, item: object) -> bool:
+    def is_set_up_object(self, item: object) -> bool:
         """Whether this is a policy, a region, an optimizer, a scaler, a loss or a gradient."""
         return False
 
@@ -156,23 +172,23 @@ class Semantics(ABC):
         """Tensors whose dtype is known to equal this."""
 
     @abstractmethod
-    def likeness(self, item: object) -> Hashable:
+    def fixpoint_key(self, item: object) -> Hashable:
         """What about an item could make another turn of a loop go differently, if anything."""
 
     @abstractmethod
-    def is_vague(self, item: object) -> bool:
+    def is_unknown_tensor(self, item: object) -> bool:
         """Whether an item is a tensor of which nothing is known."""
 
     @abstractmethod
-    def most_telling(self, alike: Sequence[object]) -> Sequence[object]:
-        """Of some items with the same `likeness`, those that stand for all."""
+    def representatives(self, alike: Sequence[object]) -> Sequence[object]:
+        """Of some items with the same `fixpoint_key`, those that stand for all."""
 
     @abstractmethod
     def mode_name(self, setting: object) -> str:
         """Tells the possibilities of a setting apart, as far as a layer can."""
 
     @abstractmethod
-    def outline_of(self, item: object) -> Hashable:
+    def repeat_key(self, item: object) -> Hashable:
         """What tells an item from one for which a method need not be walked again."""
 
     @abstractmethod

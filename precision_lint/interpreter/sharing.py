@@ -7,7 +7,7 @@ setting, recorded an event, or used something that the entry point has changed.
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple, cast
 
-from precision_lint.interpreter.machine import Machine, Recording
+from precision_lint.interpreter.machine import Dependencies, Machine
 from precision_lint.interpreter.objects import (
     Class,
     Frame,
@@ -25,7 +25,7 @@ from precision_lint.workspace.modules import Module
 
 class Result(NamedTuple):
     value: Value
-    recording: Recording
+    recording: Dependencies
 
 
 class Sharing:
@@ -68,7 +68,7 @@ class Sharing:
 
     def adopt(self, frame: Frame, value: Value) -> None:
         """Take a module that the entry point runs itself."""
-        recording = Recording("import", None)
+        recording = Dependencies("import", None)
         recording.owner, recording.private, recording.modules = frame, True, {frame.module}
         self._in_use[frame.module] = Result(value, recording)
         self._make_private(frame)
@@ -78,7 +78,7 @@ class Sharing:
         self._replaced.add(frame.module)
         self._vm.private_modules.add(frame.module)
 
-    def disturb(self, cells: Cells, key: Hashable) -> None:
+    def mark_modified(self, cells: Cells, key: Hashable) -> None:
         if self._vm.recording.in_layer:
             return
         self._vm.needs_context()
@@ -117,15 +117,15 @@ class Sharing:
 
     def _compute(self, key: Hashable, frame: Frame, start: Callable[[Frame], Any]) -> Result:
         vm, is_module = self._vm, isinstance(key, Module)
-        saved = vm.recording, vm.state, vm.stack, vm.trial, vm.decorating, vm.settings
+        saved = vm.recording, vm.state, vm.stack, vm.dry_run, vm.decorating, vm.settings
         outer = vm.recording
-        recording = Recording("import", outer, outer.home)
+        recording = Dependencies("import", outer, outer.home)
         recording.modules.add(frame.module)
         recording.born, recording.owner = -1, frame if is_module else None
         meanwhile, work = start(frame)
         self._in_use[key] = Result(meanwhile, recording)
-        vm.recording, vm.state, vm.stack = recording, State(vm.disturb), []
-        vm.state.clock, vm.trial, vm.decorating = saved[1].clock, None, False
+        vm.recording, vm.state, vm.stack = recording, State(vm.mark_modified), []
+        vm.state.clock, vm.dry_run, vm.decorating = saved[1].clock, None, False
         depths, (vm.building, vm.asides) = (vm.building, vm.asides), (False, 0)
         try:
             if frame.private and not is_module:
@@ -137,7 +137,7 @@ class Sharing:
             outer.modules |= recording.modules
             vm.evaluations += recording.work
             vm.building, vm.asides = depths
-            vm.recording, vm.state, vm.stack, vm.trial, vm.decorating, vm.settings = saved
+            vm.recording, vm.state, vm.stack, vm.dry_run, vm.decorating, vm.settings = saved
             frame.is_importing &= not is_module
             del self._in_use[key]
         if is_module:

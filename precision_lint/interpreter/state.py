@@ -52,10 +52,10 @@ class Exits:
 
 
 class State:
-    """`disturb` is told before a write to anything that belongs to a shared module."""
+    """`mark_modified` is told before a write to anything that belongs to a shared module."""
 
-    def __init__(self, disturb: Callable[[Cells, Hashable], None]) -> None:
-        self._disturb = disturb
+    def __init__(self, mark_modified: Callable[[Cells, Hashable], None]) -> None:
+        self._disturb = mark_modified
         self.path: Condition = ALWAYS
         self.log: list[tuple[Cells, Hashable, Value | None]] = []
         self.depth = 0

@@ -74,7 +74,7 @@ def _extends_a_table(vm: Machine, node: ast.expr, frame: Frame) -> bool:
         return False
     texts = [getattr(each, "value", 0) for each in getattr(syntax.argument(node, 0), "values", ())]
     return len(texts) > 2 and all(
-        type(text) is str and not vm.framework.concerns(Const(text)) for text in texts
+        type(text) is str and not vm.framework.is_relevant(Const(text)) for text in texts
     )
 
 

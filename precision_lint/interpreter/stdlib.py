@@ -204,7 +204,7 @@ def _environment(vm: Machine, args: Args, site: Site) -> Value:
 def or_default(vm: Machine, found: Unknown, args: Args) -> Value:
     """The result of `get` on an unknown table. Its default counts if it is worth following."""
     default = args.get(1, "default")
-    if default is None or not vm.framework.concerns(default.only(Const)):
+    if default is None or not vm.framework.is_relevant(default.only(Const)):
         return one(found)
     return either([default, one(found)], found.derive("is the default"))
 

@@ -10,8 +10,6 @@ still has the same result. So an edit that leaves a function's summary as it was
 A record also outlasts an edit to a function that it neither ran nor points to.
 """
 
-from __future__ import annotations
-
 import io
 import pickle
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping

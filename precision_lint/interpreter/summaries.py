@@ -5,15 +5,13 @@ and the findings do not depend on what was cached. A caller in another file only
 for the summary, and `store.py` keeps that as a record of its own.
 """
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
-from precision_lint.interpreter import allowance
+from precision_lint.interpreter import budgets
 from precision_lint.interpreter.events import Observation, Requested
 from precision_lint.interpreter.keys import Builder, Code, Describer, ResultDescriber
-from precision_lint.interpreter.machine import Action, Machine, NeedsContext, Recording
+from precision_lint.interpreter.machine import Action, Dependencies, Machine, NeedsContext
 from precision_lint.interpreter.modes import Modes
 from precision_lint.interpreter.objects import Args
 from precision_lint.interpreter.reasons import Why
@@ -59,7 +57,7 @@ class Contents(NamedTuple):
 
 
 class Summary(NamedTuple):
-    recording: Recording
+    recording: Dependencies
     effects: Effects | None
     """None if the caller has to do the work itself."""
 
@@ -72,7 +70,7 @@ class Summaries:
         self.private: dict[Key, Summary] = {}
         """Those that hold for the present entry point only."""
         self._requests: dict[Key, tuple[str, str, Effects]] = {}
-        self._open: dict[Key, Recording] = {}
+        self._open: dict[Key, Dependencies] = {}
 
     def clear(self) -> None:
         """Forget what is in memory. The store still has what other files asked for."""
@@ -84,7 +82,7 @@ class Summaries:
         """None if the caller has to do the work itself."""
         vm = self._vm
         if (
-            vm.trial is not None
+            vm.dry_run is not None
             or vm.decorating
             or (vm.recording.kind == "import" and not of_layer)
         ):
@@ -106,8 +104,8 @@ class Summaries:
         if key not in asked and len(asked) >= MAX_KEYS:
             return vm.stop_short(Why.KEYS, site, args.values())
         asked.add(key)
-        if of_layer and not allowance.pays_for(vm, key, home):
-            return allowance.refused(vm, args, site)
+        if of_layer and not budgets.pays_for(vm, key, home):
+            return budgets.refused(vm, args, site)
         is_stored = describer.is_portable and home is not vm.recording.home and not vm.watched
         origins = vm.framework.origins_for(args)
         effects = self._requested(key, site, origins) if is_stored else None
@@ -140,7 +138,7 @@ class Summaries:
             (self.private if recording.private else self.shared)[key] = summary
         return summary
 
-    def _is_changed_here(self, recording: Recording) -> bool:
+    def _is_changed_here(self, recording: Dependencies) -> bool:
         asked = (each.name for each in recording.observations if type(each) is Requested)
         private = self._vm.private_modules
         return not private.isdisjoint(recording.modules) or any(map(self._uses_private, asked))
@@ -196,11 +194,11 @@ class Summaries:
 
     def _make(self, key: Key) -> Summary:
         vm = self._vm
-        saved = vm.recording, vm.state, vm.settings, vm.stack, vm.frame, vm.turns, vm.building
+        saved = vm.recording, vm.state, vm.settings, vm.stack, vm.frame, vm.iterations, vm.building
         asides, vm.asides = vm.asides, 0
-        vm.recording = self._open[key] = recording = Recording("summary", vm.recording, key.home)
+        vm.recording = self._open[key] = recording = Dependencies("summary", vm.recording, key.home)
         recording.born, recording.in_layer = vm.state.clock + 1, vm.framework.inside_layer()
-        vm.state, vm.stack, vm.building = State(vm.disturb), [], False
+        vm.state, vm.stack, vm.building = State(vm.mark_modified), [], False
         vm.state.clock = vm.state.floor = recording.born
         effects = None
         try:
@@ -220,7 +218,9 @@ class Summaries:
                 effects = None
             vm.evaluations += recording.work
             del self._open[key]
-            vm.recording, vm.state, vm.settings, vm.stack, vm.frame, vm.turns, vm.building = saved
+            vm.recording, vm.state, vm.settings, vm.stack, vm.frame, vm.iterations, vm.building = (
+                saved
+            )
             vm.decorating, vm.asides = False, asides
         recording.forget_working_state()
         return Summary(recording, effects)

@@ -129,7 +129,7 @@ def survey(
     return groups, asked - {""}
 
 
-def gist(path: Path, outline: Outline, asked: Set[str]) -> str:
+def outline_hash(path: Path, outline: Outline, asked: Set[str]) -> str:
     """Stays the same through any edit that cannot change the survey which asked for these."""
     told = [(key, sorted(asked & {*names.split()})) for key, names in outline.definitions]
     dynamic = any(word in outline.words for word in IMPORTERS)

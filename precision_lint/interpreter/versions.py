@@ -1,7 +1,5 @@
 """Version numbers, as the usual parsers compare them."""
 
-from __future__ import annotations
-
 import re
 from functools import total_ordering
 

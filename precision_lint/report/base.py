@@ -1,7 +1,5 @@
 """What every format is given, and how it keeps names and source text inert."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path

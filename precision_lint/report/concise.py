@@ -1,7 +1,5 @@
 """One line for each finding."""
 
-from __future__ import annotations
-
 from precision_lint.report.base import BOLD, CYAN, RED, Report, printable
 from precision_lint.source.diagnostics import Diagnostic
 

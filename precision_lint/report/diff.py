@@ -1,7 +1,5 @@
 """What `--fix` would change, as a unified diff."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator, Sequence

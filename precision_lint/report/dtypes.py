@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from precision_lint.engine.inspecting import Inspection, Possibility
+from precision_lint.engine.inferred_dtypes import Inspection, Possibility
 from precision_lint.report.base import counted, printable
 
 

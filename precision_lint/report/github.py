@@ -1,7 +1,5 @@
 """Workflow commands, which GitHub Actions shows as annotations."""
 
-from __future__ import annotations
-
 from precision_lint.report.base import Report, printable
 from precision_lint.source.diagnostics import Diagnostic
 

@@ -1,7 +1,5 @@
 """GitLab's Code Quality report."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

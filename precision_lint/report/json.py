@@ -1,7 +1,5 @@
 """A list shaped like ruff's."""
 
-from __future__ import annotations
-
 import json
 
 from precision_lint.report.base import Report

@@ -1,7 +1,6 @@
 """A rule's documentation, for the terminal and for code scanning services."""
 
-from __future__ import annotations
-
+from collections.abc import Callable, Iterator
 from textwrap import indent
 
 from precision_lint.engine.registry import Rule
@@ -9,17 +8,21 @@ from precision_lint.engine.registry import Rule
 
 def plain(rule: Rule) -> str:
     """Why the rule matters, a bad and a good example, and how safe the fix is."""
-    examples = [f"Bad:\n{indent(rule.bad, '    ')}", f"Good:\n{indent(rule.good, '    ')}"]
-    return _page(rule, f"{rule.code} {rule.name}", examples)
+    return _page(rule, f"{rule.code} {rule.name}", lambda code: indent(code, "    "))
 
 
 def markdown(rule: Rule) -> str:
     """The same as `plain`, in Markdown."""
-    examples = [f"Bad:\n\n```python\n{rule.bad}\n```", f"Good:\n\n```python\n{rule.good}\n```"]
-    return _page(rule, f"# {rule.code} {rule.name}", examples)
+    return _page(rule, f"# {rule.code} {rule.name}", lambda code: f"\n```python\n{code}\n```")
 
 
-def _page(rule: Rule, title: str, examples: list[str]) -> str:
+def _examples(rule: Rule, shown: Callable[[str], str]) -> Iterator[str]:
+    for framework, example in rule.examples.items():
+        yield f"Bad{framework and ' in '}{framework}:\n{shown(example.bad)}"
+        yield f"Good:\n{shown(example.good)}"
+
+
+def _page(rule: Rule, title: str, shown: Callable[[str], str]) -> str:
     state = "On by default" if rule.default else "Off unless selected"
-    scope = f"{state}. Targets: {', '.join(rule.listed_targets)}."
-    return "\n\n".join([title, rule.summary, rule.why, *examples, f"Fix: {rule.fix}", scope]) + "\n"
+    ending = f"Fix: {rule.fix}", f"{state}. Targets: {', '.join(rule.listed_targets)}."
+    return "\n\n".join([title, rule.summary, rule.why, *_examples(rule, shown), *ending]) + "\n"

@@ -1,7 +1,5 @@
 """Each finding with its source, carets under the fault, and what to do."""
 
-from __future__ import annotations
-
 import unicodedata
 from collections.abc import Iterator
 

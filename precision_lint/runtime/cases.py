@@ -1,7 +1,5 @@
 """Finds what there is to verify in a folder."""
 
-from __future__ import annotations
-
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence

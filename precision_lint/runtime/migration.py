@@ -1,7 +1,5 @@
 """Lints or migrates a temporary copy of a program's sources."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import os

@@ -1,7 +1,5 @@
 """Works out which packages a script needs beside its framework."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Tells a person who waits what is running."""
 
-from __future__ import annotations
-
 import sys
 import time
 

@@ -1,7 +1,5 @@
 """Checks what the command line asks for, and carries it out."""
 
-from __future__ import annotations
-
 import shutil
 import sys
 import urllib.parse

@@ -1,7 +1,5 @@
 """Runs one program under the recorder."""
 
-from __future__ import annotations
-
 import contextlib
 import tempfile
 import threading

@@ -1,7 +1,5 @@
 """Finds the statements whose running a verdict rests on: changed ones, and those of precision."""
 
-from __future__ import annotations
-
 import ast
 import difflib
 import os

@@ -1,7 +1,5 @@
 """Opens a trace file."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import zipfile

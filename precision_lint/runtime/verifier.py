@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from precision_lint.config.proofs import deeds_of, proof_by
+from precision_lint.config.version_evidence import proof_by, signals_in
 from precision_lint.report.base import counted
 from precision_lint.runtime import (
     environments,
@@ -238,7 +238,7 @@ class Verifier:
 def _recipes(program: Program) -> tuple[Recipe, ...]:
     """The environments to try for an original. One that uses Keras 3's own API goes there first."""
     old = environments.legacy_recipes(program.root)
-    proof = proof_by(deeds_of(program.script, program.read(program.script)))
+    proof = proof_by(signals_in(program.script, program.read(program.script)))
     new = proof is not None and proof.target == "keras3"
     return (environments.CURRENT, *old) if new else (*old, environments.CURRENT)
 

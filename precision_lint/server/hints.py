@@ -5,7 +5,7 @@ from pathlib import Path
 
 from lsprotocol import types
 
-from precision_lint.engine.inspecting import Inferred
+from precision_lint.engine.inferred_dtypes import Inferred
 from precision_lint.report.base import printable
 from precision_lint.report.dtypes import described
 from precision_lint.server.editor import Editor

@@ -8,7 +8,7 @@ from pygls.lsp.server import LanguageServer
 
 from precision_lint import __version__
 from precision_lint.config import discovery, launchers
-from precision_lint.server import actions, hints, workers
+from precision_lint.server import findings, hints, workers
 from precision_lint.server.editor import NAME, Editor
 from precision_lint.server.publishing import Publisher
 
@@ -94,11 +94,11 @@ def folders_changed(params: types.DidChangeWorkspaceFoldersParams) -> None:
 
 
 @server.feature(
-    types.TEXT_DOCUMENT_CODE_ACTION, types.CodeActionOptions([actions.QUICK_FIX, actions.FIX_ALL])
+    types.TEXT_DOCUMENT_CODE_ACTION, types.CodeActionOptions([findings.QUICK_FIX, findings.FIX_ALL])
 )
 async def code_action(params: types.CodeActionParams) -> list[types.CodeAction]:
     path = await _path(params.text_document)
-    return await actions.offered(editor, linter, path, params) if path else []
+    return await findings.offered(editor, linter, path, params) if path else []
 
 
 @server.feature(types.TEXT_DOCUMENT_HOVER)

@@ -9,7 +9,7 @@ from pathlib import Path
 from lsprotocol import types
 
 from precision_lint.report.base import printable
-from precision_lint.server import diagnostics
+from precision_lint.server import findings
 from precision_lint.server.editor import NAME, Editor
 from precision_lint.server.jobs import checking
 from precision_lint.server.text import Text
@@ -93,7 +93,7 @@ class Publisher:
 
         for path, buffer in editor.buffers.items():
             ours = (found for found in checked.diagnostics if found.path == path)
-            shown = [diagnostics.converted(found, editor, text) for found in ours]
+            shown = [findings.converted(found, editor, text) for found in ours]
             message = types.PublishDiagnosticsParams(buffer.uri, shown, buffer.version)
             if message != self._published.get(buffer.uri):
                 self._published[buffer.uri] = message

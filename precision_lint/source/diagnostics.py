@@ -1,7 +1,5 @@
 """Findings as plain data: what the engine returns and the reports print."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Literal, NamedTuple
 

@@ -1,7 +1,5 @@
 """Turns bytes into text the way Python does, and back again."""
 
-from __future__ import annotations
-
 import codecs
 import re
 import tokenize

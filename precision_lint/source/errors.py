@@ -1,7 +1,5 @@
 """The one error that reading or editing a source file raises."""
 
-from __future__ import annotations
-
 from precision_lint.source.diagnostics import Location
 
 

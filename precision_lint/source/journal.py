@@ -1,7 +1,5 @@
 """The note that a fix of several files leaves in the project's root while it renames them."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 

@@ -3,8 +3,6 @@
 The standard `tokenize` knows only the running Python's strings, and stops at the first error.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from functools import cache

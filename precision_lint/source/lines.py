@@ -1,7 +1,5 @@
 """Edits text whose lines may end in LF, CRLF or CR, as though all ended in LF."""
 
-from __future__ import annotations
-
 import re
 from bisect import bisect_left
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Reads JSON so that each string value remembers where it was written."""
 
-from __future__ import annotations
-
 import json
 import json.scanner
 from typing import Any

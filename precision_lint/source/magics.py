@@ -1,7 +1,5 @@
 """Finds the Python in a notebook cell, among IPython's magics and shell escapes."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

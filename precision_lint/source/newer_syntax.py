@@ -4,8 +4,6 @@ LibCST knows every grammar, and checks each construct before it is hidden. It se
 construct at a time and never the file, because its native parser dies on deep nesting.
 """
 
-from __future__ import annotations
-
 import ast
 import keyword
 import re

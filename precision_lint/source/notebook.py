@@ -1,7 +1,5 @@
 """A Jupyter notebook as one Python text, with edits mapped back into its JSON."""
 
-from __future__ import annotations
-
 import json
 import re
 from bisect import bisect_right

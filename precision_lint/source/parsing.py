@@ -1,7 +1,5 @@
 """Parses Python of any version 3 grammar into an `ast` tree, or says why it cannot."""
 
-from __future__ import annotations
-
 import ast
 import re
 import sys

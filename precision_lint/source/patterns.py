@@ -1,7 +1,5 @@
 """Matches paths against the globs of `exclude` and `per-file-ignores`."""
 
-from __future__ import annotations
-
 import glob
 import re
 from fnmatch import translate

@@ -1,7 +1,5 @@
 """Recognises a saved model, which is no text, and takes the config out of a `.keras` archive."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import IO
 

@@ -4,8 +4,6 @@ New contents are staged beside each file and then renamed over it. Renames of se
 be one step, so a journal names them first, and the next `--fix` completes what a kill cut short.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 import os

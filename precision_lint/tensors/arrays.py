@@ -8,8 +8,10 @@ NUMBERS = {"bool": "bool", "int": "int32", "float": "float32"}
 """What each type of Python number is converted to."""
 
 
-def converted(host: str) -> str | None:
-    return NUMBERS.get(host) or (host if host in FLOATS or host in INTEGERS else None)
+def converted(weak_dtype: str) -> str | None:
+    return NUMBERS.get(weak_dtype) or (
+        weak_dtype if weak_dtype in FLOATS or weak_dtype in INTEGERS else None
+    )
 
 
 def computed(name: str, hosts: Collection[str]) -> str:

@@ -19,7 +19,7 @@ FLOAT32_MAX = 3.4028235e38
 EXACT_INTEGERS = {"float16": 2048, "bfloat16": 256}
 
 
-class InForce(NamedTuple):
+class PolicyRef(NamedTuple):
     """A policy, and where it was set. Without a `site`, it is a default or was assumed.
 
     One that is `project_wide` is a mode of the project, under which code without a caller is
@@ -36,7 +36,7 @@ class InForce(NamedTuple):
             where += "; no caller in sight brings it here"
         return f"`{self.name}` ({where})"
 
-    def among(self, origins: Mapping[str, "InForce"]) -> "InForce":
+    def among(self, origins: Mapping[str, "PolicyRef"]) -> "PolicyRef":
         """The same with its site, if it was known only by name."""
         if self.site:
             return self
@@ -45,7 +45,7 @@ class InForce(NamedTuple):
         return found._replace(name=self.name) if found else self
 
 
-def attributed(observation: AnyObservation, origins: Mapping[str, InForce]) -> AnyObservation:
+def attributed(observation: AnyObservation, origins: Mapping[str, PolicyRef]) -> AnyObservation:
     """Tensors know their policy by name alone. Say, in an observation, who set it."""
     fields = vars(observation)
     if "policy" not in fields and "policies" not in fields:
@@ -62,7 +62,7 @@ def attributed(observation: AnyObservation, origins: Mapping[str, InForce]) -> A
     return made
 
 
-class Written(NamedTuple):
+class ExplicitDtype(NamedTuple):
     """A call of `function` chose the dtype, whatever the policy."""
 
     site: Site
@@ -105,6 +105,6 @@ def is_extreme(number: object) -> bool:
     return FLOAT16_OVERFLOW <= abs(number) < float("inf") or 0 < abs(number) <= FLOAT16_UNDERFLOW
 
 
-def is_autocast(policy: InForce | None) -> bool:
+def is_autocast(policy: PolicyRef | None) -> bool:
     """Whether a half dtype comes from autocast, and not from a cast that is written out."""
     return policy is not None and policy.name.endswith("autocast")

@@ -7,9 +7,9 @@ from precision_lint.interpreter.semantics import Operands
 from precision_lint.interpreter.values import Condition, Const, Value, possible
 from precision_lint.tensors import observations, ranges
 from precision_lint.tensors.dtypes import EXACT_INTEGERS, HALF
-from precision_lint.tensors.observations import Fragile
+from precision_lint.tensors.observations import RangeHazard
 from precision_lint.tensors.semantics import TensorSemantics, halves
-from precision_lint.tensors.tensor import Tensor, Trail, as_tensor
+from precision_lint.tensors.tensor import Taint, Tensor, as_tensor
 from precision_lint.workspace.modules import Site
 
 _FLOAT16 = Const("float16"), Const("torch.float16")
@@ -20,14 +20,14 @@ def is_not_float16(condition: Condition) -> bool:
 
 
 def conversions(
-    scene: TensorSemantics,
+    semantics: TensorSemantics,
     name: str,
     operands: Operands,
     half: Sequence[tuple[Tensor, Condition]],
     site: Site,
-) -> Trail | None:
+) -> Taint | None:
     """Note the numbers beyond float16 that an operation converts to it."""
-    vm, trail = scene.vm, None
+    vm, taint = semantics.vm, None
     for place, value in operands if half else ():
         for item, condition in value.options:
             tensor = as_tensor(item, place or site)
@@ -38,40 +38,49 @@ def conversions(
             if type(number) is int and name in ("add", "subtract"):  # of indices, most likely
                 continue
             where = (place if name == "cast" else tensor.range.site) or site
-            earlier = [t.trail for t, _ in half if t.trail and t.trail.kind == "norm"]
+            earlier = [t.taint for t, _ in half if t.taint and t.taint.kind == "norm"]
             start = next((each.site for each in earlier if each.site.scope is site.scope), site)
             for result, other in half if not is_not_float16(vm.state.path | condition) else ():
                 if result.policy and possible(vm.state.path, condition, other):
-                    about = number, site, name, result.policy, start, scene.spelt("float16", site)
+                    about = (
+                        number,
+                        site,
+                        name,
+                        result.policy,
+                        start,
+                        semantics.dtype_expr_at("float16", site),
+                    )
                     vm.observe(observations.Unrepresentable(where, *about))
                     if abs(number) < 1 and start is site:
-                        trail = Trail(site, "norm", "float16")
-    return trail
+                        taint = Taint(site, "norm", "float16")
+    return taint
 
 
-def positions(vm: Machine, counters: Value, result: Value, site: Site) -> Trail | None:
-    trail = None
+def positions(vm: Machine, counters: Value, result: Value, site: Site) -> Taint | None:
+    taint = None
     for item, first in counters.options:
         largest = as_tensor(item).counts_to
         for half, second in halves(vm, result, *HALF) if largest else ():
             too_many = (largest or 0) > EXACT_INTEGERS[half.dtype or ""] + 1
             if too_many and half.dtype and half.policy and possible(vm.state.path, first, second):
                 vm.observe(observations.RoundedPositions(site, half.dtype, half.policy))
-                trail = Trail(site, "angle", half.dtype)
-    return trail
+                taint = Taint(site, "angle", half.dtype)
+    return taint
 
 
-def arithmetic(scene: TensorSemantics, name: str, operands: Operands, site: Site) -> Trail | None:
+def arithmetic(
+    semantics: TensorSemantics, name: str, operands: Operands, site: Site
+) -> Taint | None:
     """Note what an operation does with float16 operands whose range is known."""
-    sides = [next((t for t, _ in halves(scene.vm, v, "float16")), None) for _, v in operands]
+    sides = [next((t for t, _ in halves(semantics.vm, v, "float16")), None) for _, v in operands]
     first = next(filter(None, sides), None)
     if first is None or first.policy is None:
         return None
     spans = [side and side.range for side in sides]
     places = tuple(place for (place, _), side in zip(operands, sides, strict=True) if side)
-    kind: type[Fragile] | None = None
+    kind: type[RangeHazard] | None = None
     if name == "square":
-        return None if first.trail else Trail(site, "norm", "float16")
+        return None if first.taint else Taint(site, "norm", "float16")
     if name in ("sqrt", "rsqrt") and first.range and first.range.kind == "squares":
         kind, site, places = observations.SquaresRooted, first.range.site or site, ()
     elif name == "log" and first.range in ranges.PROBABILITIES:
@@ -83,7 +92,9 @@ def arithmetic(scene: TensorSemantics, name: str, operands: Operands, site: Site
     elif name == "multiply" and spans == [ranges.EXTENT] * 2:
         kind = observations.ExtentsMultiplied
     if kind is not None:
-        scene.vm.observe(kind(site, places, scene.spelt("float16", site, *places), first.policy))
+        semantics.vm.observe(
+            kind(site, places, semantics.dtype_expr_at("float16", site, *places), first.policy)
+        )
     return None
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from precision_lint.interpreter.events import Observation
-from precision_lint.tensors.dtypes import InForce, Written
+from precision_lint.tensors.dtypes import ExplicitDtype, PolicyRef
 from precision_lint.tensors.tensor import Producer, Tensor
 from precision_lint.workspace.modules import Site
 
@@ -18,10 +18,10 @@ class Mismatch(Observation):
 
     operand: Site | None
     other: Site | None
-    source: Written
+    source: ExplicitDtype
     stray: Tensor
     lead: Tensor
-    policy: InForce
+    policy: PolicyRef
     promotes: bool
     name: str
     spellings: tuple[str, ...]
@@ -36,8 +36,8 @@ class Unexpected(Observation):
     consumer: str
     got: Tensor
     wanted: str
-    spelt: str
-    policy: InForce
+    dtype_expr: str
+    policy: PolicyRef
     written: bool
 
 
@@ -46,60 +46,60 @@ class Refused(Observation):
     """A `function` does not take or make this half dtype, on a CPU or anywhere.
 
     `operands` are its float arguments, or empty if some are not written. It `gives` a result in
-    their dtype, which is `spelt` so. For a model, that is `copy` if Keras can clone it.
+    their dtype, written `dtype_expr`. For a model, that is `copy` if Keras can clone it.
     """
 
     function: str
     dtype: str
-    policy: InForce
+    policy: PolicyRef
     cpu_only: bool = False
     operands: tuple[Site, ...] = ()
     gives: str = ""
-    spelt: str = ""
+    dtype_expr: str = ""
     by_length: bool = False
     """Whether it works after all on a GPU, if each length is a power of two."""
 
 
 @dataclass(frozen=True)
-class Carried(Observation):
+class TaintStep(Observation):
     """What comes from a fault at `start` goes through the operation of this name.
 
     `halves` are its other operands in half precision. If it `ends` the need for float32, its result
-    may go back to the dtype that is `spelt` so. It may meet a tensor that is `fixed` at float32.
+    may go back to `dtype_expr`. It may meet a tensor that is `fixed` at float32.
     """
 
     start: Site
     name: str
     halves: tuple[Site | None, ...]
     ends: bool
-    spelt: str
+    dtype_expr: str
     fixed: bool
 
 
 @dataclass(frozen=True)
-class Fragile(Observation):
-    """Half precision is too narrow for this operation's `operands`, which are `spelt` so."""
+class RangeHazard(Observation):
+    """Half precision is too narrow for this operation's `operands`, which are `dtype_expr` so."""
 
     operands: tuple[Site | None, ...]
-    spelt: str
-    policy: InForce
+    dtype_expr: str
+    policy: PolicyRef
 
 
-class SquaresRooted(Fragile):
+class SquaresRooted(RangeHazard):
     """Squares go into a root, as in a norm."""
 
 
-class LogOfProbability(Fragile): ...
+class LogOfProbability(RangeHazard): ...
 
 
-class MasksAdded(Fragile): ...
+class MasksAdded(RangeHazard): ...
 
 
-class HeldAtLowest(Fragile):
+class HeldAtLowest(RangeHazard):
     """What may be below the lowest number is raised to a bound."""
 
 
-class ExtentsMultiplied(Fragile): ...
+class ExtentsMultiplied(RangeHazard): ...
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ class RoundedIds(Observation):
 
     lookup: Site
     dtype: str
-    policy: InForce
+    policy: PolicyRef
 
 
 @dataclass(frozen=True)
@@ -118,10 +118,10 @@ class Unrepresentable(Observation):
     number: float
     operation: Site
     name: str
-    policy: InForce
+    policy: PolicyRef
     start: Site
     """Where the arithmetic begins of which it is a part."""
-    spelt: str
+    dtype_expr: str
 
     @property
     def shown(self) -> str:
@@ -135,7 +135,7 @@ class WideReduction(Observation):
 
     name: str
     several: bool
-    policy: InForce
+    policy: PolicyRef
 
 
 @dataclass(frozen=True)
@@ -143,7 +143,7 @@ class RoundedPositions(Observation):
     """Whole numbers go into a dtype that cannot tell them all apart."""
 
     dtype: str
-    policy: InForce
+    policy: PolicyRef
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from precision_lint.interpreter.constants import combine
 from precision_lint.interpreter.machine import Machine
 from precision_lint.interpreter.semantics import Operands
 from precision_lint.interpreter.values import Condition, Const, Value, one
-from precision_lint.tensors import agreement, arrays, hazards, observations, ranges, scaling, trails
+from precision_lint.tensors import agreement, arrays, hazards, observations, ranges, scaling, taints
 from precision_lint.tensors.dtypes import (
     ASSUMED,
     CLASH,
@@ -17,7 +17,7 @@ from precision_lint.tensors.dtypes import (
     FLOATS,
     HALF,
     INTEGERS,
-    Written,
+    ExplicitDtype,
     is_extreme,
     promoted,
 )
@@ -27,8 +27,8 @@ from precision_lint.tensors.tensor import (
     PLAIN,
     SQUASHING,
     Producer,
+    Taint,
     Tensor,
-    Trail,
     as_tensor,
     carried,
 )
@@ -60,13 +60,13 @@ class Operation(NamedTuple):
 def _lead(op: Operation, every: Sequence[Tensor], site: Site) -> Tensor:
     """The tensor whose dtype the result has."""
     typed = [tensor for tensor in every if tensor.dtype]
-    unsure = [tensor for tensor in every if not tensor.dtype and not tensor.host]
+    unsure = [tensor for tensor in every if not tensor.dtype and not tensor.weak_dtype]
     if any(t.dtype in FLOATS for t in typed):  # It was only taken to be whole.
         typed = [t for t in typed if t.dtype in FLOATS or t.origin != ASSUMED]
     dtypes = {tensor.dtype or "" for tensor in typed}
-    hosts = {tensor.host for tensor in every if tensor.host}
+    hosts = {tensor.weak_dtype for tensor in every if tensor.weak_dtype}
     if op.promotes:
-        dtypes |= {host for host in hosts if host in FLOATS and typed}
+        dtypes |= {weak_dtype for weak_dtype in hosts if weak_dtype in FLOATS and typed}
         dtypes |= {"float32"} if "float" in hosts and typed and dtypes.isdisjoint(FLOATS) else set()
     if len(dtypes) > 1 and not op.promotes:
         return Tensor(origin=CLASH)
@@ -76,10 +76,10 @@ def _lead(op: Operation, every: Sequence[Tensor], site: Site) -> Tensor:
     if unsure and (dtype is None or (op.promotes and dtype not in FLOATS)):
         return next((tensor for tensor in unsure if tensor.origin), unsure[0])
     if dtype is None and not op.function:
-        return Tensor(host=arrays.computed(op.name, hosts))
+        return Tensor(weak_dtype=arrays.computed(op.name, hosts))
     if dtype is None:
         made = arrays.converted(arrays.computed("", hosts))
-        return Tensor(made, None, Written(site, "default", op.function)) if made else PLAIN
+        return Tensor(made, None, ExplicitDtype(site, "default", op.function)) if made else PLAIN
     alike = [tensor for tensor in typed if tensor.dtype == dtype] or [Tensor(dtype)]
     return next((t for t in alike if t.is_half and t.origin != ASSUMED), alike[0])
 
@@ -91,34 +91,34 @@ def _result(op: Operation, every: Sequence[Tensor], site: Site) -> Tensor:
     dtype = op.gives or (
         op.booleans if lead.dtype == "bool" else op.integers if lead.dtype in INTEGERS else ""
     )
-    if not dtype or (lead.host and not op.function):
+    if not dtype or (lead.weak_dtype and not op.function):
         return lead
     if dtype not in FLOATS and dtype not in INTEGERS:
         return PLAIN
     guessed = not op.gives and lead.origin == ASSUMED
-    return Tensor(dtype, None, ASSUMED if guessed else Written(site, "result", op.function))
+    return Tensor(dtype, None, ASSUMED if guessed else ExplicitDtype(site, "result", op.function))
 
 
-def combining(scene: TensorSemantics, op: Operation, operands: Operands, site: Site) -> Value:
+def combining(semantics: TensorSemantics, op: Operation, operands: Operands, site: Site) -> Value:
     """An operation on several tensors."""
-    vm, name, recording = scene.vm, op.name, scene.is_recording
+    vm, name, recording = semantics.vm, op.name, semantics.is_recording
     operands = [(place, narrowed(vm, _for_any_dtype(value))) for place, value in operands]
     if _squares(name, operands):
-        return mapping(scene, op._replace(name="square"), operands, site)
-    clashing = None if op.decides else agreement.note(scene, name, operands, site, op.promotes)
-    trail = Trail(site, "clash", clashing) if clashing else None
+        return mapping(semantics, op._replace(name="square"), operands, site)
+    clashing = None if op.decides else agreement.note(semantics, name, operands, site, op.promotes)
+    taint = Taint(site, "clash", clashing) if clashing else None
     if half := [case for _, value in operands for case in halves(vm, value, "float16")]:
         is_harmless = name == "where" and not op.decides and _fills_for_no_caller(vm, site)
         if name not in ("pow", "compare", "equal") and not is_harmless:
-            trail = hazards.conversions(scene, name, operands, half, site) or trail
-        hazards.arithmetic(scene, "sqrt" if _roots(name, operands) else name, operands, site)
+            taint = hazards.conversions(semantics, name, operands, half, site) or taint
+        hazards.arithmetic(semantics, "sqrt" if _roots(name, operands) else name, operands, site)
 
     def apply(*items: object) -> Value:
         every = [as_tensor(item, site) for item in items]
         lead = _result(op, every, site)
         inherited: tuple[Producer, ...] = ()
-        if any(tensor.holds or tensor.follows for tensor in every):
-            inherited = _note_uses(scene, name, items, every, site)
+        if any(tensor.producers or tensor.follows for tensor in every):
+            inherited = _note_uses(semantics, name, items, every, site)
         span = None if op.gives else ranges.combined(name, [tensor.range for tensor in every])
         if name == "subtract" and not span and all(t.dtype == "float16" for t in every):
             span = ranges.EXTENT
@@ -129,10 +129,12 @@ def combining(scene: TensorSemantics, op: Operation, operands: Operands, site: S
                 *lead[:3],
                 None if span and lead.is_half and span.kind == "values" else span,
                 scaling.combined(name, items, scalings, recording) if flows else None,
-                tuple([h for tensor in every for h in tensor.heads]) if name == "concat" else (),
+                tuple([h for tensor in every for h in tensor.softmax_outputs])
+                if name == "concat"
+                else (),
                 () if op.gives else inherited,
                 any(tensor.symbolic for tensor in every),
-                lead.host,
+                lead.weak_dtype,
                 scalar=lead.scalar,
             )
         )
@@ -140,8 +142,8 @@ def combining(scene: TensorSemantics, op: Operation, operands: Operands, site: S
     values = [value for _, value in operands]
     if len(values) > MAX_COMBINED:
         values = sorted(values, key=lambda value: not value.has(Tensor))[:MAX_COMBINED]
-    result = trails.followed(scene, name, operands, combine(values, apply), site)
-    return trails.begun(scene, trail, name, operands, result)
+    result = taints.followed(semantics, name, operands, combine(values, apply), site)
+    return taints.begun(semantics, taint, name, operands, result)
 
 
 def _fills_for_no_caller(vm: Machine, site: Site) -> bool:
@@ -194,31 +196,31 @@ def _for_any_dtype(value: Value) -> Value:
 
 
 def _note_uses(
-    scene: TensorSemantics, name: str, items: Sequence[object], every: list[Tensor], site: Site
+    semantics: TensorSemantics, name: str, items: Sequence[object], every: list[Tensor], site: Site
 ) -> tuple[Producer, ...]:
     """Returns the softmaxes and sigmoids whose dtype the result inherits."""
     inherited: dict[Producer, None] = {}
     for index, tensor in enumerate(every):
-        heads = tensor.heads + tensor.follows
+        softmax_outputs = tensor.softmax_outputs + tensor.follows
         others = [t for at, t in enumerate(every) if at != index and type(items[at]) is not Const]
         weighs = name in ("multiply", "matmul") and len(others) == len(every) - 1
-        for head in heads:
-            rivals = [t for t in others if head not in t.holds + t.follows and not t.host]
-            if weighs and (scene.inside or tensor.symbolic) and head in tensor.holds:
-                scene.vm.observe(observations.Weighs(site, head))
+        for head in softmax_outputs:
+            rivals = [t for t in others if head not in t.producers + t.follows and not t.weak_dtype]
+            if weighs and (semantics.inside or tensor.symbolic) and head in tensor.producers:
+                semantics.vm.observe(observations.Weighs(site, head))
                 continue
             inherited[head] = None
             if tensor.is_half and any(rival.is_half for rival in rivals):
-                scene.vm.observe(observations.MeetsHalf(site, head))
+                semantics.vm.observe(observations.MeetsHalf(site, head))
             elif tensor.is_half and any(rival.dtype in (None, *HALF) for rival in rivals):
-                scene.vm.observe(observations.MeetsUnknown(site, head))
+                semantics.vm.observe(observations.MeetsUnknown(site, head))
     return tuple(inherited)[-4:]
 
 
-def mapping(scene: TensorSemantics, op: Operation, operand: Operands, site: Site) -> Value:
+def mapping(semantics: TensorSemantics, op: Operation, operand: Operands, site: Site) -> Value:
     """A function of one tensor."""
-    name, value = op.name, narrowed(scene.vm, operand[0][1])
-    trail = None if op.keeps else hazards.arithmetic(scene, name, operand, site)
+    name, value = op.name, narrowed(semantics.vm, operand[0][1])
+    taint = None if op.keeps else hazards.arithmetic(semantics, name, operand, site)
 
     def apply(item: object) -> Value:
         old = as_tensor(item)
@@ -226,48 +228,49 @@ def mapping(scene: TensorSemantics, op: Operation, operand: Operands, site: Site
             return flows
         lead = _result(op, [old], site)
         if op.keeps and not op.gives:
-            return one(old.retyped(lead)._replace(host=lead.host, scalar=lead.scalar))
+            return one(old.retyped(lead)._replace(weak_dtype=lead.weak_dtype, scalar=lead.scalar))
         flow = None if name.endswith("_like") or op.gives in INTEGERS else old.scaling
         span = None if op.gives else ranges.mapped(name, old.range, site)
         if name == "cumsum" and old.dtype in INTEGERS:
             span = Range(0, math.inf, site, "positions")
         elif span and span.kind == "squares" and lead.dtype != "float16":
             span = None
-        holds: tuple[Producer, ...] = ()
+        producers: tuple[Producer, ...] = ()
         if name in SQUASHING and old.is_half and old.policy is not None and not op.decides:
-            holds = (Producer(site, name, old.policy, function=op.function, symbolic=old.symbolic),)
-        follows = () if op.gives else (old.heads + old.follows)[-4:]
+            producers = (
+                Producer(site, name, old.policy, function=op.function, symbolic=old.symbolic),
+            )
+        follows = () if op.gives else (old.softmax_outputs + old.follows)[-4:]
         touched = flow and flow._replace(touched=True)
-        made = Tensor(*lead[:3], span, touched, holds, follows, old.symbolic, lead.host)
-        return one(made._replace(scalar=True) if lead.scalar else made)
+        return one(lead.derived(span, touched, producers, follows, old.symbolic))
 
-    result = trails.followed(scene, name, operand, value.map(apply), site)
-    return trails.begun(scene, trail, name, operand, result)
+    result = taints.followed(semantics, name, operand, value.map(apply), site)
+    return taints.begun(semantics, taint, name, operand, result)
 
 
 def converting(
-    scene: TensorSemantics, operand: Operands, wanted: Value, site: Site, function: str
+    semantics: TensorSemantics, operand: Operands, wanted: Value, site: Site, function: str
 ) -> Value:
     """A cast to the dtype of the `wanted` tensors."""
-    vm, value = scene.vm, operand[0][1]
+    vm, value = semantics.vm, operand[0][1]
 
     def convert(item: object, new: Tensor) -> Value:
         old = as_tensor(item, site)
-        if isinstance(new.origin, Written):
+        if isinstance(new.origin, ExplicitDtype):
             up = old.dtype in HALF or (old.float32 and old.float32.how == "upcast")
-            new = new._replace(origin=Written(site, "upcast" if up else "cast", function))
+            new = new._replace(origin=ExplicitDtype(site, "upcast" if up else "cast", function))
         elif old.is_half and new.dtype == "float32" and new.policy and new.policy.name != "float32":
-            new = new._replace(policy=None, origin=Written(site, "upcast", function))
+            new = new._replace(policy=None, origin=ExplicitDtype(site, "upcast", function))
         kept = _after_cast(old, new, site)
         if kept and kept.kind == "ids" and old.policy and new.dtype in INTEGERS:
             new = new._replace(policy=old.policy)  # under which they were rounded
-        made = Tensor(*new[:3], kept, old.scaling, old.heads, new.follows, old.symbolic)
+        made = new.bare().derived(kept, old.scaling, old.softmax_outputs, new.follows, old.symbolic)
         return one(made._replace(scalar=True) if old.scalar else made)
 
     result = combine([value, wanted], convert).given(vm.state.path)
-    hazards.conversions(scene, "cast", operand, list(halves(vm, result, "float16")), site)
-    trails.followed(scene, "cast", operand, result, site)
-    return trails.begun(scene, hazards.positions(vm, value, result, site), "cast", [], result)
+    hazards.conversions(semantics, "cast", operand, list(halves(vm, result, "float16")), site)
+    taints.followed(semantics, "cast", operand, result, site)
+    return taints.begun(semantics, hazards.positions(vm, value, result, site), "cast", [], result)
 
 
 def _after_cast(old: Tensor, new: Tensor, site: Site) -> Range | None:

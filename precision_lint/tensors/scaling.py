@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from precision_lint.interpreter.events import Event
 from precision_lint.interpreter.objects import Api, Args
 from precision_lint.interpreter.values import EMPTY, Const, Unknown
-from precision_lint.tensors.dtypes import InForce
+from precision_lint.tensors.dtypes import PolicyRef
 
 SMALLEST_MANUAL_SCALE = 8
 
@@ -31,7 +31,7 @@ class OptimizerCall(Call):
 
 
 class LossScaled(OptimizerCall):
-    float16_under: InForce | None = None
+    float16_under: PolicyRef | None = None
     """The policy under which the loss is itself float16, if it can be."""
     recorded = True
     """Whether a tape was recording."""

@@ -24,8 +24,8 @@ from precision_lint.tensors.tensor import (
     as_tensor,
     for_a_key,
     has_known_dtype,
-    is_vague,
-    most_telling,
+    is_unknown_tensor,
+    representatives,
     tensors_in,
     without_reason,
 )
@@ -48,7 +48,7 @@ class TensorSemantics(Semantics):
         """Whether a loss is followed to its gradients here."""
         return False
 
-    def spelt(self, dtype: str, site: Site, *near: Site | None) -> str:
+    def dtype_expr_at(self, dtype: str, site: Site, *near: Site | None) -> str:
         """An expression that holds at a site for a dtype that a policy chose, or nothing.
 
         The tensors that are written `near` have it, and are preferred.
@@ -71,7 +71,7 @@ class TensorSemantics(Semantics):
     def start(self, assumed: Sequence[Hashable]) -> None:
         self.vm.settings["inside"] = const(False)
 
-    def concerns(self, item: object) -> bool:
+    def is_relevant(self, item: object) -> bool:
         return isinstance(item, Tensor) and (item.policy is not None or item.scaling is not None)
 
     def owns(self, item: object) -> bool:
@@ -80,14 +80,14 @@ class TensorSemantics(Semantics):
     def typed(self, dtype: Const) -> Value:
         return one(PLAIN)
 
-    def likeness(self, item: object) -> Hashable:
+    def fixpoint_key(self, item: object) -> Hashable:
         return item.dtype if isinstance(item, Tensor) else None
 
     def mode_name(self, setting: object) -> str:
         return str(setting.value if type(setting) is Const else as_tensor(setting).dtype)
 
-    def outline_of(self, item: object) -> Hashable:
-        return (item.dtype, item.host, item.scaling) if type(item) is Tensor else item
+    def repeat_key(self, item: object) -> Hashable:
+        return (item.dtype, item.weak_dtype, item.scaling) if type(item) is Tensor else item
 
     def summary_key(self, item: object) -> Hashable:
         item = self.summary_result(item)
@@ -99,7 +99,9 @@ class TensorSemantics(Semantics):
         return without_reason(item) if type(item) is Tensor and not self.vm.watched else item
 
     def describe(self, value: Value) -> Sequence[Tensor]:
-        found = [as_tensor(item) for item in tensors_in(value).live if not as_tensor(item).host]
+        found = [
+            as_tensor(item) for item in tensors_in(value).live if not as_tensor(item).weak_dtype
+        ]
         unknowns = [item for item in value.live if type(item) is Unknown]
         found += [as_tensor(item) for item in unknowns if found or item.reason.of_tensors]
         return [
@@ -116,11 +118,11 @@ class TensorSemantics(Semantics):
     def inside_layer(self) -> bool:
         return self.inside
 
-    def is_vague(self, item: object) -> bool:
-        return is_vague(item)
+    def is_unknown_tensor(self, item: object) -> bool:
+        return is_unknown_tensor(item)
 
-    def most_telling(self, alike: Sequence[object]) -> Sequence[object]:
-        return most_telling(alike)
+    def representatives(self, alike: Sequence[object]) -> Sequence[object]:
+        return representatives(alike)
 
     def has_known_dtype(self, value: Value) -> bool | None:
         return has_known_dtype(value)
@@ -141,7 +143,9 @@ def halves(vm: Machine, value: Value, *dtypes: str) -> Iterator[tuple[Tensor, Co
 def holds(vm: Machine, value: Value, dtype: str) -> bool:
     """Whether a variable is a tensor whose dtype a policy chose, and which no fix changes."""
     items = value.given(vm.state.path).live
-    tensors = [item for item in items if type(item) is Tensor and not item.host and not item.trail]
+    tensors = [
+        item for item in items if type(item) is Tensor and not item.weak_dtype and not item.taint
+    ]
     return len(tensors) == len(items) and any(t.is_half and t.dtype == dtype for t in tensors)
 
 

@@ -19,7 +19,7 @@ from precision_lint.interpreter.values import (
     join,
     one,
 )
-from precision_lint.tensors.dtypes import ASSUMED, HALF, InForce, Untraced, Written
+from precision_lint.tensors.dtypes import ASSUMED, HALF, ExplicitDtype, PolicyRef, Untraced
 from precision_lint.tensors.ranges import Range
 from precision_lint.tensors.scaling import Scaling
 from precision_lint.workspace.modules import Site
@@ -32,7 +32,7 @@ class Producer(NamedTuple):
 
     site: Site
     activation: str | None
-    policy: InForce
+    policy: PolicyRef
     layer: str = ""
     function: str = ""
     width: object = None
@@ -46,21 +46,21 @@ class DType(NamedTuple):
     """A dtype that is read from a policy or a tensor, and not written out."""
 
     name: str
-    policy: InForce | None
+    policy: PolicyRef | None
     follows: tuple[Producer, ...] = ()
-    origin: Written | Reason | None = None
+    origin: ExplicitDtype | Reason | None = None
 
     @classmethod
     def of(cls, tensor: "Tensor") -> "DType":
         kept = tensor.float32 or (ASSUMED if tensor.origin == ASSUMED else None)
-        return cls(tensor.dtype or "", tensor.policy, tensor.heads + tensor.follows, kept)
+        return cls(tensor.dtype or "", tensor.policy, tensor.softmax_outputs + tensor.follows, kept)
 
     @property
     def sure(self) -> bool:
         return self.origin != ASSUMED
 
 
-class Trail(NamedTuple):
+class Taint(NamedTuple):
     """Marks what is computed from a fault at `site`, for as long as it would need float32.
 
     An `angle` needs it up to its sine, a `norm` until something is divided by it, and the `inverse`
@@ -78,20 +78,20 @@ class Tensor(NamedTuple):
     """
 
     dtype: str | None = None
-    policy: InForce | None = None
-    origin: Written | Reason | Untraced | None = None
+    policy: PolicyRef | None = None
+    origin: ExplicitDtype | Reason | Untraced | None = None
     range: Range | None = None
     scaling: Scaling | None = None
-    holds: tuple[Producer, ...] = ()
+    producers: tuple[Producer, ...] = ()
     """Whose numbers these are, unchanged."""
     follows: tuple[Producer, ...] = ()
     """The softmaxes and sigmoids whose dtype it has inherited."""
     symbolic: bool = False
-    host: str = ""
+    weak_dtype: str = ""
     """Set, in place of `dtype`, for what takes the dtype of any tensor that it meets: `int`,
     `float`, or the dtype of a NumPy array, which is `array` if it is not known.
     """
-    trail: Trail | None = None
+    taint: Taint | None = None
     scalar: bool = False
     """Whether it has no axes, for a framework in which that lets any other tensor's dtype win."""
 
@@ -100,19 +100,45 @@ class Tensor(NamedTuple):
         return self.policy is not None and self.dtype in HALF
 
     @property
-    def float32(self) -> Written | None:
+    def float32(self) -> ExplicitDtype | None:
         """Where it became float32 whatever the policy."""
-        fixed = self.dtype == "float32" and isinstance(self.origin, Written)
-        return self.origin if fixed and isinstance(self.origin, Written) else None
+        fixed = self.dtype == "float32" and isinstance(self.origin, ExplicitDtype)
+        return self.origin if fixed and isinstance(self.origin, ExplicitDtype) else None
 
     @property
-    def heads(self) -> tuple[Producer, ...]:
-        """The softmaxes and sigmoids among those that it `holds`."""
-        return self.holds and tuple([p for p in self.holds if p.activation in SQUASHING])
+    def softmax_outputs(self) -> tuple[Producer, ...]:
+        """The softmaxes and sigmoids among those its `producers`."""
+        return self.producers and tuple([p for p in self.producers if p.activation in SQUASHING])
 
     @property
     def counts_to(self) -> float | None:
         return self.range.high if self.range and self.range.kind == "positions" else None
+
+    def bare(self) -> "Tensor":
+        """Another tensor of the same dtype, of whose values nothing is known."""
+        return Tensor(self.dtype, self.policy, self.origin)
+
+    def derived(
+        self,
+        span: Range | None,
+        scaling: Scaling | None,
+        producers: tuple[Producer, ...],
+        follows: tuple[Producer, ...],
+        symbolic: bool,
+    ) -> "Tensor":
+        """The result of an operation that keeps this dtype. `_replace` takes twice as long."""
+        return Tensor(
+            self.dtype,
+            self.policy,
+            self.origin,
+            span,
+            scaling,
+            producers,
+            follows,
+            symbolic,
+            self.weak_dtype,
+            scalar=self.scalar,
+        )
 
     def retyped(self, like: "Tensor") -> "Tensor":
         return self._replace(dtype=like.dtype, policy=like.policy, origin=like.origin)
@@ -145,12 +171,12 @@ def as_tensor(item: object, site: Site | None = None) -> Tensor:
         return item.tensor
     if type(item) is Number:
         span = Range(0, item.about, None, "length") if item.about else None
-        return Tensor(range=span, host=item.kind.__name__)
+        return Tensor(range=span, weak_dtype=item.kind.__name__)
     if type(item) is Const and isinstance(item.value, int | float):
         span = Range(item.value, item.value, site) if site else None
-        return Tensor(range=span, host=type(item.value).__name__)
+        return Tensor(range=span, weak_dtype=type(item.value).__name__)
     if type(item) is Seq:
-        return Tensor(host=_kind_of_numbers(item))
+        return Tensor(weak_dtype=_kind_of_numbers(item))
     if isinstance(item, Unknown) and item.reason is not UNMODELLED:
         return Tensor(None, None, Untraced(item.reason))
     return PLAIN
@@ -158,7 +184,9 @@ def as_tensor(item: object, site: Site | None = None) -> Tensor:
 
 def _kind_of_numbers(listed: Seq, depth: int = 3) -> str:
     parts = [item for value in listed.contents() for item in value.items] if depth else []
-    kinds = {_kind_of_numbers(p, depth - 1) if type(p) is Seq else as_tensor(p).host for p in parts}
+    kinds = {
+        _kind_of_numbers(p, depth - 1) if type(p) is Seq else as_tensor(p).weak_dtype for p in parts
+    }
     return min(kinds) if kinds and kinds <= {"float", "int"} else ""
 
 
@@ -209,25 +237,31 @@ def has_known_dtype(value: Value) -> bool | None:
     """None unless the value is a tensor, or was computed from one by code out of sight."""
     known = None
     for item, _ in value.options:
-        if type(item) is Tensor and not item.host:
+        if type(item) is Tensor and not item.weak_dtype:
             known = known is not False and item.dtype is not None
         elif type(item) is Unknown and item.reason.of_tensors:
             known = False
     return known and not any(type(item) is Unknown for item, _ in value.options)
 
 
-def is_vague(item: object) -> bool:
+def is_unknown_tensor(item: object) -> bool:
     """Whether it is a tensor of which nothing is known."""
-    return type(item) is Tensor and not (item.dtype or item.range or item.scaling or item.host)
+    return type(item) is Tensor and not (
+        item.dtype or item.range or item.scaling or item.weak_dtype
+    )
 
 
-def most_telling(alike: Sequence[object]) -> Sequence[object]:
+def representatives(alike: Sequence[object]) -> Sequence[object]:
     """Tensors of one dtype. What goes wrong with a plain one goes wrong with any other too."""
     tensors = [item for item in alike if type(item) is Tensor]
     if len(tensors) < max(2, len(alike)):
         return alike
-    marked = [t for t in tensors if for_a_key(t).range or t.heads or t.follows or t.scaling]
-    return marked or [min(tensors, key=lambda t: (t.origin == ASSUMED, not t.float32, not t.holds))]
+    marked = [
+        t for t in tensors if for_a_key(t).range or t.softmax_outputs or t.follows or t.scaling
+    ]
+    return marked or [
+        min(tensors, key=lambda t: (t.origin == ASSUMED, not t.float32, not t.producers))
+    ]
 
 
 def for_a_key(tensor: Tensor) -> Tensor:
@@ -239,8 +273,8 @@ def for_a_key(tensor: Tensor) -> Tensor:
     if span and span.kind == "positions":
         span = span._replace(site=None)
     tensor, span = without_reason(tensor), None if is_harmless else span
-    is_bare = tensor.trail is None and tensor.range is span
-    return tensor if is_bare else tensor._replace(trail=None, range=span)
+    is_bare = tensor.taint is None and tensor.range is span
+    return tensor if is_bare else tensor._replace(taint=None, range=span)
 
 
 def without_reason(tensor: Tensor) -> Tensor:

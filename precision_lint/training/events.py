@@ -9,11 +9,12 @@ scaler.update()                   Updated
 """
 
 from dataclasses import dataclass, field
+from itertools import product
 from typing import NamedTuple
 
-from precision_lint.interpreter.events import Event, Turn
+from precision_lint.interpreter.events import Event, Iteration
 from precision_lint.interpreter.values import Unknown
-from precision_lint.tensors.dtypes import InForce
+from precision_lint.tensors.dtypes import HALF, PolicyRef
 from precision_lint.tensors.tensor import Tensor
 from precision_lint.workspace.modules import Site
 
@@ -30,13 +31,19 @@ class Region(NamedTuple):
 
     device: str
     dtype: str | None
-    policy: InForce
+    policy: PolicyRef
     caching: tuple[Site, int] | None = None
     """The outermost region, which keeps the weights that it has cast, and the loops around it."""
 
     @classmethod
     def of(cls, device: str, dtype: str | None, site: Site | None) -> "Region":
-        return cls(device, dtype, InForce(autocast_name(device, dtype), site))
+        return cls(device, dtype, PolicyRef(autocast_name(device, dtype), site))
+
+    @classmethod
+    def named(cls, policy: PolicyRef) -> "Region | None":
+        """The region of a mode of the project, unless that is a cast."""
+        kinds = product(("cuda", "cpu"), HALF)
+        return next((cls(*k, policy) for k in kinds if autocast_name(*k) == policy.name), None)
 
     @property
     def half(self) -> Tensor:
@@ -86,7 +93,7 @@ class OptimizerEvent(ScalerEvent):
 
     optimizers: frozenset[Unknown] = frozenset()
     owners: Owners = None
-    made: tuple[Turn, ...] | None = None
+    made: tuple[Iteration, ...] | None = None
 
     def is_same(self, other: "OptimizerEvent") -> bool:
         return not self.optimizers.isdisjoint(other.optimizers)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from precision_lint.findings import Finding, set_at
 from precision_lint.interpreter.facts import Facts
-from precision_lint.tensors.dtypes import InForce
+from precision_lint.tensors.dtypes import PolicyRef
 from precision_lint.training import protocol
 from precision_lint.training.events import Stepped
 from precision_lint.workspace.modules import Site
@@ -47,7 +47,7 @@ class Fault(NamedTuple):
     subject: object
     """What the framework's codemod needs to know."""
     round: Round
-    policy: InForce | None = None
+    policy: PolicyRef | None = None
     unless: str | None = None
 
     def finding(self, message: str) -> Finding[object]:

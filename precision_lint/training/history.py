@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 from typing import TypeVar
 
-from precision_lint.interpreter.events import AnyEvent, Event, Run, Turn
+from precision_lint.interpreter.events import AnyEvent, Event, Iteration, Run
 from precision_lint.interpreter.facts import Facts, remembered
 from precision_lint.interpreter.values import compatible
 from precision_lint.training import events
@@ -52,8 +52,10 @@ class History:
 
     def round(self, other: Event, *kinds: type[AnyEvent]) -> list[AnyEvent]:
         """All, on any path, in the innermost turn of a loop that holds both events."""
-        turns = shared(self.event, other)
-        return [event for event in self.all(*kinds) if event.turns[: len(turns)] == turns]
+        iterations = shared(self.event, other)
+        return [
+            event for event in self.all(*kinds) if event.iterations[: len(iterations)] == iterations
+        ]
 
     def instead(self, other: Event, *kinds: type[AnyEvent]) -> list[AnyEvent]:
         """Those of a `round` that happen in this event's place, on another path."""
@@ -70,8 +72,8 @@ def each(facts: Facts, kind: type[_Move]) -> Iterator[tuple[_Move, History]]:
     return ((event, History(facts, event)) for event in facts.events(kind) if event.live)
 
 
-def shared(first: Event, second: Event) -> tuple[Turn, ...]:
-    pairs = zip(first.turns, second.turns, strict=False)
+def shared(first: Event, second: Event) -> tuple[Iteration, ...]:
+    pairs = zip(first.iterations, second.iterations, strict=False)
     return tuple(turn for turn, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
 
 
@@ -111,7 +113,7 @@ def _varies(test: ast.expr, scope: ast.AST) -> bool:
     sources = [
         node.value
         for node in ast.walk(scope)
-        if isinstance(node, ast.Assign) and getattr(node.targets[0], "id", None) in names
+        if isinstance(node, ast.Assign) and syntax.variable_name(node.targets[0]) in names
     ]
     nodes = [node for source in (test, *sources) for node in ast.walk(source)]
-    return any(isinstance(n, ast.Mod) or getattr(n, "attr", None) in _TELLING for n in nodes)
+    return any(isinstance(n, ast.Mod) or syntax.attribute_name(n) in _TELLING for n in nodes)

@@ -49,7 +49,7 @@ def unprotected(facts: Facts) -> Iterator[Unprotected]:
             continue
         work, depth = works[0], len(history.shared(backward, step))
         # Work in another loop, such as a validation, has nothing to do with this loss.
-        if len(history.shared(work, backward)) < max(depth, len(work.turns) - 1) or past.since(
+        if len(history.shared(work, backward)) < max(depth, len(work.iterations) - 1) or past.since(
             work, Stepped
         ):
             continue
@@ -153,18 +153,26 @@ def repeated_unscales(facts: Facts) -> Iterator[Repeat]:
             nested = (
                 moves[0].condition <= unscale.condition or unscale.condition <= moves[0].condition
             )
-            if moves[0].site is not unscale.site and nested and moves[0].turns == unscale.turns:
+            if (
+                moves[0].site is not unscale.site
+                and nested
+                and moves[0].iterations == unscale.iterations
+            ):
                 yield Repeat(unscale, moves[0])
                 continue
         backward, updates = next(iter(past.before(Backward)), None), past.after(Updated)
         if backward is None or not updates or history.is_lost(facts, unscale):
             continue
-        turns = history.shared(unscale, backward)
-        inside = [update for update in past.all(Updated) if update.turns[: len(turns)] == turns]
+        iterations = history.shared(unscale, backward)
+        inside = [
+            update
+            for update in past.all(Updated)
+            if update.iterations[: len(iterations)] == iterations
+        ]
         tests = [history.skipped_at_times(update, unscale) for update in inside]
-        if turns and not inside:
+        if iterations and not inside:
             yield Repeat(unscale, unscale)
-        elif turns and len({u.site for u in inside}) == 1 and tests[0] is not None:
+        elif iterations and len({u.site for u in inside}) == 1 and tests[0] is not None:
             yield Repeat(unscale, unscale, inside[0].site.at(tests[0].test))
 
 
@@ -175,10 +183,13 @@ def missing_updates(facts: Facts) -> Iterator[Stepped]:
         if not step.scaler or history.is_lost(facts, step) or past.round(backward, Updated):
             continue
         later = [s for s in past.round(backward, Stepped) if s.scaler and s.order > step.order]
-        turns = history.shared(step, backward)
-        fresh = any(made.turns[: len(turns)] == turns for made in past.all(ScalerMade))
+        iterations = history.shared(step, backward)
+        fresh = any(
+            made.iterations[: len(iterations)] == iterations for made in past.all(ScalerMade)
+        )
+        fresh |= bool(iterations) and (step.made or ())[: len(iterations)] == iterations
         # Without a loop in sight, it is the caller that may update.
-        elsewhere = not turns and (
+        elsewhere = not iterations and (
             facts.everywhere(Updated) or "update" in step.site.module.attributes
         )
         # A generator's code runs between the turns of the loop that takes from it.
@@ -197,12 +208,12 @@ def short_lived_scalers(facts: Facts) -> Iterator[tuple[ScalerMade, Site]]:
             u.scaler is made.scaler and u.method in ("", "load_state_dict")
             for u in past.all(ScalerUsed)
         )
-        if not made.turns or not made.scaler or restored or _has_a_given_scale(made.site):
+        if not made.iterations or not made.scaler or restored or _has_a_given_scale(made.site):
             continue
         for step in (step for step in past.after(Stepped) if step.scaler is made.scaler):
-            turns = history.shared(made, step)
-            if turns and _outlives(step, len(turns)):
-                yield made, turns[-1].loop
+            iterations = history.shared(made, step)
+            if iterations and _outlives(step, len(iterations)):
+                yield made, iterations[-1].loop
                 break
 
 
@@ -214,8 +225,8 @@ def _has_a_given_scale(site: Site) -> bool:
 
 def _outlives(step: Stepped, depth: int) -> bool:
     if step.made is not None:
-        return step.made[:depth] != step.turns[:depth]
-    loop, given = step.turns[depth - 1].loop, syntax.dotted(syntax.argument(step.site.node, 0))
+        return step.made[:depth] != step.iterations[:depth]
+    loop, given = step.iterations[depth - 1].loop, syntax.dotted(syntax.argument(step.site.node, 0))
     stored = {
         syntax.dotted(node)
         for node in ast.walk(loop.node)

@@ -110,9 +110,13 @@ def _reads(workspace: Workspace, target: Site) -> list[Site] | None:
         return None
     found = list(variable.reads) if variable else []
     if variable and not isinstance(variable.scope, ast.Module | ast.ClassDef):
-        return None if {"locals", "vars"} & target.module.names.keys() else found
+        return None if variables.is_reflected(target.module) else found
     for module in {target.module, *workspace.modules_with(name)}:
-        if name in module.strings or {"globals", "vars"} & module.names.keys():
+        if (
+            name in module.strings
+            or variables.is_reflected(module)
+            or _reads_fields(module, variable)
+        ):
             return None
         imports = (n for n in module.parents if isinstance(n, ast.alias) and n.name == name)
         for alias in imports if variable else ():
@@ -122,6 +126,10 @@ def _reads(workspace: Workspace, target: Site) -> list[Site] | None:
     return found + [
         site for node, site in _attributes(workspace, name) if type(node.ctx) is ast.Load
     ]
+
+
+def _reads_fields(module: Module, variable: Variable | None) -> bool:
+    return variable is None and ("__dict__" in module.attributes or "vars" in module.names)
 
 
 def _attributes(workspace: Workspace, name: str) -> Iterator[tuple[ast.Attribute, Site]]:
@@ -142,6 +150,6 @@ def _parameter(workspace: Workspace, argument: Site) -> Variable | None:
     for position, each in enumerate([*positional, *function.args.kwonlyargs]):
         place = position if each in positional else syntax.BY_KEYWORD
         if syntax.argument(call, place, each.arg) is argument.node:
-            reflects = {"locals", "vars"} & callee.module.names.keys()
+            reflects = variables.is_reflected(callee.module)
             return None if reflects else variables.lookup(callee.at(each), each.arg)
     return None

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from precision_lint.config.settings import Target
 from precision_lint.source.document import Document
@@ -18,6 +18,7 @@ SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef, ast.M
 
 Position = tuple[int, int, int, int, str]
 """Where a node begins and ends, and its kind. This names it without a tree."""
+_Node = TypeVar("_Node", bound=ast.AST)
 _TOP: Position = (0, 0, 0, 0, "Module")
 
 
@@ -295,6 +296,19 @@ class Site:
         """The call of this expression, if it is being called."""
         parent = self.parent
         return parent if isinstance(parent, ast.Call) and parent.func is self.node else None
+
+    def node_as(self, kind: type[_Node]) -> _Node:
+        assert isinstance(self.node, kind), f"{self} is no {kind.__name__}"
+        return self.node
+
+    @property
+    def arguments(self) -> list[Site]:
+        """For a call, those that are given by position."""
+        return list(map(self.at, self.node.args)) if isinstance(self.node, ast.Call) else []
+
+    @property
+    def keywords(self) -> list[ast.keyword]:
+        return self.node.keywords if isinstance(self.node, ast.Call) else []
 
     @property
     def callee(self) -> Site | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import chain
 from typing import NamedTuple
 
-from precision_lint.config.proofs import Choice, proof_in
+from precision_lint.config.version_evidence import Choice, proof_in
 from precision_lint.source.diagnostics import Location
 from precision_lint.source.document import Document
 from precision_lint.workspace import syntax

@@ -1,7 +1,5 @@
 """Finds the file that an import names, as Python would from the usual places."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Collection, Iterable
 from pathlib import Path

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 BY_KEYWORD = sys.maxsize
 """The position of an argument that has none."""
@@ -168,8 +169,10 @@ def root_name(node: ast.AST) -> str:
 
 def called_name(node: ast.AST | None) -> str | None:
     """The last name of what a call calls."""
-    function = getattr(node, "func", None)
-    return getattr(function, "id", None) or getattr(function, "attr", None)
+    function = node.func if type(node) is ast.Call else None
+    if type(function) is ast.Attribute:
+        return function.attr
+    return function.id if type(function) is ast.Name else None
 
 
 def argument(call: ast.AST, position: int, *names: str) -> ast.expr | None:
@@ -211,5 +214,22 @@ def literal(node: ast.AST | None) -> object:
     return node.value if isinstance(node, ast.Constant) else ...
 
 
-def is_decorator(node: ast.AST, parent: ast.AST) -> bool:
-    return isinstance(parent, DEFINITIONS) and node in parent.decorator_list
+def variable_name(node: object) -> str:
+    return node.id if isinstance(node, ast.Name) else ""
+
+
+def attribute_name(node: object) -> str:
+    return node.attr if isinstance(node, ast.Attribute) else ""
+
+
+def defined_name(node: object) -> str:
+    return node.name if isinstance(node, DEFINITIONS) else ""
+
+
+def elements(node: object) -> list[ast.expr]:
+    """Those of a list, a tuple or a set that is written out."""
+    return node.elts if isinstance(node, ast.List | ast.Tuple | ast.Set) else []
+
+
+def decorators(node: ast.AST) -> list[ast.expr]:
+    return node.decorator_list if isinstance(node, DEFINITIONS) else []

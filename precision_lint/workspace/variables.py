@@ -16,8 +16,10 @@ from functools import cached_property
 from itertools import pairwise, takewhile
 
 from precision_lint.workspace.modules import SCOPES, Module, Site
+from precision_lint.workspace.syntax import called_name
 
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_REFLECTION = frozenset({"globals", "locals", "vars", "eval", "exec"})
 _FOR = (ast.For, ast.AsyncFor)
 _WITH = (ast.With, ast.AsyncWith)
 
@@ -215,3 +217,11 @@ class _Search:
 def _blocks(node: ast.AST) -> Iterator[list[ast.stmt]]:
     blocks = (vars(node).get(name) for name in ("body", "orelse", "finalbody"))
     return (block for block in blocks if isinstance(block, list))
+
+
+def is_reflected(module: Module) -> bool:
+    """Whether its variables may be read by a name that is only known at run time."""
+    calls = (module.sites[node].call for name in _REFLECTION for node in module.names.get(name, ()))
+    is_own = (call is None or not call.args or called_name(call) != "vars" for call in calls)
+    in_a_string = any("__main__ import" in text for text in module.strings)  # as for `timeit`
+    return any(is_own) or in_a_string or "sys.modules" in module.chains

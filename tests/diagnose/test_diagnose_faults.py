@@ -4,7 +4,7 @@ import pytest
 from diagnose.diagnose_support import IMPORTS, MIXED, examine, examiner, findings
 
 from precision_lint.engine import registry
-from precision_lint.runtime.diagnosis.mending import Mender
+from precision_lint.runtime.diagnosis.repairer import Repairer
 
 pytestmark = pytest.mark.tensorflow
 
@@ -38,8 +38,18 @@ OVERFLOW = """
 @both
 @pytest.mark.parametrize("rule", RULES, ids=lambda rule: rule.name)
 def test_the_examples_of_a_rule_are_true(tmp_path, rule, flavour):
-    bad, good = (examine(tmp_path, text, flavour, IMPORTS) for text in (rule.bad, rule.good))
+    bad, good = (
+        examine(tmp_path, text, flavour, IMPORTS) for text in next(iter(rule.examples.values()))
+    )
     assert [code for code, _ in findings(bad)] == [rule.code]
+    assert findings(good) == []
+
+
+@pytest.mark.parametrize("rule", [r for r in RULES if r.is_for("torch")], ids=lambda r: r.name)
+def test_the_examples_for_pytorch_are_true(tmp_path, rule):
+    head = "import numpy as np\nimport torch\n"
+    bad, good = (examine(tmp_path, text, "pytorch", head) for text in rule.examples["PyTorch"])
+    assert [finding.fault.code for finding in bad.findings] == [rule.code]
     assert findings(good) == []
 
 
@@ -139,7 +149,7 @@ def test_an_overflow_is_found_on_another_back_end(tmp_path, backend):
 @both
 @pytest.mark.parametrize("source", [THREE_ERRORS, OVERFLOW], ids=["dtypes", "overflow"])
 def test_a_repair_holds_in_a_fresh_run(tmp_path, source, flavour):
-    mended = Mender(examiner(tmp_path, flavour)).mend(examine(tmp_path, source, flavour))
+    mended = Repairer(examiner(tmp_path, flavour)).mend(examine(tmp_path, source, flavour))
     [(_, text)] = mended.program.changes
     assert 'Dense(4, kernel_initializer="ones", dtype' not in text.decode()
     assert findings(examine(tmp_path, text.decode(), flavour, head="")) == []
@@ -155,7 +165,7 @@ def test_an_overflow_in_a_loss_is_mended_at_the_models_last_layer(tmp_path):
         model.compile("adam", overlap)
         model.fit(np.zeros((1, 100_000, 1)), np.ones((1, 100_000, 1)))
     """
-    mended = Mender(examiner(tmp_path, "keras2")).mend(examine(tmp_path, source, "keras2"))
+    mended = Repairer(examiner(tmp_path, "keras2")).mend(examine(tmp_path, source, "keras2"))
     [(path, text)] = mended.program.changes
     assert text.decode() == path.read_text().replace('"sigmoid"', '"sigmoid", dtype="float32"')
     assert findings(mended) == []
@@ -175,7 +185,7 @@ def test_an_agent_is_followed_until_it_trains(tmp_path):
 
 def test_a_repair_that_does_not_help_is_not_kept(tmp_path):
     source = "keras.layers.Lambda(lambda x: tf.math.log(-x))(tf.ones((1, 2)))"
-    mender = Mender(examiner(tmp_path))
-    after = mender.mend(examine(tmp_path, source))
-    assert (after.program.changes, mender.kept) == ((), [])
+    repairer = Repairer(examiner(tmp_path))
+    after = repairer.mend(examine(tmp_path, source))
+    assert (after.program.changes, repairer.kept) == ((), [])
     assert [code for code, _ in findings(after)] == ["PRC501"]

@@ -8,7 +8,7 @@ from diagnose import diagnose_support
 from diagnose.diagnose_support import examiner, findings
 from scratch import project
 
-from precision_lint.runtime.diagnosis.mending import Mender
+from precision_lint.runtime.diagnosis.repairer import Repairer
 
 pytestmark = pytest.mark.tensorflow
 
@@ -167,7 +167,7 @@ def test_a_cancellation_is_a_jump_in_the_error(tmp_path):
 def test_a_repair_is_kept_if_a_run_confirms_it(tmp_path, lines, mended):
     before = examine(tmp_path, *lines, call="train(1e-4)")
     assert [each.fault.code for each in before.findings] == ["PRC501"]
-    after = Mender(examiner(tmp_path, "pytorch")).mend(before)
+    after = Repairer(examiner(tmp_path, "pytorch")).mend(before)
     assert findings(after) == []
     assert mended in after.program.read(tmp_path / "train.py").decode()
 

@@ -5,12 +5,12 @@ from fixture_support import lint_files
 from pytorch.torch_support import IMPORTS
 
 from precision_lint.frameworks.torch import results
-from precision_lint.tensors.dtypes import InForce
+from precision_lint.tensors.dtypes import PolicyRef
 from precision_lint.tensors.tensor import Tensor
 
 
 def test_tensors_of_two_modes_do_not_promote_each_other():
-    half, brain = (Tensor(dtype, InForce(f"{dtype} cast")) for dtype in ("float16", "bfloat16"))
+    half, brain = (Tensor(dtype, PolicyRef(f"{dtype} cast")) for dtype in ("float16", "bfloat16"))
     assert results.decide("add", None, (), None, [half, brain]).dtype is None
     assert results.decide("add", None, (), None, [half, Tensor("float32")]).dtype == "float32"
 

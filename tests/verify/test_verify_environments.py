@@ -7,7 +7,7 @@ import zipfile
 import pytest
 from packaging.requirements import Requirement
 
-from precision_lint.runtime import environments, pythons
+from precision_lint.runtime import environments
 from precision_lint.runtime.environments import TF23, TF28, Recipe
 from precision_lint.runtime.results import VerifyError
 
@@ -51,8 +51,8 @@ def test_pyenv_versions_are_found_and_shims_and_impostors_are_not(tmp_path, monk
     fake("versions/3.77.1/bin/python3.77", "3.77")
     monkeypatch.setenv("PATH", f"{tmp_path}/shims:{tmp_path}/bin")
     monkeypatch.setenv("PYENV_ROOT", str(tmp_path))
-    assert pythons.find(["3.78", "3.77"]) == tmp_path / "versions/3.77.1/bin/python3.77"
-    assert pythons.find(["3.78"]) is None
+    assert environments.find_python(["3.78", "3.77"]) == tmp_path / "versions/3.77.1/bin/python3.77"
+    assert environments.find_python(["3.78"]) is None
 
 
 @pytest.fixture

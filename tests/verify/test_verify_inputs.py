@@ -8,7 +8,7 @@ import zipfile
 import pytest
 from verify.verify_support import FIXTURES, run_command
 
-from precision_lint.runtime import cases, programs, scratch, traces
+from precision_lint.runtime import cases, programs, protecting, traces
 from precision_lint.runtime.results import VerifyError
 
 STORED = FIXTURES / "stored/version1.trace"
@@ -119,7 +119,7 @@ def test_a_git_revision_restores_tracked_files_and_keeps_the_data(tmp_path):
     write(project, {"train.py": "new", "added.py": "added", "data.csv": "data"})
     git("add", "added.py")
 
-    scratch.build(
+    protecting.build(
         programs.earlier(programs.in_folder(project / "train.py"), "HEAD"), tmp_path / "m"
     )
 

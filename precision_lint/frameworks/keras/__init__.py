@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from precision_lint.frameworks.base import Framework, StaleEntry
-from precision_lint.frameworks.keras.words import VOCABULARY
+from precision_lint.frameworks.keras import words
 
 if TYPE_CHECKING:
-    from precision_lint.config.targets import Floor as Floor
+    from precision_lint.config.targets import MinVersion as MinVersion
     from precision_lint.editing.draft import Draft, Homes, Syntax
     from precision_lint.frameworks.running import Running
     from precision_lint.interpreter.facts import Facts
@@ -18,14 +18,14 @@ if TYPE_CHECKING:
     from precision_lint.interpreter.semantics import Semantics
     from precision_lint.interpreter.semantics import Vocabulary as Vocabulary
     from precision_lint.source.document import Document
-    from precision_lint.tensors.dtypes import InForce
+    from precision_lint.tensors.dtypes import PolicyRef
     from precision_lint.training.faults import Training
     from precision_lint.workspace.modules import Module, Site
     from precision_lint.workspace.workspace import Workspace
 
 
 class Keras(Framework):
-    vocabulary, title, has_targets = VOCABULARY, "Keras", True
+    vocabulary, title, has_targets = words.VOCABULARY, "Keras", True
 
     def semantics(self, vm: Machine) -> Semantics:
         from precision_lint.frameworks.keras.semantics import KerasSemantics
@@ -47,10 +47,8 @@ class Keras(Framework):
 
         return KerasRunning()
 
-    def modes_in(self, module: Module) -> Iterable[InForce]:
-        from precision_lint.frameworks.keras.modes import in_module
-
-        return in_module(module)
+    def modes_in(self, module: Module) -> Iterable[PolicyRef]:
+        return words.modes_in(module)
 
     def stale_entries(self, config: Document) -> Iterable[StaleEntry]:
         from precision_lint.frameworks.keras.saved_config import stale_entries

@@ -60,9 +60,11 @@ def _may_be_ours(item: Unknown, name: str, site: Site) -> bool:
 def is_used_as_optimizer(receiver: Site) -> bool:
     """Whether the code around calls its `loss_scale`, or a method that only optimizers have."""
     attribute = receiver.at(receiver.parent)
-    member = getattr(attribute.parent, "attr", None) in vocabulary.LOSS_SCALE_MEMBERS
+    member = syntax.attribute_name(attribute.parent) in vocabulary.LOSS_SCALE_MEMBERS
     if member or (
-        attribute.call and not attribute.call.args and vars(attribute.node)["attr"] == "loss_scale"
+        attribute.call
+        and not attribute.call.args
+        and attribute.node_as(ast.Attribute).attr == "loss_scale"
     ):
         return True
     local = isinstance(receiver.node, ast.Name)

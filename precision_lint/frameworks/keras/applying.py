@@ -19,7 +19,7 @@ from precision_lint.interpreter.values import (
     unknown,
 )
 from precision_lint.tensors import arrays, hazards, observations, ranges
-from precision_lint.tensors.dtypes import ASSUMED, FLOATS, INTEGERS, Written
+from precision_lint.tensors.dtypes import ASSUMED, FLOATS, INTEGERS, ExplicitDtype
 from precision_lint.tensors.tensor import Producer, Tensor, as_tensor, tensors_in
 from precision_lint.workspace.modules import Site
 
@@ -49,17 +49,17 @@ def _autocast(vm: Machine, layer: Layer, value: Value, site: Site, *, assume: bo
                 )
             return one(made)
         old = as_tensor(item)
-        array = old.host not in ("int", "float", "bool") and (
+        array = old.weak_dtype not in ("int", "float", "bool") and (
             assume or site.module.target == "keras3"
         )
-        if array and (dtype := arrays.converted(old.host)):
+        if array and (dtype := arrays.converted(old.weak_dtype)):
             item = old = Tensor(dtype)
         guessed = assume and old.dtype is None and type(item) in (Unknown, Tensor)
         if old.dtype in FLOATS or guessed:
             _note_fed(vm, old)
             span = old.range if old.counts_to is None else None
             origin = ASSUMED if guessed or old.origin == ASSUMED else None
-            kept = Tensor(None, None, origin, span, old.scaling, old.heads, old.follows)
+            kept = Tensor(None, None, origin, span, old.scaling, old.softmax_outputs, old.follows)
             return layer.policy.map(lambda policy: one(computed(policy, kept)))
         return one(item)
 
@@ -67,7 +67,7 @@ def _autocast(vm: Machine, layer: Layer, value: Value, site: Site, *, assume: bo
 
 
 def _note_fed(vm: Machine, tensor: Tensor) -> None:
-    for producer in tensor.holds:
+    for producer in tensor.producers:
         if producer.layer:
             vm.observe(observations.Feeds(producer.site, producer))
 
@@ -89,8 +89,8 @@ def apply(keras: Context, layer: Layer, args: Args, site: Site | None) -> Value:
         note_outputs(keras, layer, result, called=site is not None)
 
     def mark(item: object) -> Value:
-        if outermost and isinstance(item, Tensor) and item.holds and not item.heads:
-            item = item._replace(follows=item.holds[-1:])  # Its uses matter, as a softmax's do.
+        if outermost and isinstance(item, Tensor) and item.producers and not item.softmax_outputs:
+            item = item._replace(follows=item.producers[-1:])  # Its uses matter, as a softmax's do.
         if type(item) in (Unknown, Tensor) and as_tensor(item).symbolic != symbolic:
             return one(as_tensor(item)._replace(symbolic=symbolic))
         return one(item)
@@ -101,9 +101,9 @@ def apply(keras: Context, layer: Layer, args: Args, site: Site | None) -> Value:
 def note_outputs(keras: Context, model: Layer, result: Value, called: bool = False) -> None:
     for tensor, condition in tensors_in(result).cases(Tensor):
         if possible(keras.vm.state.path, condition) and (model.used or not model.nested):
-            for head in tensor.heads:
+            for head in tensor.softmax_outputs:
                 keras.vm.observe(events.Output(head.site, head, head.policy, model.used))
-            for last in tensor.heads or tensor.holds[-1:]:
+            for last in tensor.softmax_outputs or tensor.producers[-1:]:
                 keras.vm.observe(events.EndsIn(model.site, last.site, last.policy, called))
 
 
@@ -246,28 +246,30 @@ def builtin(keras: Context, layer: Layer, inputs: Value, site: Site) -> Value:
     if kind == "Embedding" and isinstance(layer.width, int | float):
         hazards.ids(vm, inputs, layer.width, site)
     incoming = tensors_in(inputs).given(vm.state.path).of(Tensor)
-    heads = tuple(dict.fromkeys(head for tensor in incoming for head in tensor.heads))
+    softmax_outputs = tuple(
+        dict.fromkeys(head for tensor in incoming for head in tensor.softmax_outputs)
+    )
     reshapes = kind in vocabulary.RESHAPING_LAYERS
     if reshapes and incoming and all(tensor.dtype in INTEGERS for tensor in incoming):
-        return one(Tensor(*incoming[0][:3]))
+        return one(incoming[0].bare())
     guessed = reshapes and not any(t.dtype in FLOATS and t.origin != ASSUMED for t in incoming)
     fixed = not any(policy.is_half for policy in layer.policy.of(Policy)) and _beside_half(keras)
-    chosen_by = ASSUMED if guessed else Written(layer.site, "layer", kind) if fixed else None
+    chosen_by = ASSUMED if guessed else ExplicitDtype(layer.site, "layer", kind) if fixed else None
     for tensor in incoming if not reshapes else ():
         _note_fed(vm, tensor)
-    for head in heads if kind in ("Multiply", "Dot") else ():
+    for head in softmax_outputs if kind in ("Multiply", "Dot") else ():
         vm.observe(observations.Weighs(site, head))
 
     def output(policy: object, chosen: object) -> Value:
         name = activation_name(chosen)
-        holds = heads if reshapes or (kind == "Activation" and name == "linear") else ()
+        holds = softmax_outputs if reshapes or (kind == "Activation" and name == "linear") else ()
         if isinstance(policy, Policy) and policy.is_half:
             origin = policy.anonymous
             holds += (
                 Producer(layer.site, name, origin, kind, "", layer.width, False, layer.obstacle),
             )
         span = ranges.mapped(name or "", None, site)
-        return one(computed(policy, Tensor(origin=chosen_by, range=span, holds=holds)))
+        return one(computed(policy, Tensor(origin=chosen_by, range=span, producers=holds)))
 
     found = layer.policy.map(lambda policy: layer.activation.map(partial(output, policy)))
     return found.given(vm.state.path) if found.options else unknown()

@@ -3,7 +3,7 @@
 import math
 
 from precision_lint.frameworks.keras import creation
-from precision_lint.frameworks.keras.context import Context
+from precision_lint.frameworks.keras.context import FUNCTIONS, Context
 from precision_lint.frameworks.keras.objects import Dataset
 from precision_lint.interpreter.objects import (
     Api,
@@ -17,7 +17,7 @@ from precision_lint.interpreter.objects import (
 )
 from precision_lint.interpreter.values import NONE, Const, Value, one, unknown
 from precision_lint.tensors import arrays
-from precision_lint.tensors.dtypes import HALF, Written
+from precision_lint.tensors.dtypes import HALF, ExplicitDtype
 from precision_lint.tensors.ranges import Range
 from precision_lint.tensors.tensor import PLAIN, Tensor, as_tensor
 from precision_lint.workspace.modules import Site
@@ -30,7 +30,7 @@ _SAME_ELEMENTS = frozenset(
 
 def model_input(keras: Context, args: Args, site: Site) -> Value:
     """Without a dtype it is float32, whatever it is fed."""
-    origin = Written(site, "data", "keras.Input")
+    origin = ExplicitDtype(site, "data", "keras.Input")
     dtype = args.get(2 if site.module.target == "keras3" else 3, "dtype") or NONE
 
     def made(item: object) -> Value:
@@ -47,7 +47,11 @@ def _sliced(keras: Context, data: Value, site: Site, function: str, narrow: bool
     """The tensors that arrays become. Keras would `narrow` float64 to float32."""
 
     def convert(item: object) -> Value:
-        if isinstance(item, Seq) and (elements := item.exactly()) and not as_tensor(item).host:
+        if (
+            isinstance(item, Seq)
+            and (elements := item.exactly())
+            and not as_tensor(item).weak_dtype
+        ):
             parts = [_sliced(keras, part, site, function, narrow) for part in elements]
             return keras.vm.sequence(parts, tuple) if item.kind is tuple or narrow else unknown()
         if type(item) is Mapping and not item.registry:
@@ -60,11 +64,11 @@ def _sliced(keras: Context, data: Value, site: Site, function: str, narrow: bool
                 )
             return one(made) if len(made.cells) == len(item.cells) else unknown()
         tensor = as_tensor(item)
-        dtype = tensor.dtype or arrays.converted(tensor.host)
+        dtype = tensor.dtype or arrays.converted(tensor.weak_dtype)
         if dtype is None or dtype in HALF:
             return one(tensor) if tensor.dtype and not narrow else unknown()
         dtype = "float32" if narrow and dtype == "float64" else dtype
-        return one(Tensor(dtype, None, Written(site, "data", function)))
+        return one(Tensor(dtype, None, ExplicitDtype(site, "data", function)))
 
     return data.map(convert)
 
@@ -96,23 +100,36 @@ def batch(keras: Context, args: Args, site: Site) -> Value:
     )
 
 
-def call(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
-    name, vm = api.name, keras.vm
-    if name in ("tf.data.Dataset.from_tensor_slices", "tf.data.Dataset.from_tensors"):
-        return _dataset(keras, _sliced(keras, args.first("tensors"), site, name))
-    if name == "tf.data.Dataset.zip" and (listed := args.first("datasets").only(Seq)):
-        return _dataset(keras, vm.sequence([*map(element_of, listed.exactly() or ())], tuple))
-    if name.endswith(".image_dataset_from_directory") and not args.more:
-        images = one(Tensor("float32", None, Written(site, "data", name)))
-        labelled = (args.get(2, "label_mode") or unknown()).literal() is not None
-        labelled &= (args.get(1, "labels") or unknown()).literal() is not None
-        if (args.get(None, "subset") or NONE).literal() != "both":
-            return _dataset(keras, vm.sequence([images, unknown()], tuple) if labelled else images)
-    if name == "keras.utils.unpack_x_y_sample_weight" and args.first("data").has(Seq, Tensor):
-        listed = args.first("data").only(Seq)
-        parts = listed.exactly() if listed else [args.first("data")]
-        return vm.sequence([*parts, NONE, NONE][:3], tuple) if parts else None
-    return None
+@FUNCTIONS.named("tf.data.Dataset.from_tensor_slices", "tf.data.Dataset.from_tensors")
+def _from_tensors(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
+    return _dataset(keras, _sliced(keras, args.first("tensors"), site, api.name))
+
+
+@FUNCTIONS.named("tf.data.Dataset.zip")
+def _zip(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
+    listed = args.first("datasets").only(Seq)
+    elements = [*map(element_of, listed.exactly() or ())] if listed else None
+    return None if elements is None else _dataset(keras, keras.vm.sequence(elements, tuple))
+
+
+@FUNCTIONS.named(
+    *(f"keras.{home}.image_dataset_from_directory" for home in ("utils", "preprocessing"))
+)
+def _images(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
+    if args.more or (args.get(None, "subset") or NONE).literal() == "both":
+        return None
+    images = one(Tensor("float32", None, ExplicitDtype(site, "data", api.name)))
+    labelled = (args.get(2, "label_mode") or unknown()).literal() is not None
+    labelled &= (args.get(1, "labels") or unknown()).literal() is not None
+    return _dataset(keras, keras.vm.sequence([images, unknown()], tuple) if labelled else images)
+
+
+@FUNCTIONS.named("keras.utils.unpack_x_y_sample_weight")
+def _unpack(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
+    data = args.first("data")
+    listed = data.only(Seq)
+    parts = listed.exactly() if listed else [data] if data.has(Seq, Tensor) else None
+    return keras.vm.sequence([*parts, NONE, NONE][:3], tuple) if parts else None
 
 
 def method(keras: Context, method: Method, args: Args, site: Site) -> Value | None:

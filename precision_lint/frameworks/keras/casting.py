@@ -79,7 +79,7 @@ class KerasSyntax(Syntax):
 def _calls_of(target: Site) -> list[Site]:
     """The calls of a layer that its class keeps as an attribute, and applies in `call`."""
     owner = next((n for n in target.ancestors() if isinstance(n, ast.ClassDef)), None)
-    uses = target.module.attributes.get(getattr(target.node, "attr", ""), ())
+    uses = target.module.attributes.get(syntax.attribute_name(target.node), ())
     calls = [
         site.at(site.call)
         for site in map(target.at, uses)

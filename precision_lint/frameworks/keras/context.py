@@ -9,8 +9,9 @@ from precision_lint.frameworks.keras.objects import Layer, Policy, Shape, Tape
 from precision_lint.interpreter.events import Requested
 from precision_lint.interpreter.machine import Machine
 from precision_lint.interpreter.reasons import Reason, Why
+from precision_lint.interpreter.semantics import Functions
 from precision_lint.interpreter.values import NONE, Value, const, one
-from precision_lint.tensors.dtypes import InForce, attributed
+from precision_lint.tensors.dtypes import PolicyRef, attributed
 from precision_lint.tensors.scaling import Call
 from precision_lint.tensors.semantics import TensorSemantics
 from precision_lint.tensors.tensor import Tensor, Variable
@@ -27,14 +28,14 @@ def computed(policy: object, tensor: Tensor) -> Tensor:
     """The tensor in the compute dtype of a policy."""
     dtype = policy.compute_dtype if isinstance(policy, Policy) else None
     if isinstance(policy, Policy) and dtype is not None:
-        return Tensor(dtype, policy.anonymous, *tensor[2:])
-    return Tensor(None, None, NO_POLICY, *tensor[3:])
+        return tensor._replace(dtype=dtype, policy=policy.anonymous)
+    return tensor._replace(dtype=None, policy=None, origin=NO_POLICY)
 
 
 class Context(TensorSemantics):
     def __init__(self, vm: Machine) -> None:
         super().__init__(vm)
-        self.origins: dict[str, InForce] = {}
+        self.origins: dict[str, PolicyRef] = {}
         """For each policy's name, where it was last set."""
 
     def attribute_policies(self) -> None:
@@ -147,3 +148,6 @@ class Context(TensorSemantics):
             for value in (layer.policy if layer else NONE, self.policy)
             for p in value.of(Policy)
         )
+
+
+FUNCTIONS = Functions[Context]()

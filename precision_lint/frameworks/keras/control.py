@@ -4,7 +4,7 @@ import ast
 from typing import NamedTuple
 
 from precision_lint.frameworks.keras import creation
-from precision_lint.frameworks.keras.context import Context
+from precision_lint.frameworks.keras.context import FUNCTIONS, Context
 from precision_lint.frameworks.keras.objects import Spec, TensorArray
 from precision_lint.interpreter import containers, relevance, stdlib
 from precision_lint.interpreter.objects import (
@@ -19,7 +19,7 @@ from precision_lint.interpreter.objects import (
 )
 from precision_lint.interpreter.values import ABSENT, NONE, Value, const, either, one, unknown
 from precision_lint.tensors import agreement
-from precision_lint.tensors.dtypes import Written
+from precision_lint.tensors.dtypes import ExplicitDtype
 from precision_lint.tensors.tensor import Tensor, as_tensor
 from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
@@ -54,7 +54,7 @@ def _leaves(place: Site | None, value: Value) -> _Leaves:
     elements = listed.exactly() if listed else None
     if not elements:
         return [(place, value)]
-    nodes = getattr(place and place.node, "elts", ())
+    nodes = syntax.elements(place and place.node)
     places = (
         [place.at(n) for n in nodes]
         if place and len(nodes) == len(elements)
@@ -74,7 +74,7 @@ def _as_tensors(keras: Context, value: Value, site: Site, function: str) -> Valu
         parts = [_as_tensors(keras, element, site, function) for element in elements]
         return keras.vm.sequence(parts, listed.kind)
     return value.map(
-        lambda i: creation.converted(i, site, function) if as_tensor(i).host else one(i)
+        lambda i: creation.converted(i, site, function) if as_tensor(i).weak_dtype else one(i)
     )
 
 
@@ -84,7 +84,7 @@ def _declared(keras: Context, value: Value, site: Site, function: str) -> Value:
     if listed is not None:
         parts = [_declared(keras, part, site, function) for part in listed.exactly() or ()]
         return keras.vm.sequence(parts, listed.kind) if parts else unknown()
-    origin = Written(site, "argument", function)
+    origin = ExplicitDtype(site, "argument", function)
     return value.map(
         lambda i: one(i.tensor) if isinstance(i, Spec) else creation.typed(keras, i, origin)
     )
@@ -145,7 +145,7 @@ def _map_structure(keras: Context, api: Api, args: Args, site: Site) -> Value | 
     function, structure = args.positional
 
     def apply(item: object) -> Value:
-        if type(item) is Tensor and (item.dtype or item.host):
+        if type(item) is Tensor and (item.dtype or item.weak_dtype):
             return vm.call(function, Args([one(item)]), site)
         if type(item) is not Mapping or item.registry or Mapping.REST in item.cells:
             return stdlib.mapped(vm, Args([function, one(item)]), site) or unknown()
@@ -194,20 +194,17 @@ _CALLS = {
 }
 
 
-def call(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
-    if api.name == "tf.TensorArray":
-        made = TensorArray(keras.vm.state.cells())
-        made.cells["element"] = _declared(keras, args.first("dtype"), site, api.name)
-        return one(made)
-    if api.name in ("tf.TensorSpec", "tf.RaggedTensorSpec"):
-        dtype = args.get(1, "dtype") or (unknown() if args.more else const("float32"))
-        return _declared(keras, dtype, site, api.name).map(lambda item: one(Spec(as_tensor(item))))
-    handler = _CALLS.get(api.name)
-    if handler is None:
-        return None
-    telling = keras.inside or keras.vm.watched or handler in (_map_structure, _flatten)
-    worth = telling or any(relevance.matters(keras.vm, i) for v in args.values() for i in v.items)
-    return handler(keras, api, args, site) if worth else None
+@FUNCTIONS.named("tf.TensorArray")
+def _tensor_array(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
+    made = TensorArray(keras.vm.state.cells())
+    made.cells["element"] = _declared(keras, args.first("dtype"), site, api.name)
+    return one(made)
+
+
+@FUNCTIONS.named("tf.TensorSpec", "tf.RaggedTensorSpec")
+def _spec(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
+    dtype = args.get(1, "dtype") or (unknown() if args.more else const("float32"))
+    return _declared(keras, dtype, site, api.name).map(lambda item: one(Spec(as_tensor(item))))
 
 
 def method(keras: Context, method: Method, args: Args, site: Site) -> Value | None:
@@ -237,3 +234,11 @@ def check(keras: Context, contract: Contract, args: Args, site: Site) -> None:
         agreement.expect(
             keras, "input_signature", [(site.at(node) if node else None, value)], one(due), site
         )
+
+
+@FUNCTIONS.named(*_CALLS)
+def _higher_order(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
+    handler = _CALLS[api.name]
+    telling = keras.inside or keras.vm.watched or handler in (_map_structure, _flatten)
+    worth = telling or any(relevance.matters(keras.vm, i) for v in args.values() for i in v.items)
+    return handler(keras, api, args, site) if worth else None

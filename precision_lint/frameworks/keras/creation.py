@@ -8,15 +8,15 @@ from precision_lint.interpreter.constants import combine
 from precision_lint.interpreter.objects import Api, Args, Seq
 from precision_lint.interpreter.semantics import Operands
 from precision_lint.interpreter.values import NONE, Const, Value, one, unknown
-from precision_lint.tensors import agreement, arrays, hazards, operations, ranges, trails
-from precision_lint.tensors.dtypes import ASSUMED, HALF, Written, promoted
+from precision_lint.tensors import agreement, arrays, hazards, operations, ranges, taints
+from precision_lint.tensors.dtypes import ASSUMED, HALF, ExplicitDtype, promoted
 from precision_lint.tensors.ranges import Range
 from precision_lint.tensors.semantics import halves
 from precision_lint.tensors.tensor import PLAIN, DType, Tensor, as_tensor, carried
 from precision_lint.workspace.modules import Site
 
 
-def typed(keras: Context, dtype: object, origin: Written | None) -> Value:
+def typed(keras: Context, dtype: object, origin: ExplicitDtype | None) -> Value:
     """Tensors of a dtype that the program asked for."""
     name = vocabulary.dtype_name(dtype)
     if isinstance(dtype, Api) and dtype.name.startswith("builtins."):
@@ -64,13 +64,13 @@ def counted(args: Args, site: Site) -> Range | None:
 def converted(item: object, site: Site, function: str) -> Value:
     """What becomes of something that is made into a tensor, with no dtype asked for."""
     old = as_tensor(item, site)
-    if not old.host:
+    if not old.weak_dtype:
         return one(old) if old.dtype or type(item) is Tensor else carried([one(item)]) or one(old)
-    dtype, span = arrays.converted(old.host), old.range
+    dtype, span = arrays.converted(old.weak_dtype), old.range
     if dtype is None or dtype in HALF:
         return one(Tensor(dtype, old.policy) if dtype else PLAIN)
     kept = span if span and (span.kind != "values" or span.extreme or span.is_lowest) else None
-    return one(Tensor(dtype, None, Written(site, "default", function), kept))
+    return one(Tensor(dtype, None, ExplicitDtype(site, "default", function), kept))
 
 
 def note_ids(keras: Context, signature: Signature, args: Args, site: Site) -> None:
@@ -95,7 +95,7 @@ def created(
     dtype = parameter and signature.given(args, parameter)
     if name in meanings.CASTS:
         dtype = keras.floatx if name == "cast_to_floatx" else dtype or unknown()
-        wanted = dtype.map(lambda item: typed(keras, item, Written(site, "cast", api.name)))
+        wanted = dtype.map(lambda item: typed(keras, item, ExplicitDtype(site, "cast", api.name)))
         value = keras.read(args.first(signature.params[0]))
         operand = [(operands[0][0] if len(operands) == 1 else None, value)]
         return operations.converting(keras, operand, wanted, site, api.name)
@@ -108,7 +108,7 @@ def created(
 
     def made_as(wanted: object) -> Value:
         if wanted != Const(None):
-            return typed(keras, wanted, Written(site, "argument", api.name))
+            return typed(keras, wanted, ExplicitDtype(site, "argument", api.name))
         return (
             unknown()
             if parameter and args.more
@@ -127,14 +127,14 @@ def created(
 def _default(
     keras: Context, api: Api, name: str, signature: Signature, operands: Operands, site: Site
 ) -> Value:
-    here = Written(site, "default", api.name)
+    here = ExplicitDtype(site, "default", api.name)
     if name == "arange":
         every = [as_tensor(item, site) for _, value in operands for item in value.items]
-        dtypes = [t.dtype or arrays.converted(t.host) for t in every]
+        dtypes = [t.dtype or arrays.converted(t.weak_dtype) for t in every]
         dtype = promoted([each or "int32" for each in dtypes] or ["int32"])
         lead = next((t for t in every if t.dtype == dtype and t.is_half), None)
         sure = dtype != "int32" or None not in dtypes
-        return one(Tensor(*lead[:3]) if lead else Tensor(dtype, None, here if sure else ASSUMED))
+        return one(lead.bare() if lead else Tensor(dtype, None, here if sure else ASSUMED))
     if "same" in signature.result and operands and api.name != "keras.backend.constant":
         return operands[0][1].map(lambda item: converted(item, site, api.name))
     usual = signature.result.replace("same", "float32")
@@ -147,10 +147,10 @@ def _filled(
     keras: Context, name: str, operands: Operands, result: Value, args: Args, site: Site
 ) -> Value:
     """Give a new tensor the range of its contents, and note those that its dtype cannot hold."""
-    vm, trail = keras.vm, None
+    vm, taint = keras.vm, None
     span = ranges.mapped(name, None, site)
     if name == "arange" and (span := counted(args, site)):
-        trail = hazards.positions(vm, one(Tensor(range=span)), result, site)
+        taint = hazards.positions(vm, one(Tensor(range=span)), result, site)
     elif name in meanings.CONVERSIONS and len(operands) == 1:
         hazards.conversions(keras, "create", operands, list(halves(vm, result, "float16")), site)
         span = as_tensor(operands[0][1].only(object), site).range
@@ -161,4 +161,4 @@ def _filled(
         fits = span in (ranges.LOWEST, ranges.SHARES) or not tensor.is_half
         return one(tensor._replace(range=span) if span and fits else item)
 
-    return trails.begun(keras, trail, name, [], result.map(fill))
+    return taints.begun(keras, taint, name, [], result.map(fill))

@@ -31,7 +31,7 @@ def made_at(item: object) -> list[Site]:
     """Where an item, and whatever it carries along, was made."""
     if isinstance(item, Tensor):
         taken = item.scaling and item.scaling.taken
-        outputs = item.heads + item.follows if item.is_half else ()
+        outputs = item.softmax_outputs + item.follows if item.is_half else ()
         return [*(output.site for output in outputs), *([taken.site] if taken else [])]
     if isinstance(item, Optimizer):
         return [o.made.site for o in (item, *item.inner.of(Optimizer)) if o.made]
@@ -80,7 +80,10 @@ _TAKE_ANY_DTYPE = (
     *("argmax", "argmin", "crossentropy", "convert_to_numpy", "get_value", "eval"),
     *("compute_loss", "compiled_loss", "compute_metrics", "update_state", "add_metric"),
 )
-_READ_BYTES = frozenset({"tofile", "tobytes", "tostring", "view", "bitcast", "serialize_tensor"})
+_READ_BYTES = frozenset(
+    {"tofile", "tobytes", "tostring", "view", "bitcast", "serialize_tensor", "frombuffer"}
+)
+_TAKE_BYTES = ("builtins.bytes", "builtins.bytearray", "builtins.memoryview")
 _INSPECTIONS = frozenset(
     {"name", "trainable", "compute_dtype", "dtype", "dtype_policy", "get_config", "summary"}
     | {"get_weights", "set_weights", "load_weights", "weights", "kernel", "bias", "count_params"}
@@ -96,7 +99,7 @@ def _may_matter(escape: Escape) -> bool:
     harmless = why in (Why.OUTSIDE, Why.UNSEEN) and (
         name.startswith(_ONLY_LOOK) or name.endswith(_TAKE_ANY_DTYPE)
     )
-    return not harmless and why is not Why.RETURNED
+    return (not harmless or name in _TAKE_BYTES) and why is not Why.RETURNED
 
 
 def _handed(escape: Escape, what: str) -> Because:
@@ -167,6 +170,11 @@ def _reached_otherwise(facts: Facts, model: events.EndsIn, run: Run) -> Iterator
             module = facts.workspace.module(path)
             for node in module.attributes.get(word, ()):
                 yield module.sites[node], f"`{word}` may read its bytes"
+    for word in ("compute_dtype", "dtype_policy"):
+        for read in map(run.module.sites.__getitem__, run.module.attributes.get(word, ())):
+            is_own = syntax.root_name(read.node) == "self"
+            if not is_own and any(isinstance(node, ast.Compare) for node in read.ancestors()):
+                yield read, "a layer's dtype is tested"
 
 
 def _is_only_inspected(site: Site, depth: int = 3) -> bool:

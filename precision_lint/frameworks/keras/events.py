@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from precision_lint.interpreter.events import Event, Observation
 from precision_lint.interpreter.values import EMPTY, Condition, Value
-from precision_lint.tensors.dtypes import InForce
+from precision_lint.tensors.dtypes import PolicyRef
 from precision_lint.tensors.scaling import Call, OptimizerCall
 from precision_lint.tensors.tensor import Producer
 from precision_lint.workspace.modules import Site
@@ -140,7 +140,7 @@ class LayersMade(Observation):
 
 @dataclass(frozen=True)
 class ModelMade(Observation):
-    policies: tuple[InForce, ...]
+    policies: tuple[PolicyRef, ...]
     even_if_disabled = True
 
 
@@ -149,7 +149,7 @@ class Output(Observation):
     """A model ends in what a producer computed. It is `used` if it is compiled, trained or run."""
 
     producer: Producer
-    policy: InForce
+    policy: PolicyRef
     used: bool
 
 
@@ -161,7 +161,7 @@ class Scored(Observation):
     """
 
     producer: Producer
-    policy: InForce
+    policy: PolicyRef
     call: Site | None
 
 
@@ -176,7 +176,7 @@ class EndsIn(Observation):
     """A model ends in what is computed at `output`. The program has `called` it, or Keras."""
 
     output: Site
-    policy: InForce
+    policy: PolicyRef
     called: bool
 
 

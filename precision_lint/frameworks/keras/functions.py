@@ -3,7 +3,7 @@
 from precision_lint.frameworks.keras import (
     creation,
     gradients,
-    inquiries,
+    introspection,
     meanings,
     signatures,
     symbols,
@@ -23,7 +23,7 @@ from precision_lint.interpreter.values import (
     unknown,
 )
 from precision_lint.tensors import agreement, hazards, observations, operations
-from precision_lint.tensors.dtypes import HALF, INTEGERS, Written
+from precision_lint.tensors.dtypes import HALF, INTEGERS, ExplicitDtype
 from precision_lint.tensors.operations import Operation
 from precision_lint.tensors.ranges import SHARES
 from precision_lint.tensors.semantics import halves
@@ -50,7 +50,7 @@ def call(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
     signature = signatures.of(api.name, site.module.target) if last[:1].islower() else None
     if signature is None:
         return None
-    if (found := inquiries.about(keras, last, signature, args)) is not None:
+    if (found := introspection.about(keras, last, signature, args)) is not None:
         return found
     if last in gradients.MEASURES and (found := gradients.measured(keras, api, args, site)):
         return keras.vm.sequence([found, found], tuple) if last == "clip_by_global_norm" else found
@@ -60,7 +60,7 @@ def call(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
         home == "keras.losses"
     ):  # Keras's losses take any dtype, so an output is not followed further.
         result = _apply(keras, api, signature, args, site) if signature.result else unknown()
-        return result.map(lambda item: one(Tensor(*as_tensor(item)[:3])))
+        return result.map(lambda item: one(as_tensor(item).bare()))
     if not signature.result and "dtype" not in signature.params:
         return carried(args.values()) if last != "cond" else None
     return _apply(keras, api, signature, args, site)
@@ -161,7 +161,7 @@ def _apply(keras: Context, api: Api, signature: Signature, args: Args, site: Sit
 
     def part(gives: str, chosen: Operands) -> Value:
         if not chosen:
-            return one(Tensor(gives, None, Written(site, "result", api.name)))
+            return one(Tensor(gives, None, ExplicitDtype(site, "result", api.name)))
         keeps, fixed = name in meanings.KEEPING, "" if gives == "same" else gives
         op = Operation(
             name, api.name, promotes, fixed, signature.integers, signature.booleans, keeps
@@ -191,11 +191,19 @@ def _note_refusal(
     refused = {"float16": signature.no_float16, "bfloat16": signature.no_bfloat16}
     for _, value in operands if any(refused.values()) else ():
         for tensor, _ in halves(keras.vm, value, *filter(refused.__getitem__, refused)):
-            floats = [at for at, each in operands if not all(as_tensor(i).host for i in each.items)]
+            floats = [
+                at for at, each in operands if not all(as_tensor(i).weak_dtype for i in each.items)
+            ]
             places = tuple(at for at in floats if at) if all(floats) else ()
             assert tensor.dtype and tensor.policy
-            spelt = keras.spelt(tensor.dtype, site, *places)
-            about = tensor.policy, refused[tensor.dtype] == "cpu", places, signature.result, spelt
+            dtype_expr = keras.dtype_expr_at(tensor.dtype, site, *places)
+            about = (
+                tensor.policy,
+                refused[tensor.dtype] == "cpu",
+                places,
+                signature.result,
+                dtype_expr,
+            )
             keras.vm.observe(observations.Refused(site, api.name, tensor.dtype, *about))
 
 

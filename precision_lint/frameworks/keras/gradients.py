@@ -1,11 +1,9 @@
 """Tracks each loss and gradient as scaled or not, from the tape to the optimizer."""
 
-from __future__ import annotations
-
 from typing import TypeVar
 
 from precision_lint.frameworks.keras import control, events, optimizers
-from precision_lint.frameworks.keras.context import Context
+from precision_lint.frameworks.keras.context import FUNCTIONS, Context
 from precision_lint.frameworks.keras.objects import Optimizer, Tape
 from precision_lint.interpreter import containers
 from precision_lint.interpreter.objects import (
@@ -76,22 +74,27 @@ def measured(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
     return found.map(note)
 
 
-def call(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
-    if api.name in ("tf.GradientTape", "tf.autodiff.GradientTape"):
-        keras.vm.needs_context()
-        return one(Tape(keras.vm.state.cells()))
-    if api.name == "tf.function":
-        function = args.get(0, "func")
-        if function is None:
-            return one(Partial(one(api), args, site))
-        for item in function.items:
-            item = item.function.only(object) if isinstance(item, Partial) else item
-            inner = item.function if isinstance(item, Bound) else item
-            traced(keras, inner, args.get(1, "input_signature"), isinstance(item, Bound))
-        return function
-    if api.name in ("tf.recompute_grad", "tf.custom_gradient") and args.positional:
-        return args.positional[0]
-    return None
+@FUNCTIONS.named("tf.GradientTape", "tf.autodiff.GradientTape")
+def _tape(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
+    keras.vm.needs_context()
+    return one(Tape(keras.vm.state.cells()))
+
+
+@FUNCTIONS.named("tf.function")
+def _graph_function(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
+    function = args.get(0, "func")
+    if function is None:
+        return one(Partial(one(api), args, site))
+    for item in function.items:
+        item = item.function.only(object) if isinstance(item, Partial) else item
+        inner = item.function if isinstance(item, Bound) else item
+        traced(keras, inner, args.get(1, "input_signature"), isinstance(item, Bound))
+    return function
+
+
+@FUNCTIONS.named("tf.recompute_grad", "tf.custom_gradient")
+def _same_function(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
+    return args.positional[0] if args.positional else None
 
 
 def traced(keras: Context, function: object, signature: Value | None, is_method: bool) -> None:
@@ -100,10 +103,8 @@ def traced(keras: Context, function: object, signature: Value | None, is_method:
         control.sign(function, signature or NONE, is_method)
 
 
-def differentiated(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
-    """`jax.grad` and `jax.value_and_grad`."""
-    if api.name not in ("jax.grad", "jax.value_and_grad"):
-        return None
+@FUNCTIONS.named("jax.grad", "jax.value_and_grad")
+def _differentiated(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
     if args.first().only(Const) != _DIFFERENTIATED:
         extra = args.get(None, "has_aux") or const(False)
         given = Args([one(_DIFFERENTIATED), args.first("fun"), extra])
@@ -153,7 +154,7 @@ def _scale(keras: Context, method: Method, args: Args, site: Site) -> Value:
             flow = Scaling("loss")
         flow = flow._replace(power=flow.power + 1, native=native or flow.native)
         flow = flow if flow.kind == "gradient" else flow._replace(kind="loss", scaled=made)
-        return one(Tensor(*old[:3], scaling=flow))
+        return one(old.bare()._replace(scaling=flow))
 
     return loss.map(scale)
 

@@ -9,9 +9,9 @@ from precision_lint.editing import reachable, style
 from precision_lint.editing.draft import Draft, Homes
 from precision_lint.editing.steps import AlsoImport
 from precision_lint.frameworks.keras import spelling, words
-from precision_lint.interpreter.bindings import Import
 from precision_lint.interpreter.events import Reference
 from precision_lint.interpreter.facts import Facts, remembered
+from precision_lint.interpreter.import_effects import Import
 from precision_lint.tensors.scaling import Call
 from precision_lint.workspace import outline, syntax
 from precision_lint.workspace.modules import Module, Site
@@ -46,7 +46,7 @@ def opening(facts: Facts, module: Module) -> tuple[ast.stmt | None, list[Import]
 def defined(module: Module) -> dict[str, ast.stmt]:
     """The top-level definitions and assignments, by name."""
     return {
-        getattr(node, "name", "") or ast.unparse(vars(node)["targets"][0]): node
+        syntax.defined_name(node) or ast.unparse(vars(node)["targets"][0]): node
         for node in module.tree.body
         if isinstance(node, (*syntax.DEFINITIONS, ast.Assign))
     }

@@ -10,7 +10,7 @@ from precision_lint.editing import reachable, style
 from precision_lint.editing.draft import Draft
 from precision_lint.editing.steps import Define, Insert
 from precision_lint.frameworks.keras import helper_placement, spelling, symbols
-from precision_lint.interpreter.bindings import Import
+from precision_lint.interpreter.import_effects import Import
 from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Module, Site
 
@@ -66,7 +66,11 @@ def _define(draft: Draft, site: Site, helper: Helper) -> str:
         if not existing and helper_placement.is_free(draft, module, name):
             break
     if helper.needs and not _imports(module, helper.needs):
-        draft.add(Define(module.top, reachable.start_of(module), f"import {helper.needs}", -2))
+        draft.add(
+            Define(
+                module.top, reachable.in_order(module, helper.needs), f"import {helper.needs}", -2
+            )
+        )
     if late is not None:
         draft.add(Insert(site.at(late), "after", text))
     else:

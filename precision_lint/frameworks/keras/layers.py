@@ -23,7 +23,7 @@ from precision_lint.interpreter.values import (
     one,
     unknown,
 )
-from precision_lint.tensors.dtypes import Written
+from precision_lint.tensors.dtypes import ExplicitDtype
 from precision_lint.tensors.tensor import DType, Tensor, as_tensor
 from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
@@ -215,7 +215,7 @@ def _inherited(keras: Context, layer: Layer, name: str, site: Site) -> Value | N
 
 def _variable_dtype(policy: object, site: Site) -> Value:
     if isinstance(policy, Policy) and policy.is_mixed:
-        return one(DType("float32", None, origin=Written(site, "argument", "dtype")))
+        return one(DType("float32", None, origin=ExplicitDtype(site, "argument", "dtype")))
     return _dtype(policy) or unknown()
 
 

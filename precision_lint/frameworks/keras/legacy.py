@@ -78,7 +78,7 @@ def is_merely_detached(facts: Facts, use: Use) -> bool:
 
 def uses(facts: Facts, *kinds: str) -> Iterator[Use]:
     """The outermost expressions, and the imports, that name stale symbols of these kinds."""
-    stored = {ref.api.origin for ref in facts.everywhere(Reference) if not ref.spelt}
+    stored = {ref.api.origin for ref in facts.everywhere(Reference) if not ref.is_literal_use}
     every = facts.events(Reference)
     for site, references in by_site(
         r for r in every if not kinds or symbol_of(r).kind in kinds
@@ -87,8 +87,8 @@ def uses(facts: Facts, *kinds: str) -> Iterator[Use]:
         if isinstance(parent, ast.Attribute) and facts.at(site.at(parent), Reference):
             continue
         module = symbol_of(references[0]).kind == symbols.MODULE
-        spelt = any(reference.spelt for reference in references)
-        if spelt and (module or isinstance(site.node, ast.alias) or site in stored):
+        is_written = any(reference.is_literal_use for reference in references)
+        if is_written and (module or isinstance(site.node, ast.alias) or site in stored):
             yield Use(site, references, "holder")
         elif not module:
             yield Use(site, references, _role(site))

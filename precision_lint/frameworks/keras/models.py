@@ -7,10 +7,10 @@ from precision_lint.frameworks.keras import (
     batches,
     events,
     layers,
+    losses,
     numpy_calls,
     optimizers,
     policies,
-    scoring,
     variables,
 )
 from precision_lint.frameworks.keras.context import Context, computed
@@ -135,8 +135,8 @@ def _compile(keras: Context, model: object, args: Args, site: Site) -> Value:
     if isinstance(model, Layer):
         model.used = True
         vm.recording.made.append(model)
-        scoring.give_loss(keras, model, args.get(1, "loss") or NONE, site)
-        scoring.give_metrics(keras, model, args.get(2, "metrics") or NONE, site)
+        losses.give_loss(keras, model, args.get(1, "loss") or NONE, site)
+        losses.give_metrics(keras, model, args.get(2, "metrics") or NONE, site)
     return NONE
 
 

@@ -7,7 +7,7 @@ from precision_lint.interpreter.constants import combine
 from precision_lint.interpreter.objects import Api, Args, Instance, Method
 from precision_lint.interpreter.values import Const, Unknown, Value, const, one, unknown
 from precision_lint.tensors import arrays, observations, operations
-from precision_lint.tensors.dtypes import FLOAT16_MAX, FLOAT32_MAX, FLOATS, HALF, Written
+from precision_lint.tensors.dtypes import FLOAT16_MAX, FLOAT32_MAX, FLOATS, HALF, ExplicitDtype
 from precision_lint.tensors.tensor import DType, Tensor, as_tensor, carried
 from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
@@ -17,7 +17,7 @@ _DRAWS = frozenset(
     {"random", "rand", "randn", "normal", "uniform", "standard_normal", "random_sample"}
 )
 _SAME_ARRAY = frozenset({"reshape", "transpose", "copy", "flatten", "ravel", "squeeze", "repeat"})
-_ANY_ARRAY = one(Tensor(host="array"))
+_ANY_ARRAY = one(Tensor(weak_dtype="array"))
 
 
 class Generator(Instance):
@@ -28,13 +28,15 @@ def _array(dtype: object) -> Value:
     plain = {"builtins.float": "float64", "builtins.int": "int64", "builtins.bool": "bool"}
     name = plain.get(getattr(dtype, "name", "")) or vocabulary.dtype_name(dtype)
     return one(
-        Tensor(policy=dtype.policy if isinstance(dtype, DType) else None, host=name or "array")
+        Tensor(
+            policy=dtype.policy if isinstance(dtype, DType) else None, weak_dtype=name or "array"
+        )
     )
 
 
 def as_array(item: object) -> Tensor:
     tensor = as_tensor(item)
-    return Tensor(policy=tensor.policy, host=tensor.host or tensor.dtype or "array")
+    return Tensor(policy=tensor.policy, weak_dtype=tensor.weak_dtype or tensor.dtype or "array")
 
 
 def call(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
@@ -89,9 +91,16 @@ def _function(api: Api, name: str, args: Args, site: Site) -> Value | None:
     def computed(*items: object) -> Value:
         every = [as_array(item) for item in items]
         inexact = signature.integers in FLOATS or name == "linspace" or not every
-        host = arrays.computed("divide" if inexact else name, {each.host for each in every})
-        policy = next((each.policy for each in every if each.host == host), None)
-        return one(Tensor(policy=policy, host={"int": "int64", "float": "float64"}.get(host, host)))
+        weak_dtype = arrays.computed(
+            "divide" if inexact else name, {each.weak_dtype for each in every}
+        )
+        policy = next((each.policy for each in every if each.weak_dtype == weak_dtype), None)
+        return one(
+            Tensor(
+                policy=policy,
+                weak_dtype={"int": "int64", "float": "float64"}.get(weak_dtype, weak_dtype),
+            )
+        )
 
     if dtype := signature.given(args, "dtype"):
         result = dtype.map(_array)
@@ -106,9 +115,9 @@ def _note_refusal(keras: Context, api: Api, args: Args, site: Site) -> None:
     for position, value in enumerate(args.positional):
         node = syntax.argument(site.node, position)
         for array in map(as_array, value.given(keras.vm.state.path).live):
-            if array.policy and array.host in HALF:
+            if array.policy and array.weak_dtype in HALF:
                 places = (site.at(node),) if node else ()
-                about = api.name, array.host, array.policy, False, places
+                about = api.name, array.weak_dtype, array.policy, False, places
                 keras.vm.observe(observations.Refused(site, *about))
 
 
@@ -119,7 +128,7 @@ def method(keras: Context, method: Method, args: Args, site: Site) -> Value | No
     tensor = receiver if type(receiver) is Tensor else None
     if name == "astype" and (tensor or type(receiver) is Unknown):
         if tensor and tensor.dtype:
-            origin = Written(site, "cast", "astype")
+            origin = ExplicitDtype(site, "cast", "astype")
             wanted = args.first("dtype").map(lambda item: creation.typed(keras, item, origin))
             return operations.converting(keras, [(None, one(tensor))], wanted, site, "astype")
         span = tensor and tensor.range

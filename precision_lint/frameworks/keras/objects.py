@@ -9,7 +9,7 @@ from precision_lint.frameworks.keras import vocabulary
 from precision_lint.frameworks.keras.events import SessionCleared
 from precision_lint.interpreter.objects import Args, Class, Instance
 from precision_lint.interpreter.values import ALWAYS, EMPTY, NONE, Cells, Condition, Unknown, Value
-from precision_lint.tensors.dtypes import HALF, InForce
+from precision_lint.tensors.dtypes import HALF, PolicyRef
 from precision_lint.tensors.scaling import Call
 from precision_lint.tensors.tensor import Tensor
 from precision_lint.workspace.modules import Site
@@ -33,16 +33,16 @@ class Policy(Instance):
 
     def __init__(self, cells: Cells, name: str | None, site: Site | None = None) -> None:
         self.cells, self.name = cells, name
-        self.origin = InForce(name or "", site)
+        self.origin = PolicyRef(name or "", site)
 
     @cached_property
-    def origin(self) -> InForce:
+    def origin(self) -> PolicyRef:
         """Where it was set. A summary is not told, so that it serves whoever set the same."""
         return self.anonymous
 
     @property
-    def anonymous(self) -> InForce:
-        return InForce(self.name or "")
+    def anonymous(self) -> PolicyRef:
+        return PolicyRef(self.name or "")
 
     @property
     def compute_dtype(self) -> str | None:
@@ -59,7 +59,7 @@ class Policy(Instance):
     def restated(self, set_by: Call, cleared_by: tuple[SessionCleared, ...] = ()) -> Policy:
         made = object.__new__(Policy)
         vars(made).update(vars(self), set_by=set_by, cleared_by=cleared_by)
-        made.origin = InForce(self.name or "", set_by.site)
+        made.origin = PolicyRef(self.name or "", set_by.site)
         return made
 
 

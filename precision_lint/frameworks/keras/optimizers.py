@@ -1,11 +1,9 @@
 """Making and wrapping optimizers."""
 
-from __future__ import annotations
-
 import math
 
 from precision_lint.frameworks.keras import events, symbols, vocabulary
-from precision_lint.frameworks.keras.context import Context
+from precision_lint.frameworks.keras.context import FUNCTIONS, Context
 from precision_lint.frameworks.keras.objects import LossScale, Optimizer, ScaleKind, Schedule
 from precision_lint.interpreter import containers
 from precision_lint.interpreter.objects import Api, Args, Class, Instance, Mapping, Method
@@ -119,6 +117,7 @@ def _is_schedule(name: str) -> bool:
     return ".schedules." in name and name.rpartition(".")[2][0].isupper()
 
 
+@FUNCTIONS.named(f"mp.{symbols.WRAPPER}")
 def _wrapper(keras: Context, api: Api, args: Args, site: Site) -> Value:
     symbol = symbols.of(api)
     assert symbol is not None
@@ -145,32 +144,42 @@ def _wrapper(keras: Context, api: Api, args: Args, site: Site) -> Value:
     return call.result
 
 
-def call(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
-    kind = api.name.removeprefix("mp.")
-    if _is_schedule(kind):
+@FUNCTIONS.named(*(f"mp.{kind}" for kind in symbols.SCALES))
+def _loss_scale(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
+    scale = LossScale(keras.vm.state.cells(), api.name.removeprefix("mp."), site)
+    scale.args = args
+    keras.record(events.ScaleMade(args, api), site).result = one(scale)
+    return one(scale)
+
+
+@FUNCTIONS.named(f"mp.{symbols.DISABLE_REWRITE}")
+def _disable_rewrite(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
+    keras.record(events.RewriteDisabled(args, api), site)
+    return NONE
+
+
+@FUNCTIONS.named(f"mp.{symbols.ENABLE_REWRITE}")
+def _enable_rewrite(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
+    made = keras.record(events.RewriteEnabled(args, api), site)
+    made.scalers = scalers(keras, args.first("opt"))
+    scale = args.get(1, "loss_scale") or const("dynamic")
+    return scale.map(lambda item: one(wrap(keras, args.first("opt"), kind_of(item), made)))
+
+
+@FUNCTIONS.named("keras.optimizers.get", "keras.optimizers.deserialize")
+def _by_identifier(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
+    return resolve(keras, args.first("identifier"), site)
+
+
+def construct(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
+    """An optimizer or a schedule, of any class."""
+    if _is_schedule(api.name):
         return one(Schedule(keras.vm.state.cells()))
-    if kind == symbols.WRAPPER:
-        return _wrapper(keras, api, args, site)
-    if kind in symbols.SCALES:
-        scale = LossScale(keras.vm.state.cells(), kind, site)
-        scale.args = args
-        keras.record(events.ScaleMade(args, api), site).result = one(scale)
-        return one(scale)
-    if kind == symbols.DISABLE_REWRITE:
-        keras.record(events.RewriteDisabled(args, api), site)
-        return NONE
-    if kind == symbols.ENABLE_REWRITE:
-        made = keras.record(events.RewriteEnabled(args, api), site)
-        made.scalers = scalers(keras, args.first("opt"))
-        scale_given = args.get(1, "loss_scale") or const("dynamic")
-        return scale_given.map(lambda i: one(wrap(keras, args.first("opt"), kind_of(i), made)))
-    if kind in ("keras.optimizers.get", "keras.optimizers.deserialize"):
-        return resolve(keras, args.first("identifier"), site)
-    if _is_optimizer(kind):
-        plain = keras.record(events.OptimizerMade(args, api), site)
-        plain.result = one(_plain(keras, plain, args))
-        return plain.result
-    return None
+    if not _is_optimizer(api.name.removeprefix("mp.")):
+        return None
+    plain = keras.record(events.OptimizerMade(args, api), site)
+    plain.result = one(_plain(keras, plain, args))
+    return plain.result
 
 
 def method(keras: Context, method: Method, args: Args, site: Site) -> Value | None:

@@ -1,7 +1,7 @@
 """Making, setting and reading policies."""
 
 from precision_lint.frameworks.keras import events, symbols, vocabulary
-from precision_lint.frameworks.keras.context import HALF_LAYER, Context
+from precision_lint.frameworks.keras.context import FUNCTIONS, HALF_LAYER, Context
 from precision_lint.frameworks.keras.objects import Layer, Policy, PolicyScope
 from precision_lint.interpreter.objects import Api, Args, Class, Mapping, Method
 from precision_lint.interpreter.values import (
@@ -106,42 +106,67 @@ def _chosen(keras: Context, call: Call, given: Value, site: Site) -> Value:
     return call.result
 
 
-def call(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
+@FUNCTIONS.named(f"mp.{symbols.POLICY}")
+def _policy(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
     symbol = symbols.of(api)
-    kind = symbol.kind if symbol else api.name
-    if symbol and kind == symbols.POLICY:
-        return _construct(keras, api, symbol.legacy, args, site)
-    if kind == symbols.GETTER:
-        return keras.policy
-    if kind == symbols.SETTER:
-        note_name(keras, args.first("policy"), site, 0, "policy")
-        keras.policy = _chosen(keras, events.PolicySet(args, api), args.first("policy"), site)
-    elif kind == "policy_scope":
-        given = args.first("policy")
-        note_name(keras, Value(tuple(o for o in given if o[0] != Const(None))), site, 0, "policy")
-        return one(PolicyScope(_chosen(keras, events.PolicyScoped(args, api), given, site)))
-    elif kind == "get_layer_policy":
-        return args.first("layer").map(lambda i: i.policy if isinstance(i, Layer) else unknown())
-    elif kind in ("keras.backend.set_floatx", "keras.config.set_floatx"):
-        chosen = _chosen(keras, events.FloatxSet(args, api), args.first("value"), site)
-        keras.vm.set("floatx", args.first("value"))
-        keras.policy = keras.policy.map(
-            lambda item: chosen if isinstance(item, Policy) and item.default else one(item)
-        )
-    elif kind in ("keras.backend.clear_session", "keras.utils.clear_session"):
-        cleared = keras.record(events.SessionCleared(args, api), site)
-        keras.policy = keras.policy.map(lambda item: one(_cleared(item, cleared)))
-    elif kind == "tf.config.optimizer.set_experimental_options":
-        options = args.first("options").only(Mapping)
-        flag = (options and options.cells.get(Const("auto_mixed_precision"))) or NONE
-        made = keras.record(events.RewriteOption(args, api), site)
-        made.on = tuple(condition for item, condition in flag.cases(Const) if item.value)
-    elif kind.startswith("tf.distribute.") and kind.endswith(("TPUStrategy", "StorageStrategy")):
-        keras.record(events.StrategyMade(args, api), site).kind = kind.rpartition(".")[2]
-        return unknown()
-    else:
-        return None
+    return _construct(keras, api, symbol.legacy, args, site) if symbol else None
+
+
+@FUNCTIONS.named(f"mp.{symbols.GETTER}")
+def _get_policy(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
+    return keras.policy
+
+
+@FUNCTIONS.named(f"mp.{symbols.SETTER}")
+def _set_policy(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
+    note_name(keras, args.first("policy"), site, 0, "policy")
+    keras.policy = _chosen(keras, events.PolicySet(args, api), args.first("policy"), site)
     return NONE
+
+
+@FUNCTIONS.named("mp.policy_scope")
+def _policy_scope(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
+    given = args.first("policy")
+    note_name(keras, Value(tuple(o for o in given if o[0] != Const(None))), site, 0, "policy")
+    return one(PolicyScope(_chosen(keras, events.PolicyScoped(args, api), given, site)))
+
+
+@FUNCTIONS.named("mp.get_layer_policy")
+def _layer_policy(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
+    return args.first("layer").map(lambda i: i.policy if isinstance(i, Layer) else unknown())
+
+
+@FUNCTIONS.named("keras.backend.set_floatx", "keras.config.set_floatx")
+def _set_floatx(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
+    chosen = _chosen(keras, events.FloatxSet(args, api), args.first("value"), site)
+    keras.vm.set("floatx", args.first("value"))
+    keras.policy = keras.policy.map(lambda i: chosen if type(i) is Policy and i.default else one(i))
+    return NONE
+
+
+@FUNCTIONS.named("keras.backend.clear_session", "keras.utils.clear_session")
+def _clear_session(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
+    cleared = keras.record(events.SessionCleared(args, api), site)
+    keras.policy = keras.policy.map(lambda item: one(_cleared(item, cleared)))
+    return NONE
+
+
+@FUNCTIONS.named("tf.config.optimizer.set_experimental_options")
+def _set_options(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
+    options = args.first("options").only(Mapping)
+    flag = (options and options.cells.get(Const("auto_mixed_precision"))) or NONE
+    made = keras.record(events.RewriteOption(args, api), site)
+    made.on = tuple(condition for item, condition in flag.cases(Const) if item.value)
+    return NONE
+
+
+@FUNCTIONS.named(
+    "tf.distribute.TPUStrategy",
+    *(f"tf.distribute.experimental.{kind}Strategy" for kind in ("TPU", "CentralStorage")),
+)
+def _strategy(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
+    keras.record(events.StrategyMade(args, api), site).kind = api.name.rpartition(".")[2]
+    return unknown()
 
 
 def _cleared(policy: object, call: events.SessionCleared) -> object:

@@ -12,7 +12,7 @@ from precision_lint.interpreter.values import ALWAYS, Condition, Unknown, Value,
 from precision_lint.tensors.dtypes import EXACT_INTEGERS
 from precision_lint.tensors.observations import Mismatch, Weighs
 from precision_lint.tensors.scaling import Call, OptimizerCall
-from precision_lint.tensors.trails import trail
+from precision_lint.tensors.taints import steps_from
 from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Module, Site
 
@@ -92,7 +92,7 @@ def needs_float32(facts: Facts, clash: Mismatch) -> bool:
     """Whether to bring the half tensor up, since the arithmetic is a loss, a norm or an angle."""
     if not clash.lead.is_half:
         return False
-    span, later = clash.stray.range, trail(facts, clash.site)
+    span, later = clash.stray.range, steps_from(facts, clash.site)
     if span and (
         span.extreme or (clash.stray.counts_to or 0) > EXACT_INTEGERS[clash.lead.dtype or ""]
     ):

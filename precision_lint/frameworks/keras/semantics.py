@@ -15,7 +15,7 @@ from precision_lint.frameworks.keras import (
     events,
     functions,
     gradients,
-    inquiries,
+    introspection,
     layers,
     models,
     numpy_calls,
@@ -26,7 +26,13 @@ from precision_lint.frameworks.keras import (
     vocabulary,
     words,
 )
-from precision_lint.frameworks.keras.context import HALF_LAYER, HALF_WORK, Context, computed
+from precision_lint.frameworks.keras.context import (
+    FUNCTIONS,
+    HALF_LAYER,
+    HALF_WORK,
+    Context,
+    computed,
+)
 from precision_lint.frameworks.keras.objects import (
     Activation,
     Dataset,
@@ -42,10 +48,9 @@ from precision_lint.interpreter import stdlib
 from precision_lint.interpreter.events import Event
 from precision_lint.interpreter.machine import Machine, NeedsContext
 from precision_lint.interpreter.objects import Api, Args, Class, Function, Instance, Method
-from precision_lint.interpreter.reasons import Reason
 from precision_lint.interpreter.semantics import Keywords, Operands
 from precision_lint.interpreter.values import NONE, Const, Unknown, Value, const, either, one
-from precision_lint.tensors.dtypes import ASSUMED, HALF, InForce, Written, is_extreme
+from precision_lint.tensors.dtypes import ASSUMED, HALF, ExplicitDtype, PolicyRef, is_extreme
 from precision_lint.tensors.observations import MeetsHalf
 from precision_lint.tensors.tensor import (
     DType,
@@ -73,7 +78,6 @@ _BUILDING = (
 )
 _SCALING = events.WrapperMade, events.ScaleMade, events.RewriteEnabled, events.RewriteOption
 _WITH_METHODS = gradients, models, optimizers, policies, control, batches, functions, numpy_calls
-_WITH_FUNCTIONS = control, functions, layers, policies, optimizers, gradients, variables, batches
 _OURS = ("mp.", "tf.", "keras.")
 
 
@@ -96,7 +100,7 @@ class KerasSemantics(Context):
     def assume(self, modes: Sequence[Hashable]) -> None:
         made = []
         for given in modes:
-            origin = given if isinstance(given, InForce) else InForce(str(given))
+            origin = given if isinstance(given, PolicyRef) else PolicyRef(str(given))
             made.append(Policy(self.vm.state.cells(), origin.name))
             made[-1].origin, made[-1].inherited = origin, True
         self.vm.settings.update(policy=either([*map(one, made)]), half=const(False))
@@ -121,14 +125,14 @@ class KerasSemantics(Context):
         if self.vm.run.events:
             self.record(events.RunEnded(Args()), self.vm.run.module.top)
 
-    def at_stake(self) -> tuple[InForce, ...]:
+    def half_policies(self) -> tuple[PolicyRef, ...]:
         return tuple(
             dict.fromkeys(
                 p.anonymous for p in self.policy.live if isinstance(p, Policy) and p.is_half
             )
         )
 
-    def is_routine(self, event: Event) -> bool:
+    def is_float32_only(self, event: Event) -> bool:
         made = [p for p in getattr(event, "result", NONE).live if isinstance(p, Policy)]
         plain = all(policy.name == "float32" and not policy.scale for policy in made)
         return not event.live or (plain and not isinstance(event, _SCALING))
@@ -147,7 +151,7 @@ class KerasSemantics(Context):
     def owns(self, item: object) -> bool:
         return isinstance(item, Api) and item.name.startswith(_OURS)
 
-    def concerns(self, item: object) -> bool:
+    def is_relevant(self, item: object) -> bool:
         if type(item) is Const:
             return item.value in words.TELLING_STRINGS
         if isinstance(item, Api):
@@ -156,7 +160,7 @@ class KerasSemantics(Context):
             return item.policy is not None or item.scaling is not None or item.symbolic
         return isinstance(item, Layer | Optimizer | Policy | LossScale | Tape | DType)
 
-    def is_of_set_up(self, item: object) -> bool:
+    def is_set_up_object(self, item: object) -> bool:
         is_flowing = type(item) is Tensor and item.scaling is not None
         return is_flowing or isinstance(item, Optimizer | Policy | LossScale | Tape)
 
@@ -167,7 +171,7 @@ class KerasSemantics(Context):
     def typed(self, dtype: Const) -> Value:
         return creation.typed(self, dtype, None)
 
-    def likeness(self, item: object) -> Hashable:
+    def fixpoint_key(self, item: object) -> Hashable:
         if isinstance(item, Tensor):
             scaling = item.scaling and item.scaling.kind != "loss" and item.scaling[:2]
             return (item.dtype, scaling) if item.dtype or scaling else None
@@ -180,9 +184,9 @@ class KerasSemantics(Context):
             return setting.name or ""
         return super().mode_name(setting)
 
-    def outline_of(self, item: object) -> Hashable:
+    def repeat_key(self, item: object) -> Hashable:
         if type(item) is Tensor:
-            return item.dtype, item.host, item.scaling, item.heads, item.follows
+            return item.dtype, item.weak_dtype, item.scaling, item.softmax_outputs, item.follows
         if type(item) is Tape or type(item) is Policy:
             return (item.name, item.set_by, item.made) if type(item) is Policy else None
         is_plain = self.inside and type(item) is Layer and item.cls is None and not item.is_model
@@ -193,10 +197,10 @@ class KerasSemantics(Context):
             return self.summary_result(item)
         if item.scaling:
             raise NeedsContext
-        is_dull = isinstance(item.origin, Written) and not item.float32
+        is_dull = isinstance(item.origin, ExplicitDtype) and not item.float32
         origin = None if is_dull else item.origin
-        holds = item.heads if self.inside else item.holds
-        return for_a_key(item._replace(origin=origin, holds=holds))
+        holds = item.softmax_outputs if self.inside else item.producers
+        return for_a_key(item._replace(origin=origin, producers=holds))
 
     def summary_result(self, item: object) -> Hashable:
         if isinstance(item, PolicyScope):
@@ -225,9 +229,11 @@ class KerasSemantics(Context):
             return gradients.last_backward(self)
         if isinstance(item, Variable) and name in ("dtype", "value") and item.promotes:
             read = self.read(one(item))
-            return read.map(lambda t: inquiries.attribute(as_tensor(t), name) or one(t))
+            return read.map(lambda t: introspection.attribute(as_tensor(t), name) or one(t))
         if isinstance(item, Tensor | DType | Variable):
-            return inquiries.attribute(item if isinstance(item, DType) else as_tensor(item), name)
+            return introspection.attribute(
+                item if isinstance(item, DType) else as_tensor(item), name
+            )
         if isinstance(item, Layer):
             return layers.attribute(self, item, name, site)
         if isinstance(item, Policy):
@@ -278,7 +284,7 @@ class KerasSemantics(Context):
 
     def element(self, item: object, key: object) -> Value | None:
         if isinstance(item, Shape):
-            return inquiries.extent(item, key)
+            return introspection.extent(item, key)
         if isinstance(item, Dataset):
             return item.cells["element"]
         if isinstance(item, Api) and item.name in ("keras.optimizers", "keras.optimizers.legacy"):
@@ -290,7 +296,10 @@ class KerasSemantics(Context):
         kinds = set(map(type, items))
         masks = name == "multiply" and Unknown in kinds
         numbers = (
-            all(as_tensor(item).host or type(item) in (Tensor, Unknown, Variable) for item in items)
+            all(
+                as_tensor(item).weak_dtype or type(item) in (Tensor, Unknown, Variable)
+                for item in items
+            )
             if Tensor in kinds
             else True
         )
@@ -318,7 +327,7 @@ class KerasSemantics(Context):
             control.check(self, callee, args, site)
             return NONE
         if isinstance(callee, Activation):
-            return args.first().map(lambda item: one(Tensor(*as_tensor(item)[:3])))
+            return args.first().map(lambda item: one(as_tensor(item).bare()))
         if isinstance(callee, Unknown) and callee.parent and isinstance(callee.label, str):
             callee = Method(callee.parent, callee.label)
         if isinstance(callee, Method):
@@ -330,10 +339,11 @@ class KerasSemantics(Context):
         return None
 
     def _function(self, api: Api, args: Args, site: Site) -> Value | None:
+        handler = FUNCTIONS.get(api.name)
+        if handler and (found := handler(self, api, args, site)) is not None:
+            return found
         if not api.name.startswith((*_OURS, "tree.")):
-            return numpy_calls.call(self, api, args, site) or gradients.differentiated(
-                self, api, args, site
-            )
+            return numpy_calls.call(self, api, args, site)
         if api.name.endswith(".__init__") and args.positional:
             return self.call(Method(args.first().only(object), "__init__"), args.rest(), site)
         if api.name == "tf.train.Checkpoint":
@@ -341,14 +351,17 @@ class KerasSemantics(Context):
         if api.name.endswith(".DynamicBackend"):  # Keras's preprocessing layers compute through it.
             return one(self.vm.vocabulary.api("keras.backend"))
         models.convert(self, api, args, site)
-        if api.name in layers.LOADERS and not self.at_stake() and self.vm.recording.kind == "entry":
+        if (
+            api.name in layers.LOADERS
+            and not self.half_policies()
+            and self.vm.recording.kind == "entry"
+        ):
             saved = any(type(seen) is events.Saved for seen in self.vm.recording.observations)
             for cls, policy in list(self._made.items()) if saved else ():
                 models.reload(self, cls, policy)
-        for package in _WITH_FUNCTIONS:
-            result: Value | None = package.call(self, api, args, site)
-            if result is not None:
-                return result
+        for family in (functions.call, layers.call, optimizers.construct):
+            if (found := family(self, api, args, site)) is not None:
+                return found
         return None
 
     def decorated(self, decorator: Api, function: object, keywords: Keywords) -> bool:
@@ -374,9 +387,13 @@ class KerasSemantics(Context):
 
     def rebound(self, old: Value, new: Value, loop: Site) -> None:
         """In a graph, a loop's variable must keep its dtype."""
-        outputs = {output for tensor in new.of(Tensor) for output in tensor.heads + tensor.follows}
+        outputs = {
+            output
+            for tensor in new.of(Tensor)
+            for output in tensor.softmax_outputs + tensor.follows
+        }
         for was in old.of(Tensor) if outputs else ():
-            for output in outputs - {*was.holds, *was.follows} if was.is_half else ():
+            for output in outputs - {*was.producers, *was.follows} if was.is_half else ():
                 self.vm.observe(MeetsHalf(loop, output))
 
     def unseen(self, args: Args, result: Value) -> Value:
@@ -387,7 +404,7 @@ class KerasSemantics(Context):
             tapes[0].incomplete = True
         if (self.vm.watched or self.inside) and any(tensors_in(v).options for v in values):
             for item in result.of(Unknown):
-                item.reason = Reason(*item.reason[:3], of_tensors=True)
+                item.reason = item.reason._replace(of_tensors=True)
         return carried(values, manual=True) or result
 
     def enter(self, manager: Value) -> tuple[Value, Callable[[], None]] | None:

@@ -14,8 +14,8 @@ from precision_lint.editing.reachable import (
 from precision_lint.editing.steps import Define, Insert
 from precision_lint.findings import NoFix
 from precision_lint.frameworks.keras import queries, symbols
-from precision_lint.interpreter.bindings import Import
 from precision_lint.interpreter.facts import Facts, remembered
+from precision_lint.interpreter.import_effects import Import
 from precision_lint.workspace.modules import Module, Site
 
 TF_KERAS = "tensorflow.keras"

@@ -1,7 +1,5 @@
 """Every spelling of the mixed-precision API: what it is, and which targets still have it."""
 
-from __future__ import annotations
-
 from functools import cache
 from typing import NamedTuple
 

@@ -1,13 +1,12 @@
 """How gradients reach optimizers."""
 
-import ast
 from bisect import bisect
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
 from precision_lint.findings import Because
-from precision_lint.frameworks.keras import events, origins, symbols
+from precision_lint.frameworks.keras import events, symbols, versions
 from precision_lint.frameworks.keras.objects import Optimizer, Policy
 from precision_lint.frameworks.keras.queries import live_policies, policies_before
 from precision_lint.interpreter.facts import Facts, by_site, remembered
@@ -74,7 +73,7 @@ def applications_through(facts: Facts) -> dict[Site | None, list[GradientsApplie
 
 def _passes_on(apply: Site) -> bool:
     """Whether an optimizer of the project's own only hands its base what it was given."""
-    return syntax.called_name(receiver_of(apply)) == "super"
+    return apply.receiver is not None and syntax.called_name(apply.receiver.node) == "super"
 
 
 def next_step(call: OptimizerCall) -> GradientsApplied | None:
@@ -175,7 +174,7 @@ def written_for_keras2(call: GradientsApplied) -> bool:
 
 
 def predates_keras3(facts: Facts, call: GradientsApplied) -> bool:
-    return written_for_keras2(call) and origins.predates(facts, call, origins.KERAS_3)
+    return written_for_keras2(call) and versions.predates(facts, call, versions.KERAS_3)
 
 
 def wrapped_at(step: Step) -> list[Because]:
@@ -192,12 +191,6 @@ def float16_policy(apply: GradientsApplied, step: Step) -> Policy | None:
     return None
 
 
-def receiver_of(call: Site) -> ast.expr | None:
-    """The object whose method a call calls, as it is written."""
-    function = getattr(call.node, "func", None)
-    return function.value if isinstance(function, ast.Attribute) else None
-
-
 def same_receiver(first: Site, second: Site) -> bool:
-    ours, theirs = receiver_of(first), receiver_of(second)
-    return ours is not None and theirs is not None and syntax.same(ours, theirs)
+    ours, theirs = first.receiver, second.receiver
+    return ours is not None and theirs is not None and syntax.same(ours.node, theirs.node)

@@ -4,12 +4,12 @@ import ast
 import math
 
 from precision_lint.frameworks.keras import creation, events, signatures
-from precision_lint.frameworks.keras.context import Context
+from precision_lint.frameworks.keras.context import FUNCTIONS, Context
 from precision_lint.frameworks.keras.objects import Layer, Policy
 from precision_lint.interpreter.objects import Api, Args, Method, Seq
 from precision_lint.interpreter.values import NONE, Const, Value, const, one
 from precision_lint.tensors import agreement
-from precision_lint.tensors.dtypes import FLOATS, INTEGERS, Written
+from precision_lint.tensors.dtypes import FLOATS, INTEGERS, ExplicitDtype
 from precision_lint.tensors.ranges import Range
 from precision_lint.tensors.tensor import PLAIN, Tensor, Variable, as_tensor
 from precision_lint.workspace import syntax
@@ -18,14 +18,14 @@ from precision_lint.workspace.modules import Site
 
 def _stored(tensors: Value, site: Site, function: str) -> Tensor:
     """A variable has one dtype, so it is known only if every path gives the same."""
-    found = {Tensor(*as_tensor(item)[:2]) for item in tensors.live}
+    found = {Tensor(t.dtype, t.policy) for t in map(as_tensor, tensors.live)}
     tensor = found.pop() if len(found) == 1 else PLAIN
     if len({each.dtype for each in (tensor, *found)}) > 1 or tensor.dtype is None:
         return PLAIN
     return (
         tensor
         if tensor.is_half
-        else Tensor(tensor.dtype, None, Written(site, "variable", function))
+        else Tensor(tensor.dtype, None, ExplicitDtype(site, "variable", function))
     )
 
 
@@ -62,14 +62,10 @@ def weight(keras: Context, layer: Layer, args: Args, site: Site) -> Value:
     return one(Variable(keras.vm.state.cells(), tensor, autocast, keras3))
 
 
-def call(keras: Context, api: Api, args: Args, site: Site) -> Value | None:
-    if api.name not in (
-        "tf.Variable",
-        "keras.Variable",
-        "keras.backend.Variable",
-        "keras.backend.variable",
-    ):
-        return None
+@FUNCTIONS.named(
+    "tf.Variable", "keras.Variable", "keras.backend.Variable", "keras.backend.variable"
+)
+def _variable(keras: Context, api: Api, args: Args, site: Site) -> Value:
     native = api.name.startswith("keras.") and api.name.endswith("Variable")
     initial = args.first("initial_value", "initializer", "value")
     usual = initial.map(lambda item: creation.converted(item, site, api.name))
@@ -92,6 +88,6 @@ def method(keras: Context, method: Method, args: Args, site: Site) -> None:
         given = signatures.members(site, syntax.argument(site.node, 0, *names), args.first(*names))
         function = getattr(site.node, "func", None)
         owner = syntax.dotted(function.value) if isinstance(function, ast.Attribute) else ()
-        spelt = ".".join((*owner, "dtype")) if owner else ""
+        dtype_expr = ".".join((*owner, "dtype")) if owner else ""
         operands = [(place, keras.read(value)) for place, value in given]
-        agreement.expect(keras, name, operands, one(variable.tensor), site, spelt)
+        agreement.expect(keras, name, operands, one(variable.tensor), site, dtype_expr)

@@ -1,7 +1,5 @@
 """The names and signatures of the rest of Keras, as far as precision depends on them."""
 
-from __future__ import annotations
-
 import re
 from functools import cache
 

@@ -1,8 +1,14 @@
-"""The words by which code that has to do with Keras's precision is found. This is data only."""
+"""What can be told of Keras code from its text: its telling words, and the policies it sets."""
+
+import ast
+from collections.abc import Iterator
 
 from precision_lint.frameworks.guesses import ACTIVATIONS
 from precision_lint.frameworks.keras import symbols
 from precision_lint.interpreter.semantics import Vocabulary
+from precision_lint.tensors.dtypes import HALF, PolicyRef
+from precision_lint.workspace import syntax
+from precision_lint.workspace.modules import Module
 
 _SETTERS = frozenset(
     {"set_policy", "set_global_policy", "set_dtype_policy", "set_floatx", "policy_scope"}
@@ -53,3 +59,23 @@ VOCABULARY = Vocabulary(
     takes_functions=frozenset({"Lambda", "Activation", "compile", "map", "function"}),
     identify=symbols.spelling,
 )
+
+
+_GLOBAL_SETTERS = ("set_policy", "set_global_policy", "set_dtype_policy")
+
+
+def modes_in(module: Module) -> Iterator[PolicyRef]:
+    for name in (f"mixed_{dtype}" for dtype in HALF):
+        for node in module.parents if name in module.text else ():
+            if isinstance(node, ast.Constant) and node.value == name:
+                site = module.sites[node]
+                around = list(site.ancestors())
+                is_own = getattr(site.parent, "arg", "") == "dtype"
+                is_tested = any(isinstance(each, ast.Compare | ast.Assert) for each in around)
+                if not (
+                    is_own or is_tested or syntax.is_switched_off(module.tree, [node, *around])
+                ):
+                    setters = (
+                        each for each in around if syntax.called_name(each) in _GLOBAL_SETTERS
+                    )
+                    yield PolicyRef(name, site.at(next(setters, node)), project_wide=True)

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from precision_lint.frameworks.base import Framework
 from precision_lint.frameworks.base import StaleEntry as StaleEntry
-from precision_lint.frameworks.torch.words import VOCABULARY
+from precision_lint.frameworks.torch import words
 
 if TYPE_CHECKING:
-    from precision_lint.config.targets import Floor
+    from precision_lint.config.targets import MinVersion
     from precision_lint.editing.draft import Draft, Syntax
     from precision_lint.editing.draft import Homes as Homes
     from precision_lint.frameworks.running import Running
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from precision_lint.interpreter.semantics import Semantics
     from precision_lint.interpreter.semantics import Vocabulary as Vocabulary
     from precision_lint.source.document import Document as Document
-    from precision_lint.tensors.dtypes import InForce
+    from precision_lint.tensors.dtypes import PolicyRef
     from precision_lint.training.faults import Training as Training
     from precision_lint.workspace.modules import Module
     from precision_lint.workspace.modules import Site as Site
@@ -30,7 +30,7 @@ _BUILT_ON_IT = frozenset({"torchvision", "torchaudio", "timm", "lightning", "pyt
 
 
 class Torch(Framework):
-    vocabulary, title = VOCABULARY, "PyTorch"
+    vocabulary, title = words.VOCABULARY, "PyTorch"
 
     def semantics(self, vm: Machine) -> Semantics:
         from precision_lint.frameworks.torch.semantics import TorchSemantics
@@ -47,13 +47,13 @@ class Torch(Framework):
 
         return TorchRunning()
 
-    def modes_in(self, module: Module) -> Iterable[InForce]:
-        from precision_lint.frameworks.torch.modes import in_module
-
-        return in_module(module)
+    def modes_in(self, module: Module) -> Iterable[PolicyRef]:
+        return words.modes_in(module)
 
     def evidence(self, workspace: Workspace, paths: Collection[Path]) -> float:
-        return float(bool(workspace.packages_in(paths) & (VOCABULARY.packages | _BUILT_ON_IT)))
+        return float(
+            bool(workspace.packages_in(paths) & (words.VOCABULARY.packages | _BUILT_ON_IT))
+        )
 
-    def min_versions(self, workspace: Workspace) -> Sequence[Floor | None]:
+    def min_versions(self, workspace: Workspace) -> Sequence[MinVersion | None]:
         return [workspace.targets.torch]

@@ -9,16 +9,16 @@ from precision_lint.frameworks.torch.context import Context
 from precision_lint.interpreter.events import Observation, Requested
 from precision_lint.interpreter.objects import Args
 from precision_lint.interpreter.semantics import Origins
-from precision_lint.tensors.dtypes import InForce, attributed
+from precision_lint.tensors.dtypes import PolicyRef, attributed
 from precision_lint.tensors.tensor import Tensor, tensors_in
 from precision_lint.training.events import Region
 
 
 def anonymous(item: object) -> object:
     if type(item) is Region:
-        return Region(item.device, item.dtype, InForce(item.policy.name))
-    if type(item) is Tensor and item.policy and item.policy != InForce(item.policy.name):
-        return item._replace(policy=InForce(item.policy.name))
+        return Region(item.device, item.dtype, PolicyRef(item.policy.name))
+    if type(item) is Tensor and item.policy and item.policy != PolicyRef(item.policy.name):
+        return item._replace(policy=PolicyRef(item.policy.name))
     return item
 
 
@@ -30,9 +30,9 @@ def origins(torch: Context, args: Args) -> Origins:
 
 
 def placed(found: object, origins: Origins) -> object:
-    by_name = {each.name: each for each in origins if isinstance(each, InForce)}
+    by_name = {each.name: each for each in origins if isinstance(each, PolicyRef)}
     if type(found) is Requested:
-        inner = {each.name: each for each in found.settings if isinstance(each, InForce)}
+        inner = {each.name: each for each in found.settings if isinstance(each, PolicyRef)}
         return replace(found, settings=tuple((by_name | inner).values()))
     if isinstance(found, Observation):
         return attributed(found, by_name)

@@ -41,7 +41,7 @@ def method(torch: Context, method: Method, args: Args, site: Site) -> Value | No
     ):
         outputs = containers.exact_elements(vm, result) or [result]
         gradients = [
-            tensors_in(output).map(lambda t: one(Tensor(*as_tensor(t)[:3]))) for output in outputs
+            tensors_in(output).map(lambda t: one(as_tensor(t).bare())) for output in outputs
         ]
         if all(gradient.options for gradient in gradients):
             with torch.having(autocast=NONE, function=one(receiver.site)):

@@ -26,7 +26,7 @@ def _handed_on(facts: Facts, call: Site) -> Iterator[Because]:
 
 def _other_updates(facts: Facts, step: Site) -> Iterator[Because]:
     steps = facts.at(step, Stepped)
-    if not all(each.turns for each in steps):
+    if not all(each.iterations for each in steps):
         yield step, "a caller may do so"
     scalers = {each.scaler for each in steps}
     updates = [update.site for update in facts.everywhere(Updated) if update.scaler in scalers]

@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from precision_lint.frameworks import guesses
 from precision_lint.interpreter.machine import Machine
 from precision_lint.interpreter.objects import Function
+from precision_lint.interpreter.semantics import Functions
 from precision_lint.interpreter.values import NONE, Const, Unknown, Value, const, one, unknown
-from precision_lint.tensors.dtypes import ASSUMED, InForce
+from precision_lint.tensors.dtypes import ASSUMED, PolicyRef
 from precision_lint.tensors.semantics import TensorSemantics
 from precision_lint.tensors.tensor import Tensor, as_tensor
 from precision_lint.training.events import Region
@@ -36,7 +37,7 @@ class Context(TensorSemantics):
         return [item for item in self.autocast.live if isinstance(item, Region) and item.dtype]
 
     @property
-    def casts(self) -> list[InForce]:
+    def casts(self) -> list[PolicyRef]:
         """The casts that may have made the weights half, of the module that is being called."""
         weights = self.vm.settings["weights"].given(self.vm.state.path).live
         return [t.policy for t in weights if type(t) is Tensor and t.policy and t.is_half]
@@ -99,3 +100,6 @@ def _is_only_given_float32(vm: Machine, function: Function) -> bool:
     uses = function.site.module.names.get(function.name, ())
     given = [syntax.argument(call, 0) if (call := function.site.at(n).call) else None for n in uses]
     return bool(given) and all(syntax.called_name(each) == "float" for each in given)
+
+
+FUNCTIONS = Functions[Context]()

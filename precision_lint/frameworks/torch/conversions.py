@@ -3,7 +3,7 @@
 import ast
 import math
 
-from precision_lint.frameworks.torch import guesses, inquiries, signatures
+from precision_lint.frameworks.torch import guesses, introspection, signatures
 from precision_lint.frameworks.torch.context import Context
 from precision_lint.frameworks.torch.objects import cast_name
 from precision_lint.interpreter.constants import combine
@@ -11,8 +11,8 @@ from precision_lint.interpreter.events import Guessed
 from precision_lint.interpreter.objects import Api, Args, Seq
 from precision_lint.interpreter.semantics import Operands
 from precision_lint.interpreter.values import Const, Number, Prefixed, Unknown, Value, one
-from precision_lint.tensors import hazards, observations, operations, trails
-from precision_lint.tensors.dtypes import HALF, InForce, Written
+from precision_lint.tensors import hazards, observations, operations, taints
+from precision_lint.tensors.dtypes import HALF, ExplicitDtype, PolicyRef
 from precision_lint.tensors.ranges import Range
 from precision_lint.tensors.semantics import halves
 from precision_lint.tensors.tensor import PLAIN, DType, Tensor, as_tensor
@@ -39,12 +39,14 @@ _NUMBERS = {"bool": "bool", "int": "int64", "float": ""}
 
 def typed(item: object, site: Site, function: str) -> Tensor:
     """A tensor of the dtype that an argument names."""
-    name = inquiries.dtype_name(item)
+    name = introspection.dtype_name(item)
     if type(item) is DType and item.policy:
         return Tensor(name, item.policy)
     if name in HALF:
-        return Tensor(name, InForce(cast_name(name), site))
-    return Tensor(name, None, Written(site, "argument", function)) if name else as_tensor(item)
+        return Tensor(name, PolicyRef(cast_name(name), site))
+    return (
+        Tensor(name, None, ExplicitDtype(site, "argument", function)) if name else as_tensor(item)
+    )
 
 
 def wanted(torch: Context, name: str, args: Args, site: Site) -> Value | None:
@@ -61,7 +63,7 @@ def wanted(torch: Context, name: str, args: Args, site: Site) -> Value | None:
     if given is None:
         return one(PLAIN) if _may_hide_keywords(args, site) else None
     return given.map(
-        lambda item: one(Tensor(*item[:3]) if type(item) is Tensor else typed(item, site, name))
+        lambda item: one(item.bare() if type(item) is Tensor else typed(item, site, name))
     )
 
 
@@ -76,7 +78,7 @@ def _is_a_device(item: object, written: ast.expr | None) -> bool:
 
 
 def _may_hide_keywords(args: Args, site: Site) -> bool:
-    return args.more and any(k.arg is None for k in getattr(site.node, "keywords", ()))
+    return args.more and any(k.arg is None for k in site.keywords)
 
 
 def cast(torch: Context, operand: Operands, name: str, args: Args, site: Site) -> Value:
@@ -113,7 +115,7 @@ def created(torch: Context, name: str, args: Args, site: Site) -> Value | None:
         if _may_hide_keywords(args, site):
             return one(PLAIN)
         if follows:
-            return args.first("input").map(lambda like: one(Tensor(*as_tensor(like)[:3])))
+            return args.first("input").map(lambda like: one(as_tensor(like).bare()))
         deciding = args.positional if name == "arange" else [fill] if fill else []
         return combine(deciding, lambda *items: _inferred(torch, name, items, site))
 
@@ -129,7 +131,7 @@ def created(torch: Context, name: str, args: Args, site: Site) -> Value | None:
     if name == "full" and getattr(shape, "elts", None) == []:
         made = made.map(lambda item: one(as_tensor(item)._replace(scalar=True)))
     number = fill.only(Const) and as_tensor(fill.only(Const), operand[0][0] or site)
-    if not number or not number.host:
+    if not number or not number.weak_dtype:
         return made
     extras = {"range": number.range} | ({} if "full" in name else {"scalar": True})
     return made.map(lambda t: one(t if as_tensor(t).is_half else as_tensor(t)._replace(**extras)))  # type: ignore[arg-type]
@@ -138,14 +140,14 @@ def created(torch: Context, name: str, args: Args, site: Site) -> Value | None:
 def _inferred(torch: Context, name: str, items: tuple[object, ...], site: Site) -> Value:
     given = [as_tensor(item) for item in items]
     if given and given[0].dtype and name != "arange":
-        return one(Tensor(*given[0][:3]))
-    kinds = {tensor.host for tensor in given}
+        return one(given[0].bare())
+    kinds = {tensor.weak_dtype for tensor in given}
     if name == "arange":  # Its bounds are nearly always whole.
         kinds = {"float" if "float" in kinds else "int"}
     dtype = _NUMBERS.get(kinds.pop()) if kinds else _UNSAMPLED.get(name, "")
     if dtype is None:
         return one(PLAIN)
-    origin = Written(site, "default", f"torch.{name}")
+    origin = ExplicitDtype(site, "default", f"torch.{name}")
     if dtype:
         return one(Tensor(dtype, None, origin))
     if not torch.vm.is_in_layer and any(not cast.site for cast in torch.casts):
@@ -166,8 +168,8 @@ def _positions(torch: Context, made: Value, args: Args, site: Site) -> Value:
     if not count or len(args.positional) > 2:
         return made
     span = Range(0, count, site, "positions")
-    trail = hazards.positions(torch.vm, one(Tensor(range=span)), made, site)
+    taint = hazards.positions(torch.vm, one(Tensor(range=span)), made, site)
     counted = made.map(
         lambda t: one(t if as_tensor(t).is_half else as_tensor(t)._replace(range=span))
     )
-    return trails.begun(torch, trail, "arange", [], counted)
+    return taints.begun(torch, taint, "arange", [], counted)

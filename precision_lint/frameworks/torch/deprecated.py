@@ -78,7 +78,21 @@ def other_binding(facts: Facts, use: Use) -> Site | None:
         is_same = site in imports and imports[site].api.path == ours.api.path
         if not is_same and not isinstance(site.node, ast.Name) and _is_live(facts, site):
             return site
-    return None
+    stars = map(use.site.at, use.site.module.binders.get("*", ()))
+    later = (star for star in stars if star.position > use.holder.position)
+    return next((star for star in later if _may_bind(facts, star, ours.name)), None)
+
+
+def _may_bind(facts: Facts, star: Site, name: str) -> bool:
+    """Whether a star import of a module of the project may bring in a name."""
+    statement = star.at(star.parent).node_as(ast.ImportFrom)
+    chain = facts.workspace.resolver.resolve(
+        star.module.path, statement.module or "", statement.level
+    )
+    if not chain or chain[-1] not in facts.workspace.digests:
+        return (statement.module or "").startswith("torch")
+    source = facts.workspace.module(chain[-1])
+    return bool(variables.lookup(source.top, name).bindings) or "*" in source.binders
 
 
 def _named_alike(facts: Facts, module: Module) -> Iterator[Site]:
@@ -133,6 +147,7 @@ def new_home(facts: Facts, holder: Site) -> tuple[str, str] | None:
     variable = variables.lookup(holder, found.name)
     twins = [site for site in variable.bindings if site.node in imports]
     shared = variable.scope is module.tree and facts.workspace.is_exported(module, found.name)
+    shared = shared or variables.is_reflected(module)
     if shared or len(twins) > 1 or not all(use.name in symbols.DEPRECATED for use in ours):
         return None
     if not all(_is_live(facts, read) for read in variable.reads):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from precision_lint.interpreter.events import Event, Observation
-from precision_lint.tensors.dtypes import InForce
+from precision_lint.tensors.dtypes import PolicyRef
 from precision_lint.training.events import Delegated, Region
 from precision_lint.workspace.modules import Site
 
@@ -40,7 +40,7 @@ class Banned(Observation):
     """A function that CUDA's autocast refuses to run. A `plain` module has no arguments."""
 
     function: str
-    policy: InForce
+    policy: PolicyRef
     plain: bool
 
 
@@ -49,4 +49,4 @@ class BackwardClash(Observation):
     """In the `backward` of the `Function` at the site, an `operation` gets two dtypes."""
 
     operation: Site
-    policy: InForce
+    policy: PolicyRef

@@ -4,14 +4,20 @@ import ast
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from precision_lint.frameworks.torch import conversions, inquiries, refusals, results, signatures
+from precision_lint.frameworks.torch import (
+    conversions,
+    dtype_errors,
+    introspection,
+    results,
+    signatures,
+)
 from precision_lint.frameworks.torch.context import Context
 from precision_lint.frameworks.torch.objects import WEIGHT
 from precision_lint.frameworks.torch.signatures import Signature
 from precision_lint.interpreter.objects import Args, Seq
 from precision_lint.interpreter.semantics import Operands
 from precision_lint.interpreter.values import NONE, Const, Unknown, Value, one, unknown
-from precision_lint.tensors import hazards, observations, operations, trails
+from precision_lint.tensors import hazards, observations, operations, taints
 from precision_lint.tensors.dtypes import FLOATS, INTEGERS, is_extreme
 from precision_lint.tensors.operations import Operation
 from precision_lint.tensors.ranges import SHARES
@@ -47,7 +53,7 @@ def call(torch: Context, name: str, args: Args, site: Site) -> Value | None:
     """The name is written without `torch.`."""
     if (made := conversions.created(torch, name, args, site)) is not None:
         return made
-    places = [site.at(node) for node in getattr(site.node, "args", ())]
+    places = site.arguments
     return _by_name(torch, name, args, places, site)
 
 
@@ -62,14 +68,14 @@ def method(torch: Context, receiver: object, name: str, args: Args, site: Site) 
     if name == "numpy":
         conversions.to_numpy(torch, [operand], "Tensor.numpy", site)
         return unknown()
-    if (answer := inquiries.method(receiver, name, args)) is not None:
+    if (answer := introspection.method(receiver, name, args)) is not None:
         return answer
     given = args.after(one(receiver))
     if name.startswith("new_"):
         return conversions.created(torch, name, given, site)
     if name == "where" and len(given.positional) == 3:
         return None
-    places = [operand[0], *(site.at(node) for node in getattr(site.node, "args", ()))]
+    places = [operand[0], *site.arguments]
     result = _by_name(torch, name.removesuffix("_"), given, places, site)
     if result and type(receiver) is Unknown and not any(t.dtype for t in result.of(Tensor)):
         return None
@@ -92,7 +98,7 @@ def _by_name(
     meaning = _MEANINGS.get(last, last)
     if len(places) != len(args.positional) or args.more:
         places = [*places[:1], *[None] * len(args.positional)]
-    written = {k.arg: site.at(k.value) for k in getattr(site.node, "keywords", ())}
+    written = {k.arg: site.at(k.value) for k in site.keywords}
     given: list[tuple[int | str, Site | None, Value]] = [
         (position, places[position], value) for position, value in enumerate(args.positional)
     ]
@@ -106,7 +112,7 @@ def _by_name(
         return one(Tensor(fixed)) if fixed in ("int64", "bool") and not signature.operands else None
     if last.endswith("loss") or "entropy" in last:
         torch.note_forward(site, is_loss=True)
-    named = [v for v in args.positional[1:] if all(map(inquiries.dtype_name, v.items))]
+    named = [v for v in args.positional[1:] if all(map(introspection.dtype_name, v.items))]
     if (
         dtype := args.get(None, "dtype") or next(iter(named), None)
     ) and dtype.literal() is not None:
@@ -128,7 +134,7 @@ def _operands(
     if expected and value.has(Seq):
         if (listed := value.only(Seq)) is None:
             return [(None, value.map(lambda i: i.element() if type(i) is Seq else one(i)))]
-        nodes = getattr(place and place.node, "elts", ())
+        nodes = syntax.elements(place and place.node)
         parts = listed.contents()
         known = place and len(nodes) == len(parts)
         return [(place.at(nodes[i]) if known and place else None, p) for i, p in enumerate(parts)]
@@ -136,7 +142,7 @@ def _operands(
         value = Value(tuple([option for option in value.options if option[0] != _NOTHING]))
     if not value.options:
         return []
-    numbers = all(as_tensor(item).host and type(item) is not Seq for item in value.items)
+    numbers = all(as_tensor(item).weak_dtype and type(item) is not Seq for item in value.items)
     if numbers:
         is_index = signature.name == "index_fill" and key == 1
         converted = meaning in (*_CONVERT_NUMBERS, "pow", "divide") and not is_index
@@ -158,7 +164,9 @@ def _is_own(place: Site | None) -> bool:
 
 def _as_setting(value: Value) -> Value:
     """A module's parameters and buffers are known to be tensors, so the rest are numbers."""
-    return value.map(lambda item: one(Tensor(host="float") if type(item) is Unknown else item))
+    return value.map(
+        lambda item: one(Tensor(weak_dtype="float") if type(item) is Unknown else item)
+    )
 
 
 def apply(
@@ -167,7 +175,7 @@ def apply(
     in_place = isinstance(site.node, ast.AugAssign) or (
         getattr(getattr(site.node, "func", None), "attr", "").endswith("_")
     )
-    if in_place and all(type(i) is Tensor and not i.host for i in operands[0][1].items):
+    if in_place and all(type(i) is Tensor and not i.weak_dtype for i in operands[0][1].items):
         return _under(torch, signature, meaning, operands, site, None, in_place=True)
     if not signature.cpu and not signature.cuda:
         return _under(torch, signature, meaning, operands, site, None)
@@ -189,7 +197,7 @@ def _under(
     """Autocast leaves alone what is done in place."""
     vm, region = torch.vm, setting if isinstance(setting, Region) else None
     operands = [(place, value.given(vm.state.path)) for place, value in operands]
-    refusals.note(torch, signature, setting, operands, site)
+    dtype_errors.note(torch, signature, setting, operands, site)
     # A small number does no harm as a factor, which is not converted first, or beside a weight.
     if meaning == "multiply" or (meaning == "add" and any(map(_is_weight, operands))):
         operands = _with_numbers(operands, _unless_small)
@@ -222,13 +230,13 @@ def _part(
         return _plain(operations.mapping(torch, op, operands, site))
     result = _plain(operations.combining(torch, op, operands, site))
     for _, value in operands if meaning in ("matmul", "multiply") else ():
-        if trail := hazards.positions(vm, value, result, site):
-            return trails.begun(torch, trail, meaning, operands, result)
+        if taint := hazards.positions(vm, value, result, site):
+            return taints.begun(torch, taint, meaning, operands, result)
     return result
 
 
 def _first(operands: Sequence[Tensor]) -> Tensor:
-    return Tensor(*operands[0][:3], scalar=operands[0].scalar)
+    return operands[0].bare()._replace(scalar=operands[0].scalar)
 
 
 def _is_weight(operand: tuple[Site | None, Value]) -> bool:
@@ -247,7 +255,7 @@ def _is_weight(operand: tuple[Site | None, Value]) -> bool:
 
 def _may_be_wider(operands: Operands) -> bool:
     """Whether a third operand may make the result float32, in which any number fits."""
-    tensors = [v for _, v in operands if not all(as_tensor(item).host for item in v.items)]
+    tensors = [v for _, v in operands if not all(as_tensor(item).weak_dtype for item in v.items)]
     return len(tensors) > 1 and not all(any(t.is_half for t in v.of(Tensor)) for v in tensors)
 
 
@@ -257,7 +265,7 @@ def _with_numbers(operands: Operands, change: Callable[[object], Value]) -> Oper
 
 def _without_range(item: object) -> Value:
     extreme = type(item) is Const and is_extreme(item.value)
-    return one(Tensor(host=as_tensor(item).host) if extreme else item)
+    return one(Tensor(weak_dtype=as_tensor(item).weak_dtype) if extreme else item)
 
 
 def _unless_small(item: object) -> Value:
@@ -271,7 +279,7 @@ def _plain(result: Value) -> Value:
     def plain(item: object) -> Value:
         tensor = as_tensor(item)
         if tensor.dtype == "bool":
-            return one(Tensor(*tensor[:3], scalar=tensor.scalar))
+            return one(tensor.bare()._replace(scalar=tensor.scalar))
         return one(tensor._replace(range=None) if tensor.range and not tensor.dtype else tensor)
 
     for item, _ in result.options:

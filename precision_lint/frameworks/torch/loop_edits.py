@@ -18,10 +18,9 @@ _BARRIERS = frozenset({"backward", "step", "scale_loss"})
 
 
 def receiver(call: Site) -> Site:
-    function = getattr(call.node, "func", None)
-    if not isinstance(function, ast.Attribute):
+    if call.receiver is None:
         raise NoFix(f"the method is called indirectly at {call}; make the change by hand")
-    return call.at(function.value)
+    return call.receiver
 
 
 def optimizer_of(step: Stepped) -> Site:
@@ -36,7 +35,7 @@ def define_above(draft: Draft, site: Site, statement: str) -> None:
     """Add a statement to the top level, above the definition that holds a site."""
     module = site.module
     top = [site.node, *site.ancestors()][-2]
-    first = next(iter(getattr(top, "decorator_list", ())), top)
+    first = next(iter(syntax.decorators(top)), top)
     draft.add(Define(module.top, module.lines(module.span(first)).start, statement, 0))
 
 
@@ -79,13 +78,13 @@ def unscale_before(draft: Draft, scaler: str, use: Event, step: Stepped, backwar
 
 def update_after(draft: Draft, scaler: str, step: Stepped, backward: Event) -> None:
     """If the step is in a loop over optimizers, the call follows that loop."""
-    inner = step.turns[len(history.shared(step, backward)) :]
+    inner = step.iterations[len(history.shared(step, backward)) :]
     loop = next((turn.loop for turn in inner if turn.loop.scope is step.site.scope), None)
     draft.after(loop or step.site, f"{scaler}.update()")
 
 
 def step_through(draft: Draft, scaler: str, step: Stepped) -> None:
-    if vars(step.site.node)["args"] or vars(step.site.node)["keywords"]:
+    if step.site.node_as(ast.Call).args or step.site.node_as(ast.Call).keywords:
         raise NoFix(f"a scaler takes no closure, as the step at {step.site} does; use bfloat16")
     draft.replace(step.site, f"{scaler}.step(", optimizer_of(step), ")")
 
@@ -153,5 +152,5 @@ def _computes_a_loss(statement: ast.stmt, losses: set[str]) -> bool:
         return False
     target = statement.targets[0] if isinstance(statement, ast.Assign) else statement.target
     called = [syntax.called_name(call) or "" for call in syntax.calls_in(statement)]
-    is_a_loss = getattr(target, "id", None) in losses and bool(called)
+    is_a_loss = syntax.variable_name(target) in losses and bool(called)
     return is_a_loss or guesses.LOSS_FUNCTION.fits(*called)

@@ -3,11 +3,11 @@
 from enum import Enum
 from typing import NamedTuple
 
-from precision_lint.interpreter.events import Turn
+from precision_lint.interpreter.events import Iteration
 from precision_lint.interpreter.objects import Class, Instance
 from precision_lint.interpreter.reasons import Reason, Why
 from precision_lint.interpreter.values import Cells, Unknown
-from precision_lint.tensors.dtypes import InForce
+from precision_lint.tensors.dtypes import PolicyRef
 from precision_lint.training.events import Region
 from precision_lint.workspace.modules import Site
 
@@ -18,7 +18,7 @@ def cast_name(dtype: str) -> str:
     return f"{dtype} cast"
 
 
-UNSURE = Region("", None, InForce("autocast"))
+UNSURE = Region("", None, PolicyRef("autocast"))
 """Autocast may be on or off, since a caller or a context manager is out of sight."""
 
 
@@ -55,8 +55,8 @@ class Parameters(Instance):
 class Optimizer(Instance):
     described_by = None
 
-    def __init__(self, cells: Cells, turns: tuple[Turn, ...]) -> None:
-        self.cells, self.turns = cells, turns
+    def __init__(self, cells: Cells, iterations: tuple[Iteration, ...]) -> None:
+        self.cells, self.iterations = cells, iterations
 
 
 class Scaler(Instance):

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from precision_lint.frameworks.torch import events, guesses, inquiries, symbols
-from precision_lint.frameworks.torch.context import Context
+from precision_lint.frameworks.torch import events, guesses, introspection, symbols
+from precision_lint.frameworks.torch.context import FUNCTIONS, Context
 from precision_lint.frameworks.torch.objects import UNSURE, Autocast, GradMode, Part
 from precision_lint.interpreter.branches import truth
 from precision_lint.interpreter.constants import combine
@@ -18,32 +18,42 @@ _GRAD_MODES = {"torch.no_grad": False, "torch.inference_mode": False, "torch.ena
 MANAGERS = frozenset({symbols.AUTOCAST, *_GRAD_MODES})
 
 
-def call(torch: Context, api: Api, args: Args, site: Site) -> Value | None:
-    name, old = symbols.current(api.name), symbols.DEPRECATED.get(api.name)
-    if name == symbols.AUTOCAST:
-        return _manager(torch, old and old.device, args, site)
-    if name in _GRAD_MODES:
-        return one(GradMode(_GRAD_MODES[name]))
-    if name == "torch.set_grad_enabled":
-        mode = args.first("mode").literal()
-        return one(GradMode(mode if isinstance(mode, bool) else None))
-    if name == "torch.clear_autocast_cache":
-        torch.vm.record(CacheCleared(), site)
-        return NONE
-    if name == "torch.set_autocast_enabled":
-        torch.vm.needs_context()
-        torch.vm.set("autocast", one(UNSURE))
-        return NONE
-    if name not in ("torch.is_autocast_enabled", "torch.get_autocast_dtype"):
-        return None
+@FUNCTIONS.named(*symbols.spellings(symbols.AUTOCAST))
+def _autocast(torch: Context, api: Api, args: Args, site: Site) -> Value | None:
+    old = symbols.DEPRECATED.get(api.name)
+    return _manager(torch, old and old.device, args, site)
+
+
+@FUNCTIONS.named(*_GRAD_MODES, "torch.set_grad_enabled")
+def _grad_mode(torch: Context, api: Api, args: Args, site: Site) -> Value | None:
+    mode = _GRAD_MODES.get(api.name, args.first("mode").literal())
+    return one(GradMode(mode if isinstance(mode, bool) else None))
+
+
+@FUNCTIONS.named("torch.clear_autocast_cache")
+def _clear_cache(torch: Context, api: Api, args: Args, site: Site) -> Value | None:
+    torch.vm.record(CacheCleared(), site)
+    return NONE
+
+
+@FUNCTIONS.named(*symbols.spellings("torch.set_autocast_enabled"))
+def _switch(torch: Context, api: Api, args: Args, site: Site) -> Value | None:
+    torch.vm.needs_context()
+    torch.vm.set("autocast", one(UNSURE))
+    return NONE
+
+
+@FUNCTIONS.named(*symbols.spellings("torch.is_autocast_enabled", "torch.get_autocast_dtype"))
+def _ask(torch: Context, api: Api, args: Args, site: Site) -> Value | None:
+    old, is_switch = symbols.DEPRECATED.get(api.name), api.name.endswith("enabled")
     device = old.device if old else (args.get(0, "device_type") or const("cuda")).literal()
 
     def ask(item: object) -> Value:
         if not isinstance(item, Region) or (item.dtype and device not in (..., item.device)):
-            return const(False) if name.endswith("enabled") else unknown()
+            return const(False) if is_switch else unknown()
         if item.dtype is None:
             return unknown()
-        return const(True) if name.endswith("enabled") else one(DType(item.dtype, item.policy))
+        return const(True) if is_switch else one(DType(item.dtype, item.policy))
 
     return torch.autocast.map(ask)
 
@@ -92,7 +102,7 @@ def enter(torch: Context, manager: Value) -> tuple[Value, Callable[[], None]] | 
     else:
         return None
     vm.set(key, inner.given(vm.state.path))
-    for region in torch.regions if vm.trial and key == "autocast" else ():
+    for region in torch.regions if vm.dry_run and key == "autocast" else ():
         vm.record(HalfWork(region), vm.run.module.top)  # A quick look goes no further.
     return unknown(), lambda: vm.set(key, outer)
 
@@ -121,13 +131,13 @@ def _inside(torch: Context, manager: object, outer: object) -> Value:
     caches = all(i in (Const(True), Const(None)) for i in cells["cache_enabled"].items)
 
     def region(enabled: object, dtype: object) -> Value:
-        name = inquiries.dtype_name(dtype)
+        name = introspection.dtype_name(dtype)
         if dtype == Const(None):
             vm.observe(events.DefaultDtype(manager.site))
             name = around.dtype if around else symbols.DEFAULT_DTYPES[device]
         if enabled == Const(False) or name not in (None, *HALF):
             return NONE
-        caching = around.caching if around else (manager.site, len(vm.turns))
+        caching = around.caching if around else (manager.site, len(vm.iterations))
         return one(
             Region.of(device, name, manager.site)._replace(caching=(caches and caching) or None)
         )

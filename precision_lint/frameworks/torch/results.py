@@ -11,9 +11,9 @@ from precision_lint.tensors.dtypes import (
     FLOATS,
     HALF,
     INTEGERS,
-    InForce,
+    ExplicitDtype,
+    PolicyRef,
     Untraced,
-    Written,
     promoted,
 )
 from precision_lint.tensors.tensor import PLAIN, Tensor
@@ -21,7 +21,7 @@ from precision_lint.training.events import Region
 from precision_lint.workspace.modules import Site
 
 Path = tuple[int, ...]
-_Traits = tuple[str | None, InForce | None, Written | Reason | Untraced | None, str, bool]
+_Traits = tuple[str | None, PolicyRef | None, ExplicitDtype | Reason | Untraced | None, str, bool]
 """The fields of a tensor that have a say in the result's dtype."""
 FAILURES = ("raises", "banned")
 
@@ -32,7 +32,7 @@ def modes(region: Region | None) -> Sequence[str]:
 
 def deciding(operands: Sequence[Tensor]) -> list[Tensor]:
     """The operands that have a say: floats before integers, and those with axes before others."""
-    tensors = [tensor for tensor in operands if not tensor.host]
+    tensors = [tensor for tensor in operands if not tensor.weak_dtype]
     inexact = [tensor for tensor in tensors if tensor.dtype not in INTEGERS]
     return [tensor for tensor in inexact if not tensor.scalar] or inexact or tensors
 
@@ -64,7 +64,13 @@ def decide(
     Without a `site` it is not told where a dtype was chosen, which leaves fewer possibilities.
     """
     traits = [
-        (t.dtype, t.policy, t.origin if site or t.origin == WEIGHT else None, t.host, t.scalar)
+        (
+            t.dtype,
+            t.policy,
+            t.origin if site or t.origin == WEIGHT else None,
+            t.weak_dtype,
+            t.scalar,
+        )
         for t in operands
     ]
     return (_decide if site else _remembered)(name, region, path, site, *traits)
@@ -74,18 +80,18 @@ def _decide(
     name: str, region: Region | None, path: Path, site: Site | None, *traits: _Traits
 ) -> Tensor:
     operands = [
-        Tensor(dtype, policy, origin, host=host, scalar=scalar)
-        for dtype, policy, origin, host, scalar in traits
+        Tensor(dtype, policy, origin, weak_dtype=weak_dtype, scalar=scalar)
+        for dtype, policy, origin, weak_dtype, scalar in traits
     ]
     signature, tensors = signatures.of(name), deciding(operands)
     assert signature is not None
     if not tensors:
         return PLAIN
     wanted = keys(tensors)
-    if wanted <= {"ii", "bb"} and any(tensor.host == "float" for tensor in operands):
+    if wanted <= {"ii", "bb"} and any(tensor.weak_dtype == "float" for tensor in operands):
         wanted, tensors = (
             {"ff"},
-            [Tensor("float32", None, Written(site, "result", name) if site else None)],
+            [Tensor("float32", None, ExplicitDtype(site, "result", name) if site else None)],
         )
     known = [tensor for tensor in tensors if tensor.dtype]
     if len({t.dtype for t in known if t.is_half and t.policy and _is_a_mode(t.policy)}) > 1:
@@ -106,11 +112,13 @@ def _decide(
             found.setdefault(made.dtype, made)
     made = found.popitem()[1] if len(found) == 1 else PLAIN
     if made.dtype is None:
-        return Tensor(*unknown[:3])
-    return made._replace(scalar=True) if all(t.scalar for t in operands if not t.host) else made
+        return unknown.bare()
+    return (
+        made._replace(scalar=True) if all(t.scalar for t in operands if not t.weak_dtype) else made
+    )
 
 
-def _is_a_mode(policy: InForce) -> bool:
+def _is_a_mode(policy: PolicyRef) -> bool:
     """A cast that the code at hand makes has a place, and a mode that it is checked in has none."""
     return policy.site is None or policy.project_wide
 
@@ -136,6 +144,6 @@ def _tensor(
     if alike and alike.origin == WEIGHT and any(tensor.origin != WEIGHT for tensor in known):
         alike = alike._replace(origin=None)
     made = Tensor(
-        result, None, Written(site, "result", f"torch.{signature.name}") if site else None
+        result, None, ExplicitDtype(site, "result", f"torch.{signature.name}") if site else None
     )
-    return Tensor(*alike[:3]) if alike else made
+    return alike.bare() if alike else made

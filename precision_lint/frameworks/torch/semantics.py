@@ -8,18 +8,18 @@ from precision_lint.frameworks.torch import (
     anonymity,
     autograd,
     conversions,
+    dtype_errors,
     events,
     functions,
     guesses,
-    inquiries,
+    introspection,
     modules,
-    refusals,
     regions,
     symbols,
     training,
     weights,
 )
-from precision_lint.frameworks.torch.context import Context
+from precision_lint.frameworks.torch.context import FUNCTIONS, Context
 from precision_lint.frameworks.torch.objects import (
     UNSURE,
     WEIGHT,
@@ -50,7 +50,7 @@ from precision_lint.interpreter.values import (
     one,
     unknown,
 )
-from precision_lint.tensors.dtypes import HALF, INTEGERS, InForce, Written, is_autocast
+from precision_lint.tensors.dtypes import HALF, INTEGERS, ExplicitDtype, PolicyRef
 from precision_lint.tensors.tensor import (
     PLAIN,
     Tensor,
@@ -64,6 +64,8 @@ from precision_lint.workspace.modules import Site
 
 _KEEP_THE_DTYPE = ("einops.rearrange", "einops.repeat", "apex.normalization.fused_layer_norm.fused")
 _FLOAT32 = one(Tensor("float32", None, WEIGHT))
+_ASSUMED = {dtype: cast_name(dtype) for dtype in HALF}
+_ASSUMED |= {f"mixed_{dtype}": autocast_name("cuda", dtype) for dtype in HALF}
 _TO_NUMPY = ("numpy.array", "numpy.asarray")
 _Found = TypeVar("_Found")
 
@@ -98,10 +100,10 @@ class TorchSemantics(Context):
         if not self.autocast.has(Region):
             self.vm.set("autocast", one(UNSURE))
 
-    def at_stake(self) -> tuple[InForce, ...]:
+    def half_policies(self) -> tuple[PolicyRef, ...]:
         return tuple(dict.fromkeys([*(region.policy for region in self.regions), *self.casts]))
 
-    def is_routine(self, event: Event) -> bool:
+    def is_float32_only(self, event: Event) -> bool:
         acts = isinstance(event, HalfWork | events.ApexCall) or getattr(event, "scaler", None)
         return not event.live or not acts
 
@@ -111,23 +113,23 @@ class TorchSemantics(Context):
     def owns(self, item: object) -> bool:
         return isinstance(item, Api) and item.name.startswith("torch.")
 
-    def concerns(self, item: object) -> bool:
+    def is_relevant(self, item: object) -> bool:
         if isinstance(item, Api):
-            return modules.kind_of(item) is not None or inquiries.dtype_name(item) in HALF
+            return modules.kind_of(item) is not None or introspection.dtype_name(item) in HALF
         if isinstance(item, Tensor):
-            return super().concerns(item)
+            return super().is_relevant(item)
         if type(item) is Const:
             return item.value in (*HALF, "fp16", "bf16")
         return isinstance(item, Module | Optimizer | Scaler | Autocast | Parameters | State)
 
-    def is_of_set_up(self, item: object) -> bool:
+    def is_set_up_object(self, item: object) -> bool:
         is_flowing = type(item) is Tensor and item.scaling is not None
         return is_flowing or isinstance(item, Optimizer | Scaler | Autocast | State)
 
     def comparable(self, item: object) -> object:
         if type(item) is Api and modules.kind_of(item):
             return Const(item.name)
-        name = inquiries.dtype_name(item)
+        name = introspection.dtype_name(item)
         return item if name is None else Const(f"torch.{name}")
 
     def typed(self, dtype: Const) -> Value:
@@ -145,7 +147,9 @@ class TorchSemantics(Context):
         item = anonymity.anonymous(item)
         if type(item) is not Tensor or item.scaling:
             return self.summary_result(item)
-        return for_a_key(item._replace(origin=None) if isinstance(item.origin, Written) else item)
+        return for_a_key(
+            item._replace(origin=None) if isinstance(item.origin, ExplicitDtype) else item
+        )
 
     def summary_result(self, item: object) -> Hashable:
         if isinstance(item, State):
@@ -165,7 +169,7 @@ class TorchSemantics(Context):
                 return const(kind)
             is_version = name == "__version__" and item.name in ("torch", "torch.version")
             return const(symbols.ANALYSED, versioned=True) if is_version else None
-        return modules.attribute(item, name) or inquiries.attribute(self, item, name)
+        return modules.attribute(item, name) or introspection.attribute(self, item, name)
 
     def accessed(self, receiver: Value, name: str, site: Site, stored: Value | None) -> None:
         vm = self.vm
@@ -201,7 +205,7 @@ class TorchSemantics(Context):
 
     def element(self, item: object, key: object) -> Value | None:
         if item is Part.SHAPE or item is Part.SOME_AXES:
-            return inquiries.extent(key, item)
+            return introspection.extent(key, item)
         if isinstance(item, Tensor):  # An index that is taken from a list of them has no axes.
             picked = item.dtype in INTEGERS[1:] and type(key) not in (Seq, Tensor)
             return one(item._replace(scalar=picked or (key is None and item.scalar)))
@@ -209,16 +213,16 @@ class TorchSemantics(Context):
 
     def indexed(self, receiver: Value, key: Value, stored: Value | None, site: Site) -> None:
         if receiver.has(Tensor):
-            refusals.note_index(self, key, site)
+            dtype_errors.note_index(self, key, site)
             if stored is not None:
-                refusals.note_store(self, receiver, key, stored, site)
+                dtype_errors.note_store(self, receiver, key, stored, site)
 
     def operator(self, name: str, operands: Operands, site: Site) -> Value | None:
         items = [item for _, value in operands for item, _ in value.options]
         if not any(type(item) is Tensor for item in items):
             if name != "matmul" or self.vm.recording.kind == "import" or not self.regions:
                 return None
-        elif not all(type(i) in (Tensor, Unknown) or as_tensor(i).host for i in items) and (
+        elif not all(type(i) in (Tensor, Unknown) or as_tensor(i).weak_dtype for i in items) and (
             name == "equal" or not any(as_tensor(item).dtype for item in items)
         ):
             return None
@@ -254,6 +258,8 @@ class TorchSemantics(Context):
         name = api.name
         if name in symbols.DEPRECATED:
             self.vm.observe(events.Named(site, name))
+        if handler := FUNCTIONS.get(name):
+            return handler(self, api, args, site)
         if name.startswith(_KEEP_THE_DTYPE) and args.first().has(Tensor):
             return args.first()
         if name == "copy.deepcopy":
@@ -272,13 +278,12 @@ class TorchSemantics(Context):
             return found
         if name.startswith("torch.set_default_") and "type" in name:
             self.vm.needs_context()
-            kept = inquiries.dtype_name(args.first().only(object)) == "float32"
+            kept = introspection.dtype_name(args.first().only(object)) == "float32"
             for setting in ("floats", "weights"):
                 self.vm.set(setting, _FLOAT32 if kept else one(Tensor(None, None, WEIGHT)))
         return (
-            regions.call(self, api, args, site)
-            or modules.call(self, api, args, site)
-            or inquiries.call(self, api, args)
+            modules.call(self, api, args, site)
+            or introspection.call(self, api, args)
             or functions.call(self, name.removeprefix("torch."), args, site)
         )
 
@@ -291,7 +296,7 @@ class TorchSemantics(Context):
             training.note_unseen(self, values, self.vm.run.module.top)
         if (self.vm.watched or self.inside) and any(value.has(Tensor) for value in values):
             for item in result.of(Unknown):
-                item.reason = Reason(*item.reason[:3], of_tensors=True)
+                item.reason = item.reason._replace(of_tensors=True)
         scaled = any(
             t.scaling and t.scaling.power for v in values for t in tensors_in(v).of(Tensor)
         )
@@ -351,22 +356,19 @@ class TorchSemantics(Context):
         assert isinstance(note, Value)
         if vm.settings.get("_idle", NONE).literal():
             return
-        last = (vm.trial or vm.run).events[-1:]
+        last = (vm.dry_run or vm.run).events[-1:]
         for named, condition in note.given(vm.state.path).cases(Region):
-            region = next((r for r in self.regions if r[:3] == named[:3]), named)
+            region = next((r for r in self.regions if r.policy == named.policy), named)
             path = vm.state.path | condition
-            seen = [(e.region, e.condition, e.turns) for e in last if type(e) is HalfWork]
-            if region.dtype and (region, path, vm.turns) not in seen:
+            seen = [(e.region, e.condition, e.iterations) for e in last if type(e) is HalfWork]
+            if region.dtype and (region, path, vm.iterations) not in seen:
                 vm.record(HalfWork(region), site).condition = path
 
 
 def _mode(given: Hashable) -> tuple[Value, Value]:
     """The region and the weights of a mode of the project, or of `--assume-policy`."""
-    if isinstance(given, InForce):
-        policy, dtype = given, next(word for word in given.name.split() if word in HALF)
-    else:
-        dtype = str(given).removeprefix("mixed_")
-        policy = InForce(cast_name(dtype) if given == dtype else autocast_name("cuda", dtype))
-    if is_autocast(policy):
-        return one(Region(policy.name.split()[0], dtype, policy)), _FLOAT32
+    policy = given if isinstance(given, PolicyRef) else PolicyRef(_ASSUMED[str(given)])
+    if region := Region.named(policy):
+        return one(region), _FLOAT32
+    dtype = next(each for each in HALF if cast_name(each) == policy.name)
     return NONE, one(Tensor(dtype, policy, WEIGHT))

@@ -73,3 +73,8 @@ def spelling(path: str) -> tuple[str, bool]:
 
 def current(name: str) -> str:
     return DEPRECATED[name].successor if name in DEPRECATED else name
+
+
+def spellings(*names: str) -> list[str]:
+    """These names, and the deprecated ones that they replace."""
+    return [*names, *(old for old, new in DEPRECATED.items() if new.successor in names)]

@@ -18,7 +18,7 @@ from precision_lint.frameworks.torch.objects import (
     identity,
 )
 from precision_lint.interpreter import containers
-from precision_lint.interpreter.events import Guessed, Turn
+from precision_lint.interpreter.events import Guessed, Iteration
 from precision_lint.interpreter.objects import Api, Args, Instance, Mapping, Method, Seq, within
 from precision_lint.interpreter.values import NONE, Unknown, Value, const, one, unknown
 from precision_lint.tensors.scaling import SMALLEST_MANUAL_SCALE, Scaling
@@ -40,7 +40,7 @@ from precision_lint.workspace import syntax, variables
 from precision_lint.workspace.modules import Site
 
 MANUAL = one(Tensor(scaling=Scaling("loss", manual=True)))
-_THE_SCALE = one(Tensor(host="float", scaling=Scaling("scale", 1)))
+_THE_SCALE = one(Tensor(weak_dtype="float", scaling=Scaling("scale", 1)))
 _CLIPPING = ("clip_grad_norm_", "clip_grad_norm", "clip_grad_value_")
 _SIZES = frozenset({"norm", "vector_norm", "mean", "std", "get_total_norm", "add_histogram"})
 _CLAMPS = frozenset({"clamp_", "clip_"})
@@ -57,7 +57,7 @@ def is_optimizer(api: Api) -> bool:
 
 def optimizer(torch: Context, args: Args) -> Optimizer:
     torch.vm.needs_context()
-    made = Optimizer(torch.vm.state.cells(), torch.vm.turns)
+    made = Optimizer(torch.vm.state.cells(), torch.vm.iterations)
     made.cells[" parameters"] = args.first("params")
     return made
 
@@ -106,11 +106,8 @@ def _acting(scaler: Unknown) -> Unknown | None:
     return identity(scaler) if enabled else None
 
 
-def _receiver(site: Site) -> ast.expr | None:
-    match site.node:
-        case ast.Call(ast.Attribute(receiver)):
-            return receiver
-    return None
+def _receiver(site: Site) -> ast.AST | None:
+    return site.receiver.node if site.receiver else None
 
 
 def method(torch: Context, method: Method, args: Args, site: Site) -> Value | None:
@@ -173,7 +170,7 @@ def _of_scaler(torch: Context, scaler: Unknown, name: str, args: Args, site: Sit
         vm.record(Scaled(acting), site)
         scaled = Scaling("loss", 1, factors=(acting,))
         return args.first("outputs").map(
-            lambda item: one(as_tensor(item)._replace(scaling=scaled, host=""))
+            lambda item: one(as_tensor(item)._replace(scaling=scaled, weak_dtype=""))
         )
     elif name == "unscale_":
         vm.record(Unscaled(acting, *_described(args.first("optimizer"))), site)
@@ -225,14 +222,14 @@ def _step(torch: Context, scaler: Unknown | None, given: Value, site: Site) -> N
     torch.vm.record(event, site)
 
 
-def _described(given: Value) -> tuple[frozenset[Unknown], Owners, tuple[Turn, ...] | None]:
+def _described(given: Value) -> tuple[frozenset[Unknown], Owners, tuple[Iteration, ...] | None]:
     names = frozenset(identity(item) for item in given.of(Unknown))
     known = [item for item in given.live if isinstance(item, Optimizer)]
     if not known or len(known) < len(given.live):
         return names, None, None
     owners = [_owners(each.cells[" parameters"]) for each in known]
     every = None if None in owners else frozenset().union(*filter(None, owners))
-    return names, every, known[0].turns
+    return names, every, known[0].iterations
 
 
 def _owners(parameters: Value) -> Owners:

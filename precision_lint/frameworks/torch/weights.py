@@ -59,7 +59,7 @@ def convert(torch: Context, module: Unknown, target: Value, site: Site) -> None:
 
     def retyped(old: object, new: object) -> Value:
         is_weight = type(old) is Tensor and old.origin == WEIGHT
-        return one(Tensor(*as_tensor(new)[:2], WEIGHT) if is_weight else old)
+        return one(as_tensor(new).bare()._replace(origin=WEIGHT) if is_weight else old)
 
     for each in submodules(module):
         cells = vm.cells_of(each)

@@ -1,7 +1,5 @@
 """Judges a replayed trace against the original's."""
 
-from __future__ import annotations
-
 import copy
 import statistics
 from collections.abc import Callable

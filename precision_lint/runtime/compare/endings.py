@@ -1,7 +1,5 @@
 """Judges how each run ended, and says what the comparison did not reach."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 

@@ -1,14 +1,11 @@
 """Compares the gradients that reach the update rule, and names what a constant factor means."""
 
-from __future__ import annotations
-
 import math
 import statistics
 from collections.abc import Sequence
 
 from precision_lint.runtime.compare import tolerance
-from precision_lint.runtime.compare.evidence import Stage
-from precision_lint.runtime.compare.pair import StepPair
+from precision_lint.runtime.compare.evidence import Stage, StepPair
 from precision_lint.runtime.recorder.schema import Measure
 
 SMALL_SHARE = 0.1  # a smaller share of the whole gradient is compared as if it were this large

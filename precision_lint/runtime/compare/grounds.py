@@ -1,7 +1,5 @@
 """States what a verdict rests on, and withdraws an "equivalent" that rests on nothing."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Compares what the models returned."""
 
-from __future__ import annotations
-
 from precision_lint.runtime.compare.evidence import Evidence, Stage, number
 from precision_lint.runtime.compare.grounds import HALF
 from precision_lint.runtime.compare.tolerance import EPSILON, relative

@@ -1,13 +1,10 @@
 """Compares the optimizer steps: scaling, loss, skipping and settings."""
 
-from __future__ import annotations
-
 import math
 
 from precision_lint.runtime.compare import tolerance
-from precision_lint.runtime.compare.evidence import Evidence, Stage, number
+from precision_lint.runtime.compare.evidence import Evidence, Stage, StepPair, number
 from precision_lint.runtime.compare.gradients import compare_gradients
-from precision_lint.runtime.compare.pair import StepPair
 from precision_lint.runtime.compare.updates import compare_updates, rewritten
 from precision_lint.runtime.recorder.schema import Optimizer
 from precision_lint.runtime.results import Difference, StepSummary

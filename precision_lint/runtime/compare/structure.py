@@ -1,7 +1,5 @@
 """Compares what must be exactly alike before any arithmetic: layers, weights and batches."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from precision_lint.runtime.compare.evidence import Evidence, Stage, number

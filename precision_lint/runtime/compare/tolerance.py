@@ -1,7 +1,5 @@
 """How far two right runs may be apart, derived from the coarsest dtype in the original."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from typing import NamedTuple

@@ -1,10 +1,7 @@
 """Compares the weight updates, and knows where Keras itself changed an update rule."""
 
-from __future__ import annotations
-
 from precision_lint.runtime.compare import tolerance
-from precision_lint.runtime.compare.evidence import Stage
-from precision_lint.runtime.compare.pair import StepPair
+from precision_lint.runtime.compare.evidence import Stage, StepPair
 
 
 def rewritten(pair: StepPair) -> str | None:

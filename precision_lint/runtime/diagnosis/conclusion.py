@@ -1,7 +1,5 @@
 """The closing lines of `diagnose`. "No findings" stands alone only over a run that went well."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from precision_lint.report.base import counted

@@ -1,7 +1,5 @@
 """Runs a program under the probe and in float32, and gives what it shows as findings."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +9,7 @@ from precision_lint.config.settings import Settings
 from precision_lint.runtime import packages
 from precision_lint.runtime.compare import endings
 from precision_lint.runtime.compare.grounds import ran_half
-from precision_lint.runtime.diagnosis import faults, lapses, shadow, speed
+from precision_lint.runtime.diagnosis import faults, scaler_misuse, shadow, speed
 from precision_lint.runtime.diagnosis.faults import Fault
 from precision_lint.runtime.diagnosis.placing import Placed, Sources
 from precision_lint.runtime.environments import BACKENDS
@@ -62,7 +60,7 @@ class Examiner(NamedTuple):
             "bare-keras" in trace["flags"] and not probe["layers"]
         ):
             raise VerifyError(f"{program.script}: {_unobserved(trace)}")
-        found = [*lapses.found(probe), *faults.found(trace, probe, program.root)]
+        found = [*scaler_misuse.found(probe), *faults.found(trace, probe, program.root)]
         notes, error, warning = [*_limits(trace), *speed.hints(trace, probe)], "", ""
         if _has_unreported_error(trace, probe):
             if ran_half(trace) and self._float32_gets_further(program, trace):

@@ -1,7 +1,5 @@
 """Words the symptoms of a run as faults."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,9 +12,9 @@ from precision_lint.runtime.recorder.schema import Optimizer, Trace
 from precision_lint.runtime.recorder.symptoms import (
     LayerLog,
     Operand,
+    OpRecord,
     Place,
     Probe,
-    Scene,
     Symptom,
     whole_line,
 )
@@ -46,7 +44,7 @@ class Fault(NamedTuple):
     help: str
     place: Place | None
     related: tuple[tuple[Place | None, str], ...] = ()
-    scene: Scene | None = None
+    scene: OpRecord | None = None
     """What to move to float32, if that could mend it."""
 
 
@@ -75,7 +73,7 @@ def stopped_by_scaler(probe: Probe) -> bool:
     return any(lapse["raised"] for lapse in probe["lapses"])
 
 
-def stuck_on_a_dtype(trace: Trace, probe: Probe) -> Scene | None:
+def stuck_on_a_dtype(trace: Trace, probe: Probe) -> OpRecord | None:
     """Where the script crashed, if its error speaks of half precision."""
     ending = trace["ending"]
     about_half = ending["how"] == "crashed" and re.search(_HALF_WORD, ending["message"])
@@ -85,7 +83,7 @@ def stuck_on_a_dtype(trace: Trace, probe: Probe) -> Scene | None:
 def raised_in_half_precision(trace: Trace, probe: Probe, root: Path) -> Fault:
     """The error that the run ended in, given that a run in float32 gets past it."""
     ending, place = trace["ending"], line(trace["ending"]["where"], root)
-    scene: Scene = {
+    scene: OpRecord = {
         "op": ending["error"],
         "place": place,
         "in_code": False,
@@ -106,7 +104,7 @@ def _gist(trace: Trace) -> str:
     return message if len(message) <= 200 else message[:200] + "..."
 
 
-def _subject(scene: Scene, probe: Probe) -> str:
+def _subject(scene: OpRecord, probe: Probe) -> str:
     layers = [probe["layers"][number] for number in scene["layers"]]
     op = scene["op"].removesuffix("Grad")
     if not layers:
@@ -119,7 +117,7 @@ def _subject(scene: Scene, probe: Probe) -> str:
     return f"`{op}` in {name}"
 
 
-def half_outputs(scene: Scene, probe: Probe) -> list[LayerLog]:
+def half_outputs(scene: OpRecord, probe: Probe) -> list[LayerLog]:
     """Outside any layer, as in a loss, half precision most likely comes from these."""
     outputs = (x for x in probe["layers"] if x["is_output"] and x["compute_dtype"] in HALF)
     return [] if scene["layers"] else list(outputs)
@@ -130,7 +128,7 @@ def _operand(operand: Operand) -> str:
 
 
 def _related(
-    scene: Scene, probe: Probe, values: bool = True
+    scene: OpRecord, probe: Probe, values: bool = True
 ) -> tuple[tuple[Place | None, str], ...]:
     related = []
     for each in scene["operands"]:
@@ -152,7 +150,7 @@ def _related(
     return tuple(related)
 
 
-def _dtype_error(scene: Scene, error: str, probe: Probe, words: Advice) -> Fault:
+def _dtype_error(scene: OpRecord, error: str, probe: Probe, words: Advice) -> Fault:
     dtypes = dict.fromkeys(operand["dtype"] for operand in scene["operands"])
     half = next((dtype for dtype in dtypes if dtype in HALF), None)
     others = sorted(

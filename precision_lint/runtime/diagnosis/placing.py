@@ -1,8 +1,8 @@
 """Puts faults in their files, under the code that the linter gives the same fault."""
 
-from __future__ import annotations
-
 import ast
+import difflib
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from precision_lint.engine import linting, registry
 from precision_lint.engine.analysis import Analysis
 from precision_lint.interpreter.facts import Facts
 from precision_lint.runtime import recognising
-from precision_lint.runtime.diagnosis import faults, lapses
+from precision_lint.runtime.diagnosis import faults, scaler_misuse
 from precision_lint.runtime.diagnosis.faults import Fault
 from precision_lint.runtime.programs import Program
 from precision_lint.runtime.recorder.schema import Trace
@@ -32,7 +32,7 @@ _SAME_FAULT = {
     faults.JUMP: ("PRC207",),
     faults.IDS: (faults.IDS,),
     **dict.fromkeys(faults.DTYPE_ERRORS, (*faults.DTYPE_ERRORS, "PRC218", "PRC219")),
-    **{code: (code,) for code in lapses.CODES},
+    **{code: (code,) for code in scaler_misuse.CODES},
 }
 
 
@@ -157,3 +157,13 @@ class Sources:
         document = self.module(Path(place["path"])).document
         start, end = map(document.locate, self._span(place))
         return document.path, start, end
+
+
+def successors(old: Sequence[str], new: Sequence[str], row: int) -> range | None:
+    """The rows that a line is now: its own, or those that took its place. None past the end."""
+    matcher = difflib.SequenceMatcher(None, old, new, False)
+    for kind, first, last, start, end in matcher.get_opcodes():
+        if first < row <= last:
+            moved = row + start - first
+            return range(moved, moved + 1) if kind == "equal" else range(start + 1, end + 1)
+    return None

@@ -1,7 +1,5 @@
 """What the commands that run a script in its own environment share: its framework and files."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The edits that might mend a fault, from the smallest region in float32 to the largest."""
 
-from __future__ import annotations
-
 import ast
 import contextlib
 from collections.abc import Callable, Iterator
@@ -18,7 +16,7 @@ from precision_lint.runtime.diagnosis import faults
 from precision_lint.runtime.diagnosis.examination import Examination
 from precision_lint.runtime.diagnosis.placing import Placed, Sources
 from precision_lint.runtime.recognising import running_of
-from precision_lint.runtime.recorder.symptoms import RECEIVER, LayerLog, Operand, Scene
+from precision_lint.runtime.recorder.symptoms import RECEIVER, LayerLog, Operand, OpRecord
 from precision_lint.source.diagnostics import Replacement, Suggestion
 from precision_lint.source.document import Document, Edit
 from precision_lint.source.lines import line_starts
@@ -137,7 +135,7 @@ def _pins(layers: list[LayerLog], sources: Sources) -> Iterator[_Plan]:
             yield f"give the layer `{layer['name']}` a float32 dtype", partial(pin, site)
 
 
-def _written(site: Site, scene: Scene) -> Iterator[tuple[Site, Operand]]:
+def _written(site: Site, scene: OpRecord) -> Iterator[tuple[Site, Operand]]:
     """The tensors that stand in the expression."""
     node = site.node
     slots: dict[int | str | None, ast.AST] = {}
@@ -153,13 +151,13 @@ def _written(site: Site, scene: Scene) -> Iterator[tuple[Site, Operand]]:
             yield site.at(slots[operand["slot"]]), operand
 
 
-def _cast_up(site: Site, scene: Scene, draft: Draft) -> None:
+def _cast_up(site: Site, scene: OpRecord, draft: Draft) -> None:
     for operand, known in _written(site, scene):
         if known["dtype"] in (*HALF, "float64"):
             draft.syntax.cast_up(operand)
 
 
-def _cast_down(site: Site, scene: Scene, draft: Draft) -> None:
+def _cast_down(site: Site, scene: OpRecord, draft: Draft) -> None:
     written = list(_written(site, scene))
     halves = [at for at, known in written if known["dtype"] in HALF]
     leads = [f"{at.text}.dtype" for at in halves if style.is_simple(at.node)]

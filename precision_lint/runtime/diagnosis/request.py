@@ -1,7 +1,5 @@
 """Carries out `diagnose` for one script: its settings, its runs, its repairs and its baseline."""
 
-from __future__ import annotations
-
 import contextlib
 from pathlib import Path
 from typing import NamedTuple
@@ -37,11 +35,13 @@ def carry_out(
     with contextlib.closing(Runner(Progress())) as runner:
         examiner, examination = preparing.first_examination(runner, subject, options)
         if fix and examination.findings:
-            from precision_lint.runtime.diagnosis.mending import Mender  # LibCST is slow to import.
+            from precision_lint.runtime.diagnosis.repairer import (
+                Repairer,
+            )  # LibCST is slow to import.
 
-            mender = Mender(examiner)
-            examination = mender.mend(examination)
-            mended = [f"{m.document.path}:{m.row}: {m.code}: {m.summary}" for m in mender.kept]
+            repairer = Repairer(examiner)
+            examination = repairer.mend(examination)
+            mended = [f"{m.document.path}:{m.row}: {m.code}: {m.summary}" for m in repairer.kept]
             preparing.write(preparing.changes(examination.program, before), subject.settings.root)
     for unshown in examination.sources.unshown(examination.findings):
         place = f"{unshown.path}:{unshown.start.row}"

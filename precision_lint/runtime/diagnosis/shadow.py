@@ -1,7 +1,5 @@
 """Finds what only the same step in float32 shows: a jump in the error, and lost gradients."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,7 +10,7 @@ from precision_lint.runtime.compare.tolerance import EPSILON
 from precision_lint.runtime.diagnosis.faults import FLUSH, JUMP, Fault, line
 from precision_lint.runtime.recognising import running_of
 from precision_lint.runtime.recorder.schema import Trace
-from precision_lint.runtime.recorder.symptoms import LOWEST, LayerLog, Probe, Scene
+from precision_lint.runtime.recorder.symptoms import LOWEST, LayerLog, OpRecord, Probe
 
 LARGE_ERROR = 0.1
 JUMP_FACTOR = 16  # times the largest error before it. A deep model's error grows by less.
@@ -29,7 +27,7 @@ def jumps(trace: Trace, probe: Probe, shadow: Probe) -> Iterator[Fault]:
         floor = max(earlier, EPSILON.get(layer["compute_dtype"], 0.0) / 2)
         rounds = layer["compute_dtype"] in HALF or earlier
         if rounds and error > max(LARGE_ERROR, JUMP_FACTOR * floor):
-            scene: Scene = {
+            scene: OpRecord = {
                 "op": layer["kind"],
                 "place": layer["made"],
                 "in_code": False,

@@ -1,7 +1,5 @@
 """Says why mixed precision is no faster: layers that stayed float32, and mere hints."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from precision_lint.report.base import counted

@@ -1,7 +1,5 @@
 """Keeps each model's output in float32, so that the code around the models stays as it was."""
 
-from __future__ import annotations
-
 import ast
 import contextlib
 from collections.abc import Callable, Iterator
@@ -11,7 +9,7 @@ from pathlib import Path
 from precision_lint.editing import applying
 from precision_lint.editing.draft import Draft
 from precision_lint.editing.steps import Step
-from precision_lint.engine.outcome import Mended
+from precision_lint.engine.outcome import AppliedFix
 from precision_lint.findings import NoFix
 from precision_lint.runtime.compare.grounds import HALF
 from precision_lint.runtime.diagnosis import remedies
@@ -31,7 +29,7 @@ _Way = tuple[str, Site, Callable[[Site, Draft], None]]
 def in_float32(patch: Patch, examination: Examination) -> Patch:
     layers, sources = examination.probe["layers"], examination.sources
     steps: dict[Module, list[Step]] = {}
-    reasons: dict[Site, Mended] = {}
+    reasons: dict[Site, AppliedFix] = {}
     for layer in (x for x in layers if x["is_output"] and x["compute_dtype"] in HALF):
         for summary, site, write in _ways(layer, layers, sources):
             if site in reasons:
@@ -43,7 +41,7 @@ def in_float32(patch: Patch, examination: Examination) -> Patch:
                     steps.setdefault(module, []).extend(more)
                 why = f"`{layer['name']}` would hand {layer['compute_dtype']} to the code around it"
                 place = site.module.document, site.position[0]
-                reasons[site] = Mended("", why, summary, tuple(draft.risks), *place)
+                reasons[site] = AppliedFix("", why, summary, tuple(draft.risks), *place)
                 break
     return patch.grown(applying.documents(steps), reasons.values())
 

@@ -9,8 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from precision_lint.engine.outcome import Mended
-from precision_lint.runtime.diagnosis import rows
+from precision_lint.engine.outcome import AppliedFix
+from precision_lint.runtime.diagnosis import placing
 from precision_lint.runtime.programs import Program
 from precision_lint.source.document import Document
 
@@ -19,12 +19,12 @@ _UNDER_POLICY = re.compile(r",? under `\w+` \(set at .*?:\d+\)")
 
 class Patch(NamedTuple):
     program: Program
-    reasons: tuple[Mended, ...] = ()
+    reasons: tuple[AppliedFix, ...] = ()
 
-    def grown(self, edited: Mapping[Path, Document], reasons: Iterable[Mended]) -> Patch:
+    def grown(self, edited: Mapping[Path, Document], reasons: Iterable[AppliedFix]) -> Patch:
         return Patch(self.program.edited(edited), (*self.reasons, *reasons))
 
-    def placed_reasons(self) -> list[Mended]:
+    def placed_reasons(self) -> list[AppliedFix]:
         """Each at its line in the patched file, in the order of the patch."""
         placed = []
         for reason in self.reasons:
@@ -43,7 +43,7 @@ def _renumbered(message: str, name: str, row: Callable[[int], int]) -> str:
 def _row_in(final: Document, earlier: Document, row: int) -> int:
     """A line that was itself changed is the likest of those that took its place."""
     old, new = earlier.text.split("\n"), final.text.split("\n")
-    found = rows.successors(old, new, row)
+    found = placing.successors(old, new, row)
     if found is None:
         return len(new)
     start = found.start - 1

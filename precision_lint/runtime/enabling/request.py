@@ -1,7 +1,5 @@
 """Carries out `enable`: edits, runs and mends in turn, and then compares with float32."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from precision_lint.config.table import Flags
@@ -11,9 +9,9 @@ from precision_lint.runtime.cases import Case
 from precision_lint.runtime.compare import grounds, unusable
 from precision_lint.runtime.diagnosis import preparing
 from precision_lint.runtime.diagnosis.examination import Examination, Examiner
-from precision_lint.runtime.diagnosis.mending import Mender
 from precision_lint.runtime.diagnosis.preparing import Subject
-from precision_lint.runtime.enabling.account import Account, Proof
+from precision_lint.runtime.diagnosis.repairer import Repairer
+from precision_lint.runtime.enabling.outcome import Account, Proof
 from precision_lint.runtime.enabling.patch import Patch
 from precision_lint.runtime.enabling.static import Linter
 from precision_lint.runtime.programs import Program
@@ -101,10 +99,10 @@ def _converge(
         patch, outcome = linter.fixed(linter.with_outputs(patch, last))
         if patch.program != last.program:
             last = examiner.examine(patch.program, "it with the fixes")
-        mender = Mender(examiner)
-        last = mender.mend(last)
-        patch = Patch(last.program, (*patch.reasons, *mender.kept))
-        if not mender.kept and linter.with_outputs(patch, last) == patch:
+        repairer = Repairer(examiner)
+        last = repairer.mend(last)
+        patch = Patch(last.program, (*patch.reasons, *repairer.kept))
+        if not repairer.kept and linter.with_outputs(patch, last) == patch:
             break
     return patch, outcome, last
 

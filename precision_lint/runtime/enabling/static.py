@@ -1,7 +1,5 @@
 """What the source alone decides: where the policy goes, and the linter's fixes under it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -11,7 +9,7 @@ from precision_lint.editing import applying, style
 from precision_lint.editing.draft import Draft
 from precision_lint.engine import linting
 from precision_lint.engine.analysis import Analysis
-from precision_lint.engine.outcome import Mended, Outcome
+from precision_lint.engine.outcome import AppliedFix, Outcome
 from precision_lint.engine.tuning import tuned
 from precision_lint.findings import NoFix
 from precision_lint.frameworks.running import Script
@@ -83,7 +81,9 @@ class Linter:
     def _applied(self, program: Program, draft: Draft, dtype: str) -> Patch:
         edited = applying.documents(draft.steps)
         reasons = [
-            Mended("", self._running.enabled_because, draft.summary, (), edited[module.path], row)
+            AppliedFix(
+                "", self._running.enabled_because, draft.summary, (), edited[module.path], row
+            )
             for module in draft.steps
             for row, line in enumerate(edited[module.path].text.split("\n"), 1)
             if dtype in line and line not in style.lines_of(module.text)

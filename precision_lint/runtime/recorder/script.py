@@ -12,17 +12,18 @@ import traceback
 from contextlib import contextmanager
 from typing import Any, Callable, Iterator, NoReturn
 
-from . import alias, devices, hook_data, hook_fit, probing, pytorch, shortening
+from . import devices, probing, pytorch
 from .bridge import Bridge
-from .hook_layers import LayerHooks
-from .hook_optimizers import OptimizerHooks
+from .keras import alias, data, fit, shortening
+from .keras.layers import LayerHooks
+from .keras.optimizers import OptimizerHooks
+from .keras.weights import Weights
 from .patching import Unable
 from .probing.rewriting import Importer
 from .project import Project
 from .protection import image_hooks
 from .schema import Ending, Job
 from .session import Session, ending
-from .weights import Weights
 
 
 def run(job: Job, bridge: Bridge, replies: int) -> NoReturn:
@@ -47,9 +48,9 @@ def _install_for_keras(session: Session) -> Importer | None:
     weights = Weights(session)
     LayerHooks(session, weights).install()
     OptimizerHooks(session, weights).install()
-    hook_fit.install(session)
-    hook_data.install(session)
-    hook_data.seed(session)
+    fit.install(session)
+    data.install(session)
+    data.seed(session)
     if session.bridge.tf is None:
         alias.install(session)
     elif session.bridge.keras.layers.Layer.__module__.startswith("tf_keras"):

@@ -61,10 +61,10 @@ def _import_framework(flavour: str) -> Any:
     os.environ["TF_USE_LEGACY_KERAS"] = "1" if legacy else "0"
     os.environ["KERAS_BACKEND"] = flavour if flavour in ("jax", "torch") else "tensorflow"
     if flavour == "jax":
-        return _load("bridge_jax").JaxBridge()
+        return _load("keras.on_jax").JaxBridge()
     if flavour == "torch":
-        return _load("bridge_torch").TorchBridge()
-    return _load("bridge_tf").TensorFlowBridge()
+        return _load("keras.on_torch").TorchBridge()
+    return _load("keras.on_tensorflow").TensorFlowBridge()
 
 
 def _start(job: dict[str, Any], bridge: Callable[[], Any], replies: int) -> int:

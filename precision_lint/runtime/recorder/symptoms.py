@@ -31,7 +31,7 @@ class Operand(TypedDict):
     half_from: Place | None  # the last of them to give half precision
 
 
-class Scene(TypedDict):
+class OpRecord(TypedDict):
     """An operation, and where it ran."""
 
     op: str
@@ -56,10 +56,10 @@ Kind = Literal[
 
 class Symptom(TypedDict):
     kind: Kind
-    scene: Scene
+    scene: OpRecord
     dtype: str
     detail: str  # the framework's error, or what the value went on to spoil
-    later: Scene | None  # where an infinity became NaN, or an id was used
+    later: OpRecord | None  # where an infinity became NaN, or an id was used
 
 
 class LayerLog(TypedDict):
@@ -109,7 +109,7 @@ LapseKind = Literal[
 ]
 
 
-class Lapse(TypedDict):
+class ScalerMisuse(TypedDict):
     """A wrong use of PyTorch's `GradScaler`, or of an autocast region."""
 
     kind: LapseKind
@@ -122,8 +122,8 @@ class Lapse(TypedDict):
 class Probe(TypedDict):
     symptoms: list[Symptom]
     backward: list[Symptom]  # for each step with a non-finite gradient, where that began
-    lapses: list[Lapse]
-    failure: Scene | None  # the innermost operation that raised, if none has run since
+    lapses: list[ScalerMisuse]
+    failure: OpRecord | None  # the innermost operation that raised, if none has run since
     layers: list[LayerLog]
     drifts: list[Drift]
     differentiated: Place | None  # on PyTorch, the first call of `backward`

@@ -1,7 +1,5 @@
 """A small line chart as inline SVG."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from html import escape

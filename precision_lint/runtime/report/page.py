@@ -1,7 +1,5 @@
 """The HTML report: one page that needs no other file, no script and no network."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 from importlib.resources import files

@@ -1,7 +1,5 @@
 """The page of `diagnose`: each layer's activations and gradients against the limits of float16."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from html import escape
 

@@ -1,7 +1,5 @@
 """The report for a terminal."""
 
-from __future__ import annotations
-
 import collections
 import textwrap
 from collections.abc import Sequence

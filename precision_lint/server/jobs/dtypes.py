@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from precision_lint.engine.inspecting import Inferred, inspect
+from precision_lint.engine.inferred_dtypes import Inferred, inspect
 from precision_lint.server.jobs.projects import Loaded, Projects
 from precision_lint.server.jobs.view import View
 from precision_lint.source.diagnostics import Location

@@ -12,7 +12,7 @@ from .checkpoints import Checkpoints
 from .flow import Flow
 from .guards import Guards
 from .layers import LayerProbe
-from .stage import Stage, empty_probe
+from .stage import ProbeState, empty_probe
 from .values import Marks
 from .workload import Workload
 
@@ -20,7 +20,7 @@ from .workload import Workload
 def install(session: Session) -> rewriting.Importer:
     """Return what compiles the project's files with their guards."""
     probe = session.trace["probe"] = empty_probe()
-    stage = Stage(session, probe, Marks())
+    stage = ProbeState(session, probe, Marks())
     flow = Flow(stage)
     workload = Workload(stage)
     workload.install()

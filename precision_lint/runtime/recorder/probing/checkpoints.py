@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from ..patching import inside, wrap
-from .stage import Stage
+from .stage import ProbeState
 
 
 class Checkpoints:
-    def __init__(self, stage: Stage) -> None:
+    def __init__(self, stage: ProbeState) -> None:
         self._session, self._found = stage.session, stage.probe["checkpoints"]
         self._layers: dict[int, Any] = {}
 

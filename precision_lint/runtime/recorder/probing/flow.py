@@ -13,7 +13,7 @@ from ..archive import Array
 from ..bridge import HALF
 from ..symptoms import Kind, Symptom
 from . import values
-from .stage import Stage, dtype_of, leaves, symptom
+from .stage import ProbeState, dtype_of, leaves, symptom
 from .values import FLOAT16_MAX, MINUS_INFINITY, Marks
 
 # An infinite divisor gives a finite result, and a wrong one. By operation, the divisor's position.
@@ -34,7 +34,7 @@ class Origin(NamedTuple):
 
 
 class Flow:
-    def __init__(self, stage: Stage) -> None:
+    def __init__(self, stage: ProbeState) -> None:
         self._stage = stage
         self._origins: Marks[Origin] = Marks()
         self._rounded: Marks[Symptom] = Marks()

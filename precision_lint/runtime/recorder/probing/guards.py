@@ -16,7 +16,7 @@ from ..patching import FRAMEWORKS, context, find, inside
 from ..symptoms import RECEIVER
 from . import rewriting
 from .flow import Flow
-from .stage import Frame, Maker, Spot, Stage, dtype_of, is_tensor, leaves, symptom
+from .stage import CallSite, Frame, Maker, ProbeState, dtype_of, is_tensor, leaves, symptom
 
 _HOSTS = ("numpy", "scipy", "cv2", "sklearn", "skimage", "PIL", "matplotlib")
 _ANSI = re.compile(r"\x1b\[\d+m")
@@ -26,7 +26,7 @@ _NOT_NUMBERS = (str, bytes, list, tuple, dict, set)
 
 
 class Guards:
-    def __init__(self, stage: Stage, flow: Flow, importer: rewriting.Importer) -> None:
+    def __init__(self, stage: ProbeState, flow: Flow, importer: rewriting.Importer) -> None:
         self._stage, self._flow = stage, flow
         self._places, self._names = importer.places, importer.names
 
@@ -55,10 +55,12 @@ class Guards:
         return result
 
     def run(self, number: int, op: str, callee: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        spot = Spot(self._places[number], True, self._stage.frame.spot.layers)
+        spot = CallSite(self._places[number], True, self._stage.frame.spot.layers)
         return self.attempt(spot, op, callee, args, kwargs)
 
-    def attempt(self, spot: Spot, op: str, callee: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    def attempt(
+        self, spot: CallSite, op: str, callee: Any, args: Any, kwargs: dict[str, Any]
+    ) -> Any:
         stage = self._stage
         given: tuple[tuple[int | str, Any], ...] = (*enumerate(args), *kwargs.items())
         if self._is_method(callee):

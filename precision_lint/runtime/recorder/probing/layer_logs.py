@@ -13,14 +13,14 @@ from ..session import ending
 from ..symptoms import LayerLog, Place
 from . import values
 from .flow import Flow
-from .stage import Spot, Stage, dtype_of, leaves
+from .stage import CallSite, ProbeState, dtype_of, leaves
 from .workload import Workload
 
 SHADOWED_CALLS = 3
 
 
 class LayerLogs:
-    def __init__(self, stage: Stage, flow: Flow, workload: Workload) -> None:
+    def __init__(self, stage: ProbeState, flow: Flow, workload: Workload) -> None:
         self._stage, self._flow, self.workload = stage, flow, workload
         self._session, self._logs = stage.session, stage.probe["layers"]
         self._calls, self._order = 0, itertools.count(1)
@@ -86,7 +86,7 @@ class LayerLogs:
                 {"layer": number, "call": self._calls, "error": error}
             )
 
-    def gradient(self, spot: Spot, tensor: Any) -> None:
+    def gradient(self, spot: CallSite, tensor: Any) -> None:
         array = self._stage.array(tensor)
         if spot.layers and array is not None and "float" in array.dtype.name:
             values.add_to_histogram(self._logs[spot.layers[0]]["gradients"], array, 1024)

@@ -11,7 +11,7 @@ from ..patching import context, find, is_framework, wrap, wrap_any
 from ..symptoms import LayerLog, whole_line
 from .flow import Flow
 from .layer_logs import LayerLogs
-from .stage import Frame, Spot, Stage, dtype_of
+from .stage import CallSite, Frame, ProbeState, dtype_of
 from .workload import Workload
 
 _GLOBAL_POLICY = ("mixed_precision.global_policy", "mixed_precision.experimental.global_policy")
@@ -23,7 +23,7 @@ _POLICY = ("DTypePolicy", "mixed_precision.Policy", "mixed_precision.experimenta
 
 
 class LayerProbe(LayerLogs):
-    def __init__(self, stage: Stage, flow: Flow, workload: Workload) -> None:
+    def __init__(self, stage: ProbeState, flow: Flow, workload: Workload) -> None:
         super().__init__(stage, flow, workload)
         self._keras = stage.bridge.keras
         self._numbers: dict[int, int] = {}
@@ -81,7 +81,7 @@ class LayerProbe(LayerLogs):
             return original(layer, *args, **kwargs)
         stage, number, log = self._stage, self._numbers[id(layer)], self._note(layer)
         outer = stage.frame.spot
-        spot = Spot(log["made"] or outer.place, False, (number, *outer.layers))
+        spot = CallSite(log["made"] or outer.place, False, (number, *outer.layers))
         stage.probe["failure"] = None
         with stage.entered(Frame(spot, layer, (*enumerate(args), *kwargs.items()))):
             try:

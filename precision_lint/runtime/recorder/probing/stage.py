@@ -12,12 +12,12 @@ from ..archive import Array
 from ..bridge import HALF, dtype_name
 from ..patching import context
 from ..session import Session
-from ..symptoms import Kind, Operand, Place, Probe, Scene, Symptom, whole_line
+from ..symptoms import Kind, Operand, OpRecord, Place, Probe, Symptom, whole_line
 from . import values
 from .values import Marks
 
 
-class Spot(NamedTuple):
+class CallSite(NamedTuple):
     """It holds no tensor, so it can be kept until the backward pass."""
 
     place: Place | None = None
@@ -26,7 +26,7 @@ class Spot(NamedTuple):
 
 
 class Frame(NamedTuple):
-    spot: Spot = Spot()
+    spot: CallSite = CallSite()
     callee: Any = None
     arguments: tuple[tuple[int | str, Any], ...] = ()
     op: str = ""  # the operation whose gradient is being computed, where that has another name
@@ -39,7 +39,7 @@ class Maker(NamedTuple):
     half_from: Place | None = None
 
 
-class Stage(threading.local):
+class ProbeState(threading.local):
     """Each thread has its own frame. Python initialises it again there, with the same arguments."""
 
     frame = Frame()
@@ -74,7 +74,7 @@ class Stage(threading.local):
         half = place if dtype in HALF else next((m.half_from for m in makers if m.half_from), None)
         self.made.set(tensor, Maker(place, dtype, first or place, half))
 
-    def scene(self, op: str, operands: Iterable[Any] | None = None) -> Scene:
+    def scene(self, op: str, operands: Iterable[Any] | None = None) -> OpRecord:
         """Without `operands`, the operation is the running expression or layer itself."""
         spot = self.frame.spot
         receiver = self.made.get(getattr(self.frame.callee, "__self__", None))
@@ -136,7 +136,7 @@ def _identity(symptom: Symptom) -> object:
     return symptom["kind"] == "dtype", symptom["scene"]["place"]
 
 
-def symptom(kind: Kind, scene: Scene, dtype: str, detail: str = "") -> Symptom:
+def symptom(kind: Kind, scene: OpRecord, dtype: str, detail: str = "") -> Symptom:
     return {"kind": kind, "scene": scene, "dtype": dtype, "detail": detail, "later": None}
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from ..patching import called_by_script, context, find, loaded, wrap, wrap_any
 from .flow import Flow
 from .layers import LayerProbe
-from .stage import Frame, Spot, Stage
+from .stage import CallSite, Frame, ProbeState
 from .workload import PRODUCTS
 
 REMEMBERED_OPS = 200_000
@@ -17,7 +17,7 @@ _EAGERLY = ("run_functions_eagerly", "experimental_run_functions_eagerly")
 _FUNCTIONS = ("eager.def_function", "eager.polymorphic_function.polymorphic_function")
 
 
-def install(stage: Stage, flow: Flow, layers: LayerProbe) -> None:
+def install(stage: ProbeState, flow: Flow, layers: LayerProbe) -> None:
     tf = stage.bridge.tf
     find(tf.config, *_EAGERLY)[0](True)
     wrap_any([tf.config], _EAGERLY, lambda original, /, *args, **kwargs: None)
@@ -45,10 +45,12 @@ class _Signatures:
 
 
 class _Operations:
-    def __init__(self, stage: Stage, flow: Flow, layers: LayerProbe) -> None:
+    def __init__(self, stage: ProbeState, flow: Flow, layers: LayerProbe) -> None:
         self._stage, self._flow, self._layers = stage, flow, layers
         # The tape hands an operation's gradient the very tuple of attributes that it ran with.
-        self._forward: collections.OrderedDict[int, tuple[Any, Spot]] = collections.OrderedDict()
+        self._forward: collections.OrderedDict[int, tuple[Any, CallSite]] = (
+            collections.OrderedDict()
+        )
 
     def install(self) -> None:
         def module(name: str) -> Any:

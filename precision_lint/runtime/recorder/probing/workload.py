@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, Sequence
 
 from ..patching import context, wrap_any
-from .stage import Stage, dtype_of, leaves
+from .stage import ProbeState, dtype_of, leaves
 from .values import Marks
 
 PRODUCTS = ("MatMul", "BatchMatMul", "Conv", "DepthwiseConv", "Einsum")
@@ -24,7 +24,7 @@ _FUNCTIONS = {
 
 
 class Workload:
-    def __init__(self, stage: Stage) -> None:
+    def __init__(self, stage: ProbeState) -> None:
         self._stage = stage
         self._counted: Marks[bool] = Marks()
         self._bytes = 0

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 
-from .. import hook_data
+from ..keras.data import seed
 from ..patching import Unable
 from ..probing.rewriting import Importer
 from ..schema import Ending
@@ -42,7 +42,7 @@ def install(session: Session) -> Importer | None:
         Protocol(stage, bridge).install()
     compilers.install(session, torch)
     data.install(session, functions)
-    hook_data.seed(session)
+    seed(session)
     torch.manual_seed(session.job["seed"])
     functions.install()
     return importer

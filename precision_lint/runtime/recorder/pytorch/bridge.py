@@ -7,7 +7,7 @@ import importlib
 from typing import Any, Iterator
 
 from ..archive import Array
-from ..bridge_torch import TorchBridge, import_torch
+from ..keras.on_torch import TorchBridge, import_torch
 from ..patching import inside
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from ..patching import context, wrap
 from ..probing.flow import Flow
 from ..probing.layer_logs import LayerLogs
-from ..probing.stage import Frame, Spot, Stage
+from ..probing.stage import CallSite, Frame, ProbeState
 from ..probing.values import Marks
 from .functions import Functions
 from .objectives import graph, is_leaf
@@ -23,7 +23,9 @@ _READS = ("item", "tolist", "numpy", "__array__", "__float__", "__format__", "__
 
 
 class Operations:
-    def __init__(self, stage: Stage, flow: Flow, layers: LayerLogs, functions: Functions) -> None:
+    def __init__(
+        self, stage: ProbeState, flow: Flow, layers: LayerLogs, functions: Functions
+    ) -> None:
         self._stage, self._flow, self._layers, self._functions = stage, flow, layers, functions
         self._bridge, self._torch = functions.bridge, functions.torch
         # By the sequence number of an autograd node, the operation that made it.
@@ -101,7 +103,7 @@ class Operations:
         number = self._torch.autograd._get_sequence_nr() - 1
         if number not in self._forward:
             spot = self._stage.frame.spot
-            spot = Spot(spot.place or self._stage.line(), spot.in_code, spot.layers)
+            spot = CallSite(spot.place or self._stage.line(), spot.in_code, spot.layers)
             self._forward[number] = Frame(spot, op=name)
             if len(self._forward) > REMEMBERED_OPS:
                 self._forward.popitem(last=False)

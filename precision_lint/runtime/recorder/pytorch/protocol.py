@@ -7,9 +7,9 @@ import sys
 from typing import Any, NamedTuple
 
 from ..patching import context, wrap, wrap_any
-from ..probing.stage import Stage
+from ..probing.stage import ProbeState
 from ..probing.values import Marks
-from ..symptoms import Lapse, LapseKind, Place
+from ..symptoms import LapseKind, Place, ScalerMisuse
 from .bridge import PyTorchBridge
 from .objectives import graph, is_leaf, scaler_of
 from .stepping import hook_steps, trained
@@ -27,7 +27,7 @@ class Gradient(NamedTuple):
 
 
 class Protocol:
-    def __init__(self, stage: Stage, bridge: PyTorchBridge) -> None:
+    def __init__(self, stage: ProbeState, bridge: PyTorchBridge) -> None:
         self._stage, self._bridge = stage, bridge
         self._gradients: Marks[Gradient] = Marks()  # by parameter, until they are unscaled
         self._halved: Place | None = None
@@ -53,7 +53,7 @@ class Protocol:
 
     def _note(
         self, kind: LapseKind, place: Place | None, other: Place | None, scaler: Any
-    ) -> Lapse:
+    ) -> ScalerMisuse:
         lapses = self._stage.probe["lapses"]
         known = next((x for x in lapses if (x["kind"], x["place"]) == (kind, place)), None)
         if known is None:

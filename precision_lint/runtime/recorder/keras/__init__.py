@@ -1,0 +1,1 @@
+"""Observes Keras, on each of its back ends."""
