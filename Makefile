@@ -53,8 +53,8 @@ check: lint
 quick: lint
 	$(PYTEST) -m "not tensorflow" $(PYTEST_FLAGS)
 
-docs: install
-	$(BIN)/python docs/generate_rules.py
+docs: install-dev
+	PYTHONPATH=tests $(BIN)/python docs/generate_rules.py
 
 signatures: install
 	$(BIN)/python tests/signatures/generate.py
