@@ -1,1 +1,1 @@
-"""One module per rewrite: how to mend a finding."""
+"""The fixes: those for every framework here, and the others in its folder."""

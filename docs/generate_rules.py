@@ -29,7 +29,7 @@ INTRODUCTION = """\
 `import tensorflow as tf` and `from tensorflow import keras`, or
 `import torch` and `import torch.nn.functional as F`.
 
-Migration fixes (`PRC1`) keep what the program computed, faults included. The other families mend
+Migration fixes (`PRC1`) keep what the program computed, faults included. The other families repair
 faults, and those about half precision report only code that a half policy can reach. `--fix`
 applies safe fixes; unsafe ones also need `--unsafe-fixes`. Only
 [`diagnose`](diagnose.md) reports the `PRC5` rules."""

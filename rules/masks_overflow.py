@@ -28,12 +28,13 @@ def check(facts: Facts) -> Iterator[Finding[MasksAdded]]:
                 return tf.where(rows | columns, x.dtype.min, x)
 
     Bad in PyTorch:
-        low = torch.finfo(torch.float16).min
-        bias = rows.half() * low + columns.half() * low
+        def mask(rows, columns):
+            rows, low = rows.half(), torch.finfo(torch.float16).min
+            return rows * low + columns.half() * low
 
     Good:
-        low = torch.finfo(torch.float16).min
-        bias = (rows | columns).half() * low
+        def mask(rows, columns):
+            return (rows | columns).half() * torch.finfo(torch.float16).min
 
     Fix: Unsafe, since the numbers change: the sum is held at the lowest number.
     """

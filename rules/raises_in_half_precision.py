@@ -29,13 +29,13 @@ def check(facts: Facts) -> Iterator[Finding[None]]:
         with torch.autocast("cpu", dtype=torch.float16):
             batch = torch.nn.Linear(4, 50)(torch.randn(32, 4))
         for logits in batch.detach():
-            np.random.choice(50, p=logits.softmax(-1).float().numpy())
+            torch.testing.assert_close(logits.softmax(-1).float().sum(), torch.tensor(1.0))
 
     Good:
         with torch.autocast("cpu", dtype=torch.float16):
             batch = torch.nn.Linear(4, 50)(torch.randn(32, 4))
         for logits in batch.detach():
-            np.random.choice(50, p=logits.float().softmax(-1).numpy())
+            torch.testing.assert_close(logits.float().softmax(-1).sum(), torch.tensor(1.0))
 
     Fix: `diagnose --fix` moves a Keras model's last layer to float32. It keeps the change only if
     another run no longer raises.

@@ -109,6 +109,8 @@ def direct_applications(call: Site) -> set[Site] | None:
     for use, paired in pending:
         outer = use.module.parents[use.parent] if type(use.parent) is ast.keyword else use.parent
         name = syntax.called_name(outer)
+        if use.scope is not call.scope:  # It may run after another step has moved the scale.
+            return None
         match outer:
             case ast.Assign([ast.Name() as target]):
                 reads = variables.reached(use.at(target))

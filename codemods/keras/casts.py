@@ -56,7 +56,7 @@ def bring_together(finding: Finding[list[Mismatch]], draft: Draft) -> None:
     for clash in clashes:
         inputs.only_repairs(draft, clash.site, clash.other, *clash.spellings[:1])
     delicate = [clash for clash in clashes if queries.needs_float32(draft.facts, clash)]
-    if not delicate and (_follow_parent(draft, clashes[0]) or _mend_source(draft, clashes)):
+    if not delicate and (_follow_parent(draft, clashes[0]) or _fix_at_source(draft, clashes)):
         return
     if delicate and (_float32_lambda(draft, delicate[0]) or _widen_parameter(draft, delicate[0])):
         return
@@ -156,7 +156,7 @@ def _follow_parent(draft: Draft, clash: Mismatch) -> bool:
     return True
 
 
-def _mend_source(draft: Draft, clashes: list[Mismatch]) -> bool:
+def _fix_at_source(draft: Draft, clashes: list[Mismatch]) -> bool:
     """Make the tensor in the right dtype, if every use of it needs that."""
     source, spellings = clashes[0].source, clashes[0].spellings
     site, operands = source.site, {clash.operand for clash in clashes}

@@ -151,7 +151,7 @@ def _unscale(draft: Draft, site: Site, calls: Sequence[GradientsUnscaled]) -> No
     for apply in (apply for each in taken if each for apply in through.get(each.site, ())):
         for flow in (step.flow for step in training.steps(apply)):
             if flow.taken in taken and flow.scaled and flow.power < 0:
-                raise NoFix("these gradients are unscaled twice; mend that first")
+                raise NoFix("these gradients are unscaled twice; fix that first")
     applications = _applications(draft.facts, calls)
     if not applications:
         raise NoFix(

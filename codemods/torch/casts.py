@@ -1,4 +1,4 @@
-"""Mends the faults of dtype in PyTorch code."""
+"""Repairs the faults of dtype in PyTorch code."""
 
 import ast
 

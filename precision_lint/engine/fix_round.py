@@ -37,7 +37,7 @@ def fix_or_report(
     if not changed:
         outcome.diagnostics += [d for plan in plans for d in diagnostics(*plan, unsafe)]
         return [], []
-    outcome.mended += [_applied(drafts[draft], draft) for tied in chosen for draft in tied]
+    outcome.applied += [_applied(drafts[draft], draft) for tied in chosen for draft in tied]
     return changed, [({m.path for d in tied for m in d.steps}, len(tied)) for tied in chosen]
 
 

@@ -96,7 +96,7 @@ def _lint(analysis: Analysis, selected: Sequence[Path], fix: bool) -> Outcome:
             outcome.targets = Counter(map(workspace.targets.given, proofs))
     if selected:
         _lint_until_stable(analysis, frozenset(selected), fix, outcome)
-    targeted = {change.document.path for change in outcome.mended if change.has_target}
+    targeted = {change.document.path for change in outcome.applied if change.has_target}
     for number, batch in enumerate(outcome.batches):
         if targeted & (paths := {after.path for _, after in batch.changes}):
             targets = frozenset(workspace.module(path).target for path in paths)

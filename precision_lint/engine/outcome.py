@@ -68,7 +68,7 @@ class Outcome:
 
     diagnostics: list[Diagnostic] = field(default_factory=list)
     batches: list[Batch] = field(default_factory=list)
-    mended: list[AppliedFix] = field(default_factory=list)
+    applied: list[AppliedFix] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     documents: dict[Path, Document] = field(default_factory=dict)
     """The final text of every file that a diagnostic or its fix points into."""

@@ -20,7 +20,7 @@ from precision_lint.runtime.programs import Program
 from precision_lint.runtime.results import VerifyError
 from precision_lint.runtime.runner import Options
 
-_MENDED_BY = {"safe": " (--fix mends this)", "unsafe": " (--unsafe-fixes mends this)"}
+_FIXED_BY = {"safe": " (--fix repairs this)", "unsafe": " (--unsafe-fixes repairs this)"}
 
 
 def migrate(
@@ -90,7 +90,7 @@ def _lint(
         return [
             f"{os.path.relpath(Path(empty, finding['filename']).resolve(), copy)}:"
             f"{finding['location']['row']}: {finding['code']} {finding['message']}"
-            + (_MENDED_BY[finding["fix"]["applicability"]] if finding["fix"] else "")
+            + (_FIXED_BY[finding["fix"]["applicability"]] if finding["fix"] else "")
             for finding in json.loads(done.stdout)
             if (finding["code"] or "").startswith("PRC1")
         ]

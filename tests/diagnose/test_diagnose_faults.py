@@ -47,7 +47,7 @@ def test_the_examples_of_a_rule_are_true(tmp_path, rule, flavour):
 
 @pytest.mark.parametrize("rule", [r for r in RULES if r.is_for("torch")], ids=lambda r: r.name)
 def test_the_examples_for_pytorch_are_true(tmp_path, rule):
-    head = "import numpy as np\nimport torch\n"
+    head = "import torch\n"
     bad, good = (examine(tmp_path, text, "pytorch", head) for text in rule.examples["PyTorch"])
     assert [finding.fault.code for finding in bad.findings] == [rule.code]
     assert findings(good) == []
@@ -149,8 +149,8 @@ def test_an_overflow_is_found_on_another_back_end(tmp_path, backend):
 @both
 @pytest.mark.parametrize("source", [THREE_ERRORS, OVERFLOW], ids=["dtypes", "overflow"])
 def test_a_repair_holds_in_a_fresh_run(tmp_path, source, flavour):
-    mended = Repairer(examiner(tmp_path, flavour)).mend(examine(tmp_path, source, flavour))
-    [(_, text)] = mended.program.changes
+    applied = Repairer(examiner(tmp_path, flavour)).repair(examine(tmp_path, source, flavour))
+    [(_, text)] = applied.program.changes
     assert 'Dense(4, kernel_initializer="ones", dtype' not in text.decode()
     assert findings(examine(tmp_path, text.decode(), flavour, head="")) == []
 
@@ -165,10 +165,10 @@ def test_an_overflow_in_a_loss_is_mended_at_the_models_last_layer(tmp_path):
         model.compile("adam", overlap)
         model.fit(np.zeros((1, 100_000, 1)), np.ones((1, 100_000, 1)))
     """
-    mended = Repairer(examiner(tmp_path, "keras2")).mend(examine(tmp_path, source, "keras2"))
-    [(path, text)] = mended.program.changes
+    applied = Repairer(examiner(tmp_path, "keras2")).repair(examine(tmp_path, source, "keras2"))
+    [(path, text)] = applied.program.changes
     assert text.decode() == path.read_text().replace('"sigmoid"', '"sigmoid", dtype="float32"')
-    assert findings(mended) == []
+    assert findings(applied) == []
 
 
 def test_an_agent_is_followed_until_it_trains(tmp_path):
@@ -186,6 +186,6 @@ def test_an_agent_is_followed_until_it_trains(tmp_path):
 def test_a_repair_that_does_not_help_is_not_kept(tmp_path):
     source = "keras.layers.Lambda(lambda x: tf.math.log(-x))(tf.ones((1, 2)))"
     repairer = Repairer(examiner(tmp_path))
-    after = repairer.mend(examine(tmp_path, source))
+    after = repairer.repair(examine(tmp_path, source))
     assert (after.program.changes, repairer.kept) == ((), [])
     assert [code for code, _ in findings(after)] == ["PRC501"]

@@ -164,12 +164,12 @@ def test_a_cancellation_is_a_jump_in_the_error(tmp_path):
         ),
     ],
 )
-def test_a_repair_is_kept_if_a_run_confirms_it(tmp_path, lines, mended):
+def test_a_repair_is_kept_if_a_run_confirms_it(tmp_path, lines, applied):
     before = examine(tmp_path, *lines, call="train(1e-4)")
     assert [each.fault.code for each in before.findings] == ["PRC501"]
-    after = Repairer(examiner(tmp_path, "pytorch")).mend(before)
+    after = Repairer(examiner(tmp_path, "pytorch")).repair(before)
     assert findings(after) == []
-    assert mended in after.program.read(tmp_path / "train.py").decode()
+    assert applied in after.program.read(tmp_path / "train.py").decode()
 
 
 def test_the_command_finds_an_environment_by_itself(tmp_path):

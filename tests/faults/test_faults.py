@@ -117,14 +117,14 @@ def test_fault_shows_when_run(code: str, target: str) -> None:
 @pytest.mark.tensorflow
 @each_fault
 def test_fault_is_gone_once_mended(code: str, target: str, tmp_path: Path) -> None:
-    faulty, mended = program(code, target), tmp_path / "main.py"
+    faulty, applied = program(code, target), tmp_path / "main.py"
     by_hand = faulty.with_name(f"{faulty.stem}_repaired.py")
     if by_hand.exists():
-        shutil.copy(by_hand, mended)
+        shutil.copy(by_hand, applied)
         assert reported(tmp_path, target) == set()
     else:
-        shutil.copy(faulty, mended)
+        shutil.copy(faulty, applied)
         assert reported(tmp_path, target, "--fix", "--unsafe-fixes") == set()
-    outcome = running.current(target).run(mended)
+    outcome = running.current(target).run(applied)
     _, healthy = EXPECTED[code]
     assert healthy(outcome), outcome

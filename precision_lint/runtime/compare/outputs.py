@@ -52,8 +52,8 @@ def _compare_call(evidence: Evidence, old: Call, new: Call, step: int | None) ->
                 result.note("warning", "integer-output", f"an integer output of {model} differs")
             continue
         error = relative(measure["distance"], measure["reference_norm"])
-        mended = widened and measure["finite"]
-        if measure["finite"] != measure["reference_finite"] and not mended:
+        applied = widened and measure["finite"]
+        if measure["finite"] != measure["reference_finite"] and not applied:
             message = "the output is finite on one side only"
         elif not evidence.within("outputs", step or 0, error, evidence.tolerance.outputs):
             message = f"the output is off by {error:.2g}; the tolerance is "

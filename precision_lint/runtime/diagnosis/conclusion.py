@@ -28,7 +28,7 @@ def lines(done: Diagnosis, fix: bool, failed: bool) -> Iterator[str]:
         yield f"{'warning' if skipped >= NEARLY_ALL else 'note'}: {_skips(trace)}"
     if seen.warning:
         yield f"warning: {seen.warning}"
-    yield from (f"Fixed {kept}." for kept in done.mended)
+    yield from (f"Fixed {kept}." for kept in done.applied)
 
     steps, calls = (
         counted(len(trace["steps"]), "training step"),
@@ -46,7 +46,7 @@ def lines(done: Diagnosis, fix: bool, failed: bool) -> Iterator[str]:
     elif skipped >= NEARLY_ALL:
         yield f"Nearly all steps were skipped, and the cause did not show in {ran}."
     else:
-        yield f"No {'other ' * bool(done.mended)}findings in {ran}."
+        yield f"No {'other ' * bool(done.applied)}findings in {ran}."
 
 
 def _skipped_share(trace: Trace) -> float:

@@ -45,7 +45,7 @@ class Fault(NamedTuple):
     place: Place | None
     related: tuple[tuple[Place | None, str], ...] = ()
     scene: OpRecord | None = None
-    """What to move to float32, if that could mend it."""
+    """What to move to float32, if that could repair it."""
 
 
 def line(where: str, root: Path) -> Place | None:
@@ -205,8 +205,8 @@ def _non_finite(symptom: Symptom, probe: Probe, words: Advice, stage: str = "") 
         result = "divides by it" if "divid" in symptom["detail"] else "turns it into NaN"
         related += ((later["place"], f"`{later['op']}` {result}"),)
     message += f". It is given {inputs}" * bool(inputs)
-    mendable = scene if symptom["kind"] != "given" else None
-    return Fault(NON_FINITE, message, advice, scene["place"], related, mendable)
+    repairable = scene if symptom["kind"] != "given" else None
+    return Fault(NON_FINITE, message, advice, scene["place"], related, repairable)
 
 
 def _ids(symptom: Symptom, probe: Probe, words: Advice) -> Fault:

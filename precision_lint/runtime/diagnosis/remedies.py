@@ -1,4 +1,4 @@
-"""The edits that might mend a fault, from the smallest region in float32 to the largest."""
+"""The edits that might repair a fault, from the smallest region in float32 to the largest."""
 
 import ast
 import contextlib

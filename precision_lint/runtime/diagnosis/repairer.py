@@ -19,9 +19,9 @@ class Repairer:
         self._examiner = examiner
         self._runs = 0
         self.kept: list[AppliedFix] = []
-        """Each fault that was mended, and how."""
+        """Each fault that was repaired, and how."""
 
-    def mend(self, examination: Examination) -> Examination:
+    def repair(self, examination: Examination) -> Examination:
         """The last examination, of a program whose changes are the remedies that held."""
         hopeless: list[tuple[Placed, Examination]] = []
         while True:
@@ -77,7 +77,7 @@ def _remains(finding: Placed, before: Examination, after: Examination) -> bool:
 
 
 def _left_beside(finding: Placed, before: Examination, after: Examination) -> list[Placed]:
-    """Other overflows in the statement. To mend just one can turn a NaN into a silent 0."""
+    """Other overflows in the statement. To repair just one can turn a NaN into a silent 0."""
     return [
         other
         for other in after.findings

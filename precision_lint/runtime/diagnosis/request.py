@@ -16,7 +16,7 @@ from precision_lint.source.diagnostics import Diagnostic
 class Diagnosis(NamedTuple):
     examination: Examination
     diagnostics: list[Diagnostic]
-    mended: list[str]
+    applied: list[str]
     blamed: set[int]
     """The layers that the findings are in."""
 
@@ -31,7 +31,7 @@ def carry_out(
 ) -> Diagnosis:
     subject = preparing.subject(script, args, flags, html)
     before = preparing.snapshot(subject.program) if fix else {}
-    mended: list[str] = []
+    applied: list[str] = []
     with contextlib.closing(Runner(Progress())) as runner:
         examiner, examination = preparing.first_examination(runner, subject, options)
         if fix and examination.findings:
@@ -40,8 +40,8 @@ def carry_out(
             )  # LibCST is slow to import.
 
             repairer = Repairer(examiner)
-            examination = repairer.mend(examination)
-            mended = [f"{m.document.path}:{m.row}: {m.code}: {m.summary}" for m in repairer.kept]
+            examination = repairer.repair(examination)
+            applied = [f"{m.document.path}:{m.row}: {m.code}: {m.summary}" for m in repairer.kept]
             preparing.write(preparing.changes(examination.program, before), subject.settings.root)
     for unshown in examination.sources.unshown(examination.findings):
         place = f"{unshown.path}:{unshown.start.row}"
@@ -52,7 +52,7 @@ def carry_out(
     diagnostics = [f.diagnostic if fix else _with_remedy(f, examination) for f in shown]
     diagnostics.sort(key=lambda found: (found.path, found.start[:2], found.code))
     blamed = {n for f in shown if f.fault.scene for n in f.fault.scene["layers"][:1]}
-    return Diagnosis(examination, diagnostics, mended, blamed)
+    return Diagnosis(examination, diagnostics, applied, blamed)
 
 
 def _with_remedy(finding: Placed, examination: Examination) -> Diagnostic:

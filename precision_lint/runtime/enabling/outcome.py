@@ -134,7 +134,7 @@ class Account:
         """Why the patch is not one to merge."""
         found = [*self.proof.obstacles()] if self.proof else []
         if left := [found for found in self.left if found.code != RESUMING]:
-            found.append(f"{counted(len(left), 'finding')} could not be mended")
+            found.append(f"{counted(len(left), 'finding')} could not be repaired")
         if self.already and self.already[0] != self.policy:
             name, where = self.already
             found.append(

@@ -1,4 +1,4 @@
-"""Carries out `enable`: edits, runs and mends in turn, and then compares with float32."""
+"""Carries out `enable`: edits, runs and repairs in turn, and then compares with float32."""
 
 from pathlib import Path
 
@@ -100,7 +100,7 @@ def _converge(
         if patch.program != last.program:
             last = examiner.examine(patch.program, "it with the fixes")
         repairer = Repairer(examiner)
-        last = repairer.mend(last)
+        last = repairer.repair(last)
         patch = Patch(last.program, (*patch.reasons, *repairer.kept))
         if not repairer.kept and linter.with_outputs(patch, last) == patch:
             break

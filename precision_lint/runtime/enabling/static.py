@@ -100,4 +100,4 @@ class Linter:
         if outcome.errors:
             raise VerifyError("\n".join(outcome.errors))
         edited = {after.path: after for batch in outcome.batches for _, after in batch.changes}
-        return patch.grown(edited, outcome.mended), outcome
+        return patch.grown(edited, outcome.applied), outcome

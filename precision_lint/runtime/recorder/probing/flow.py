@@ -69,7 +69,7 @@ class Flow:
             self._origins.set(copy, origin)
 
     def spread(self, whole: Any, part: Any) -> None:
-        """The part has been written to, which may have spoilt the whole or mended it."""
+        """The part has been written to, which may have spoilt the whole or repaired it."""
         if origin := self._origins.get(part):
             self._origins.set(whole, origin)
         elif self._origins.get(whole) and not values.state(self._stage.array(whole)):
@@ -103,7 +103,7 @@ class Flow:
     def _report(self, origin: Origin, detail: str) -> None:
         origin.symptom["detail"] = origin.symptom["detail"] or detail
         self._stage.report(origin.symptom)
-        self._stage.session.patience = 0  # No loss scale will mend this.
+        self._stage.session.patience = 0  # No loss scale will repair this.
 
     def _origin(self, op: str, inputs: Sequence[Any], output: Any, state: int) -> Origin:
         stage = self._stage

@@ -1,4 +1,4 @@
-"""Runs the project's guarded expressions. One that raises for a dtype is noted, and mended."""
+"""Runs the project's guarded expressions. One that raises for a dtype is noted, and repaired."""
 
 from __future__ import annotations
 

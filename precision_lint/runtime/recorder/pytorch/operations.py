@@ -124,7 +124,7 @@ class Operations:
         return returned
 
     def _scale(self, original: Any, scaler: Any, /, outputs: Any) -> Any:
-        """A loss that overflows only once it is scaled is what the scaler is there to mend."""
+        """A loss that overflows only once it is scaled is what the scaler is there to repair."""
         self._flow.matters(outputs, "the loss")
         outer, self._stage.backward = self._stage.backward, True
         try:
