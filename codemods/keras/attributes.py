@@ -20,7 +20,7 @@ from precision_lint.frameworks.keras.events import Access
 from precision_lint.frameworks.keras.helpers import Helper
 from precision_lint.frameworks.keras.objects import Optimizer
 from precision_lint.tensors.scaling import GradientsApplied
-from precision_lint.workspace import syntax
+from precision_lint.workspace import flow, syntax
 from precision_lint.workspace.modules import Site
 
 from . import _gradients, _scales
@@ -92,7 +92,9 @@ def _policy_scale(draft: Draft, site: Site, receiver: Site) -> None:
     tested = tested or (
         isinstance(parent, ast.Compare) and syntax.literal(parent.comparators[-1]) is None
     )
-    stored = isinstance(parent, ast.Assign | ast.Return)
+    ends = flow.destinations(draft.facts.workspace, site)
+    is_an_object = any(end.call or isinstance(end.parent, ast.Attribute) for end in ends)
+    stored = isinstance(parent, ast.Assign | ast.Return) and not is_an_object
     wrapped = bool(draft.facts.events(events.WrapperMade))
     if not (passed or tested or (stored and wrapped)):
         draft.unsafe(

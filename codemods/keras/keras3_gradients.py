@@ -12,8 +12,8 @@ from precision_lint.frameworks.keras import escapes, events, helpers, spelling, 
 from precision_lint.frameworks.keras.helpers import Helper
 from precision_lint.frameworks.keras.objects import Optimizer
 from precision_lint.interpreter.facts import Facts, by_site
-from precision_lint.interpreter.objects import Function
-from precision_lint.interpreter.values import possible
+from precision_lint.interpreter.objects import Bound, Function
+from precision_lint.interpreter.values import NONE, possible
 from precision_lint.tensors.scaling import (
     Call,
     GradientsApplied,
@@ -237,13 +237,11 @@ def spell_out_minimize(finding: Finding[Call], draft: Draft) -> None:
     ):
         value = f"({loss.text})()"
     lines.append(f"    {scaled} = {optimizer}.scale_loss({value})")
-    if not style.is_simple(variables.node):
-        weights = draft.fresh_name(site, "variables")
-        listed = (
-            module.source(variables.node.body)
-            if isinstance(variables.node, ast.Lambda)
-            else variables.text
-        )
+    is_callable = (call.args.get(1, "var_list") or NONE).has(Function, Bound)
+    if is_callable or not style.is_simple(variables.node):
+        weights, listed = draft.fresh_name(site, "variables"), variables.text + "()" * is_callable
+        if isinstance(variables.node, ast.Lambda):
+            listed = module.source(variables.node.body)
         lines.append(f"{weights} = {listed}")
     lines.append(f"{grads} = {tape}.gradient({scaled}, {weights})")
     lines.append(f"{optimizer}.apply_gradients(zip({grads}, {weights}))")

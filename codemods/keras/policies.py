@@ -86,6 +86,8 @@ def layer_policy(finding: Finding[Use], draft: Draft) -> None:
 
 @fixes("PRC108")
 def policy_scope(finding: Finding[Use], draft: Draft) -> None:
+    if draft.facts.events(events.FloatxSet):
+        draft.unsafe("after the block a policy is always set, so `set_floatx` no longer decides")
     draft.replace(finding.site, helpers.use(draft, finding.site, POLICY_SCOPE))
 
 

@@ -40,6 +40,8 @@ def migrate(finding: Finding[Use | None], draft: Draft) -> None:
     elif other := deprecated.other_binding(draft.facts, use):
         draft.unsafe(f"it assumes that this is never what is bound at {other}")
         draft.because.append((other, "the name is also bound here"))
+    if "autocast_" in kind and "script" in site.module.attributes:
+        draft.unsafe("TorchScript, which this file uses, may not take the device")
     if not finding.holders - draft.kept:
         old = kind == "autocast" and not spelling.may_have(draft, _PUBLIC_AMP)
         draft.replace(site, draft.syntax.spell(site, "torch.autocast" if old else new.successor))
@@ -122,8 +124,12 @@ def _is_an_annotation(site: Site) -> bool:
 
 
 def _is_tested_for(site: Site) -> bool:
+    """By `isinstance`, or by `singledispatch` through an annotation."""
     outer = site.at(site.parent).parent if isinstance(site.parent, ast.Tuple) else site.parent
-    return syntax.called_name(outer) == "isinstance"
+    function = next((n for n in site.ancestors() if isinstance(n, ast.FunctionDef)), None)
+    if function and _is_an_annotation(site):
+        return "register" in syntax.identifiers(*function.decorator_list)
+    return syntax.called_name(outer) in ("isinstance", "issubclass")
 
 
 def _defaults(draft: Draft, site: Site, device: str, *given: str) -> dict[str, str]:
@@ -177,6 +183,8 @@ def _only_computes(draft: Draft, region: Site) -> bool:
     block = region.statement
     if not isinstance(block, ast.With) or block.items[-1].context_expr is not region.node:
         return False
+    if syntax.yields(block):  # Other code runs inside it.
+        return False
     imported = {use.site.node: use.name for use in deprecated.mentions(draft.facts, region.module)}
     for call in (call for statement in block.body for call in syntax.calls_in(statement)):
         name = imported.get(call.func) or f"torch.{getattr(call.func, 'attr', '')}"
@@ -199,9 +207,8 @@ def _note_type_tests(draft: Draft, use: Use, call: Site) -> None:
     facts = draft.facts
     for other in deprecated.uses(facts):
         is_base = isinstance(other.site.parent, ast.ClassDef)
-        if other.name == use.name and not (
-            other.site.call or is_base or _is_an_annotation(other.site)
-        ):
+        is_inert = _is_an_annotation(other.site) and not _is_tested_for(other.site)
+        if other.name == use.name and not (other.site.call or is_base or is_inert):
             if _is_tested_for(other.site):
                 draft.unsafe(f"the test at {other.site} must change with it")
             elif not _is_bound(other.site) and not _is_only_called(facts, other.site):

@@ -166,6 +166,7 @@ def add_update(finding: Finding[Stepped], draft: Draft) -> None:
     draft.depends_on(claims.PLAIN_SCALER, step.site)
     safety.is_not_caught(draft, step.site)
     draft.depends_on(claims.NOT_UPDATED, step.site)
+    draft.depends_on(claims.SECOND_STEP, step.site)
     loop_edits.update_after(draft, _scaler_at(step, step.site), step, backward)
 
 

@@ -8,7 +8,8 @@ The analysis saw one input on which the code raises. The same line may also get 
     spectrum(activations)
     spectrum(complex_samples)           # but this call would lose its imaginary part
 
-So each operand is traced back through assignments and callers, to where it is made.
+So each operand is traced back through assignments, attributes, returns and callers, to where it is
+made. Whatever cannot be traced is a doubt.
 """
 
 import ast
@@ -17,14 +18,15 @@ from collections.abc import Iterator
 from precision_lint.editing.draft import Draft
 from precision_lint.editing.safety import MAX_CALLERS, guesses_in, is_not_caught, mentions
 from precision_lint.interpreter.facts import Facts
-from precision_lint.workspace import syntax, variables
+from precision_lint.workspace import flow, syntax, variables
 from precision_lint.workspace.modules import Site
 from precision_lint.workspace.syntax import FUNCTIONS
 
 _CHOICES = (ast.If, ast.IfExp, ast.Try, ast.Match)
 _KEEP_TYPE_AND_DTYPE = {"shape", "size", "device", "ndim", "dim"}
 _NO_OPS = ("self", "itertools")
-_FIXED_CASTS = ("half", "bfloat16")
+_FIXED_CASTS = ("half", "bfloat16", "float")
+_TAKE_THE_DTYPE_OF_DATA = ("from_numpy", "as_tensor", "load")
 
 
 def only_repairs(draft: Draft, site: Site, *operands: Site | str | None) -> None:
@@ -99,6 +101,13 @@ def _doubts(facts: Facts, value: Site, seen: set[Site], depth: int) -> Iterator[
         yield f"it is one of several values at {value}"
     elif value.receiver and syntax.called_name(node) in _FIXED_CASTS:
         return
+    elif syntax.called_name(node) in _TAKE_THE_DTYPE_OF_DATA:
+        yield f"the data at {value} may have any dtype"
+    elif sources := _sources(facts, value):
+        if len(sources) > 1 and any(_converts(source.node) for source in sources):
+            yield f"its dtype is chosen at {sources[0]}"
+        for source in sources:
+            yield from _doubts(facts, source, seen, depth)
     elif not (isinstance(node, ast.Call) and _calls_a_layer(value.at(node.func))):
         if isinstance(node, ast.Call) and syntax.called_name(node) == "cast" and node.args[1:]:
             parts: list[ast.AST] = [*node.args[1:]]  # What goes into a cast does not matter.
@@ -109,9 +118,28 @@ def _doubts(facts: Facts, value: Site, seen: set[Site], depth: int) -> Iterator[
                 yield from _doubts(facts, value.at(part), seen, depth)
 
 
+def _sources(facts: Facts, value: Site) -> list[Site]:
+    """What a function of the project returns, or what is stored in an attribute of `self`."""
+    if value.callee and isinstance(function := flow.origin(facts.workspace, value.callee), Site):
+        inner = ast.walk(function.node) if isinstance(function.node, ast.FunctionDef) else ()
+        exits = (node.value for node in inner if isinstance(node, ast.Return | ast.Yield))
+        return [function.at(node) for node in exits if node]
+    match value.node:
+        case ast.Attribute(ast.Name("self"), name) if not value.call:
+            stores = (n for n in value.module.attributes[name] if isinstance(n.ctx, ast.Store))
+            stored = (_value_stored_in(value.at(store)) for store in stores)
+            return [value.at(node) for node in stored if node]
+    return []
+
+
 def _is_an_assortment(site: Site) -> bool:
     """Whether it lists unlike things, other than as the shape or the parts that an op is given."""
     parts = site.node.values if isinstance(site.node, ast.Dict) else syntax.elements(site.node)
+    is_filled_later = isinstance(site.node, ast.Dict | ast.List) or (
+        site.callee is not None and site.callee.text.endswith(("dict", "Dict", "list"))
+    )
+    if is_filled_later and not parts and isinstance(site.parent, ast.Assign | ast.AnnAssign):
+        return True
     if len(parts) < 2 or all(map(syntax.is_literal, parts)):
         return False
     inner = [node for part in parts for node in ast.walk(part) if isinstance(node, ast.expr)]
@@ -185,13 +213,19 @@ def _doubts_about_callers(
     converted = positional[: dict(facts.vocabulary.converted_arguments).get(name, 0)]
     if parameter in ("self", "cls", *converted):
         return
-    uses = mentions(facts, function, name) if name else [function]
-    if len(uses) != 1 or depth >= MAX_CALLERS:
+    called_as = syntax.defined_name(function.parent) if name == "__init__" else name
+    uses = mentions(facts, function, called_as) if name else [function]
+    is_packed = parameter in (each and each.arg for each in (node.args.vararg, node.args.kwarg))
+    if len(uses) != 1 or depth >= MAX_CALLERS or is_packed:
         yield f"`{name}` may be given any `{parameter}`"
     elif call := uses[0].call:
         position = positional.index(parameter) if parameter in positional else len(call.args)
         if argument := syntax.argument(call, position, parameter):
             yield from _doubts(facts, uses[0].at(argument), seen, depth + 1)
+        elif any(type(a) is ast.Starred for a in call.args) or any(
+            not k.arg for k in call.keywords
+        ):
+            yield f"`{name}` may be given any `{parameter}`"
     elif not _is_given_to_framework(facts, uses[0]):
         yield f"`{name or 'lambda'}` may be given any `{parameter}`"
 

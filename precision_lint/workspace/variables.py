@@ -223,5 +223,5 @@ def is_reflected(module: Module) -> bool:
     """Whether its variables may be read by a name that is only known at run time."""
     calls = (module.sites[node].call for name in _REFLECTION for node in module.names.get(name, ()))
     is_own = (call is None or not call.args or called_name(call) != "vars" for call in calls)
-    in_a_string = any("__main__ import" in text for text in module.strings)  # as for `timeit`
+    in_a_string = "__main__ import" in module.text or ">>> " in module.text  # `timeit`, doctests
     return any(is_own) or in_a_string or "sys.modules" in module.chains

@@ -83,7 +83,11 @@ _TAKE_ANY_DTYPE = (
 _READ_BYTES = frozenset(
     {"tofile", "tobytes", "tostring", "view", "bitcast", "serialize_tensor", "frombuffer"}
 )
-_TAKE_BYTES = ("builtins.bytes", "builtins.bytearray", "builtins.memoryview")
+_MIND_THE_DTYPE = (
+    *("builtins.bytes", "builtins.bytearray", "builtins.memoryview"),
+    *(f"tf.debugging.assert_{test}" for test in ("near", "equal", "less", "greater", "type")),
+)
+_LOADERS = {"np.load", "numpy.load", "pickle.load", "tf.saved_model.load"}
 _INSPECTIONS = frozenset(
     {"name", "trainable", "compute_dtype", "dtype", "dtype_policy", "get_config", "summary"}
     | {"get_weights", "set_weights", "load_weights", "weights", "kernel", "bias", "count_params"}
@@ -99,7 +103,7 @@ def _may_matter(escape: Escape) -> bool:
     harmless = why in (Why.OUTSIDE, Why.UNSEEN) and (
         name.startswith(_ONLY_LOOK) or name.endswith(_TAKE_ANY_DTYPE)
     )
-    return (not harmless or name in _TAKE_BYTES) and why is not Why.RETURNED
+    return (not harmless or name.startswith(_MIND_THE_DTYPE)) and why is not Why.RETURNED
 
 
 def _handed(escape: Escape, what: str) -> Because:
@@ -170,6 +174,13 @@ def _reached_otherwise(facts: Facts, model: events.EndsIn, run: Run) -> Iterator
             module = facts.workspace.module(path)
             for node in module.attributes.get(word, ()):
                 yield module.sites[node], f"`{word}` may read its bytes"
+    named = run.module.attributes
+    saved = [
+        node.lineno for word in ("save", "savez", "dump", "export") for node in named.get(word, ())
+    ]
+    for load in named.get("load", ()):
+        if ".".join(syntax.dotted(load)) in _LOADERS and any(row < load.lineno for row in saved):
+            yield run.module.sites[load], "what was saved may be loaded again"
     for word in ("compute_dtype", "dtype_policy"):
         for read in map(run.module.sites.__getitem__, run.module.attributes.get(word, ())):
             is_own = syntax.root_name(read.node) == "self"

@@ -36,6 +36,15 @@ def _other_updates(facts: Facts, step: Site) -> Iterator[Because]:
     yield from ((site, "there is an `update`") for site in updates)
 
 
+def _read_later(facts: Facts, step: Site) -> Iterator[Because]:
+    """A loop that turns once does not raise, and an update would change what is read."""
+    scalers = {each.scaler for each in facts.at(step, Stepped)}
+    for use in facts.everywhere(ScalerUsed):
+        if use.scaler in scalers and use.method in ("get_scale", "state_dict"):
+            yield use.site, "its scale is read"
+
+
 PLAIN_SCALER = Claim("this is a plain `GradScaler`", _made_elsewhere)
 ANY_CLASS = Claim("all that gets the scaler takes the new class", _handed_on)
 NOT_UPDATED = Claim("nothing else updates the scaler for this step", _other_updates)
+SECOND_STEP = Claim("there is a second step, which raises", _read_later)

@@ -8,6 +8,7 @@ from precision_lint.frameworks.torch import events, symbols
 from precision_lint.interpreter.facts import Facts, remembered
 from precision_lint.workspace import flow, syntax, variables
 from precision_lint.workspace.modules import Module, Site
+from precision_lint.workspace.outline import IMPORTERS
 from precision_lint.workspace.variables import Variable
 
 _SPELLINGS = [frozenset(name.split(".")[1:]) for name in symbols.DEPRECATED]
@@ -134,6 +135,12 @@ def uses(facts: Facts) -> Iterator[Use]:
             yield Use(callee, call.name, None)
 
 
+def _may_be_loaded(facts: Facts, module: Module, name: str) -> bool:
+    """Whether another module imports by a computed name, and then takes this attribute."""
+    others = (each for each in facts.workspace.modules_with(name) if each is not module)
+    return any(name in m.attributes and IMPORTERS & {*m.names, *m.attributes} for m in others)
+
+
 def new_home(facts: Facts, holder: Site) -> tuple[str, str] | None:
     """The module and name that an import of something deprecated can take in its place.
 
@@ -147,7 +154,7 @@ def new_home(facts: Facts, holder: Site) -> tuple[str, str] | None:
     variable = variables.lookup(holder, found.name)
     twins = [site for site in variable.bindings if site.node in imports]
     shared = variable.scope is module.tree and facts.workspace.is_exported(module, found.name)
-    shared = shared or variables.is_reflected(module)
+    shared = shared or variables.is_reflected(module) or _may_be_loaded(facts, module, found.name)
     if shared or len(twins) > 1 or not all(use.name in symbols.DEPRECATED for use in ours):
         return None
     if not all(_is_live(facts, read) for read in variable.reads):
