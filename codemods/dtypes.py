@@ -88,7 +88,7 @@ def compute_in_float32(finding: Finding[Refused], draft: Draft) -> None:
     use = finding.subject
     if not use.operands:
         raise NoFix("what it is given is not written here; make that float32")
-    inputs.only_repairs(draft, use.site, *use.operands)
+    inputs.only_repairs(draft, use.site, *use.operands, strict=True)
     for operand in use.operands:
         draft.syntax.cast_up(operand, use.function)
     if use.gives == "same" and use.dtype_expr:

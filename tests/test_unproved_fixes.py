@@ -165,7 +165,7 @@ CASES = {
     ),
     "the rate is read from the config": (
         "PRC115",
-        DECAY + "print(optimizer.get_config())\n",
+        DECAY + "print(optimizer.name)\n",
         DECAY + 'print(optimizer.get_config()["learning_rate"])\n',
         "the rate becomes a schedule",
     ),

@@ -229,7 +229,7 @@ def spell_out_minimize(finding: Finding[Call], draft: Draft) -> None:
     else:
         tape = draft.fresh_name(site, "tape")
         value = f"{loss.text}()" if style.is_primary(loss.node) else f"({loss.text})()"
-        if isinstance(loss.node, ast.Lambda):
+        if isinstance(loss.node, ast.Lambda) and not loss.node.args.args:
             value = module.source(loss.node.body)
         lines.append(f"with {spelling.tensorflow(draft, site, 'GradientTape')}() as {tape}:")
     if given_tape is not None and (
@@ -241,7 +241,8 @@ def spell_out_minimize(finding: Finding[Call], draft: Draft) -> None:
     if is_callable or not style.is_simple(variables.node):
         weights, listed = draft.fresh_name(site, "variables"), variables.text + "()" * is_callable
         if isinstance(variables.node, ast.Lambda):
-            listed = module.source(variables.node.body)
+            takes_none = not variables.node.args.args
+            listed = module.source(variables.node.body) if takes_none else f"({variables.text})()"
         lines.append(f"{weights} = {listed}")
     lines.append(f"{grads} = {tape}.gradient({scaled}, {weights})")
     lines.append(f"{optimizer}.apply_gradients(zip({grads}, {weights}))")

@@ -128,9 +128,16 @@ def _may_touch_the_rate(facts: Facts, call: Call) -> bool:
         rates = {*named.get("lr", ()), *named.get("learning_rate", ())}
         if used & _RATE_CALLBACKS or not rates <= settings:
             return True
+        if "get_config" in used and _lists_a_config(facts.workspace.module(path)):
+            return True
         if used & {"lr", "learning_rate", "decay"} and _reads_by_name(facts.workspace.module(path)):
             return True
     return False
+
+
+def _lists_a_config(module: Module) -> bool:
+    owners = (node.value for node in module.attributes.get("get_config", ()))
+    return any(syntax.called_name(owner) != "super" for owner in owners)
 
 
 def _reads_by_name(module: Module) -> bool:

@@ -2,7 +2,7 @@
 
 import ast
 
-from precision_lint.editing import style
+from precision_lint.editing import safety, style
 from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
 from precision_lint.engine.registry import fixes
@@ -77,6 +77,7 @@ SERIALIZERS = {
 def layer_policy(finding: Finding[Use], draft: Draft) -> None:
     site = finding.site
     arguments = Arguments(draft, site.at(site.parent)) if site.call else None
+    safety.is_not_caught(draft, site, callers=0)  # It raised another error for what is no layer.
     layer = arguments.find(0, "layer") if arguments else None
     if arguments is None or layer is None:
         draft.replace(site, helpers.use(draft, site, LAYER_POLICY))

@@ -168,6 +168,8 @@ def move_into_tape(finding: Finding[None], draft: Draft) -> None:
         module, block.body[0]
     ):
         raise NoFix("put each statement on a line of its own, and run again")
+    if "unconnected_gradients" in syntax.words(site.scope):
+        draft.unsafe("the gradients were zero, and did not raise; now the model learns")
     draft.add(Absorb(site.at(block)))
 
 

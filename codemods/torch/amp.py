@@ -40,8 +40,8 @@ def migrate(finding: Finding[Use | None], draft: Draft) -> None:
     elif other := deprecated.other_binding(draft.facts, use):
         draft.unsafe(f"it assumes that this is never what is bound at {other}")
         draft.because.append((other, "the name is also bound here"))
-    if "autocast_" in kind and "script" in site.module.attributes:
-        draft.unsafe("TorchScript, which this file uses, may not take the device")
+    if "autocast_" in kind and _uses_torchscript(draft.facts):
+        draft.unsafe("TorchScript, which this project uses, may not take the device")
     if not finding.holders - draft.kept:
         old = kind == "autocast" and not spelling.may_have(draft, _PUBLIC_AMP)
         draft.replace(site, draft.syntax.spell(site, "torch.autocast" if old else new.successor))
@@ -57,6 +57,10 @@ def migrate(finding: Finding[Use | None], draft: Draft) -> None:
         _keep_defaults(arguments, new.device, bound)
     for call in calls if kind in ("autocast", "GradScaler") else ():
         _note_type_tests(draft, use, call)
+
+
+def _uses_torchscript(facts: Facts) -> bool:
+    return any({"jit", "script"} <= facts.workspace.words(path) for path in facts.workspace.digests)
 
 
 def _reimport(draft: Draft, alias: Site) -> None:

@@ -63,7 +63,7 @@ def cast_to_partner(finding: Finding[Unexpected], draft: Draft) -> None:
     """PyTorch takes more pairs of dtypes than Keras does, so the tensor's own may matter too."""
     use = finding.subject
     dtypes.cast_to_declared(finding, draft)
-    inputs.only_repairs(draft, use.site, use.site, use.dtype_expr)
+    inputs.only_repairs(draft, use.site, use.site, use.dtype_expr, strict=True)
     if use.wanted in HALF:
         draft.unsafe("it rounds a float32 tensor, whose values may not fit")
 

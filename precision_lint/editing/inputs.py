@@ -29,17 +29,21 @@ _FIXED_CASTS = ("half", "bfloat16", "float")
 _TAKE_THE_DTYPE_OF_DATA = ("from_numpy", "as_tensor", "load")
 
 
-def only_repairs(draft: Draft, site: Site, *operands: Site | str | None) -> None:
+def only_repairs(
+    draft: Draft, site: Site, *operands: Site | str | None, strict: bool = False
+) -> None:
     """Make the fix at `site` unsafe unless these operands are alike whenever it runs.
 
-    A string is a dtype that the fix writes, such as `x.dtype`.
+    A string is a dtype that the fix writes, such as `x.dtype`. A cast of the operand itself needs
+    a `strict` proof, since it would also change an integer, a complex value or a number.
     """
     is_not_caught(draft, site)
+    trace = _Trace(draft.facts, strict)
     for operand in filter(None, operands):
         if isinstance(operand, str):
-            doubts = _doubts_about_name(draft.facts, site, operand.partition(".")[0], set(), 0)
+            doubts = trace.of_name(site, operand.partition(".")[0], 0)
         else:
-            doubts = _doubts(draft.facts, operand, set(), 0)
+            doubts = trace.of(operand, 0)
         if doubt := next(doubts, None):
             draft.unsafe(f"it may change the result for another input, since {doubt}")
             return
@@ -85,60 +89,136 @@ def _selects_float64(site: Site) -> bool:
     return syntax.called_name(call) != "astype" and callee[:1] not in (("np",), ("numpy",))
 
 
-def _doubts(facts: Facts, value: Site, seen: set[Site], depth: int) -> Iterator[str]:
-    """Why an expression may have another type or dtype on another path, or for another caller."""
-    node = value.node
-    if value in seen or (isinstance(node, ast.Attribute) and node.attr in _KEEP_TYPE_AND_DTYPE):
-        return
-    seen.add(value)
-    if guess := guesses_in(facts).get(value):
-        yield f"only a name shows that {guess} at {value}"
-    elif isinstance(node, ast.Name):
-        yield from _doubts_about_name(facts, value, node.id, seen, depth)
-    elif isinstance(node, ast.IfExp) and _converts(node):
-        yield f"its dtype is chosen at {value}"
-    elif _is_an_assortment(value):
-        yield f"it is one of several values at {value}"
-    elif value.receiver and syntax.called_name(node) in _FIXED_CASTS:
-        return
-    elif syntax.called_name(node) in _TAKE_THE_DTYPE_OF_DATA:
-        yield f"the data at {value} may have any dtype"
-    elif sources := _sources(facts, value):
-        if len(sources) > 1 and any(_converts(source.node) for source in sources):
-            yield f"its dtype is chosen at {sources[0]}"
-        for source in sources:
-            yield from _doubts(facts, source, seen, depth)
-    elif not (isinstance(node, ast.Call) and _calls_a_layer(value.at(node.func))):
-        if isinstance(node, ast.Call) and syntax.called_name(node) == "cast" and node.args[1:]:
-            parts: list[ast.AST] = [*node.args[1:]]  # What goes into a cast does not matter.
-        else:
-            parts = list(ast.iter_child_nodes(node))
-        for part in parts:
-            if isinstance(part, ast.expr | ast.keyword | ast.comprehension):
-                yield from _doubts(facts, value.at(part), seen, depth)
+class _Trace:
+    """Yields why an expression may have another type or dtype on another path, or for another
+    caller. Without `strict`, a choice counts only if an arm converts something.
+    """
+
+    def __init__(self, facts: Facts, strict: bool) -> None:
+        self._facts, self._strict = facts, strict
+        self._seen: set[Site] = set()
+
+    def of(self, value: Site, depth: int) -> Iterator[str]:
+        node, called = value.node, syntax.called_name(value.node)
+        if value in self._seen or syntax.attribute_name(node) in _KEEP_TYPE_AND_DTYPE:
+            return
+        self._seen.add(value)
+        if guess := guesses_in(self._facts).get(value):
+            yield f"only a name shows that {guess} at {value}"
+        elif isinstance(node, ast.Name):
+            yield from self.of_name(value, node.id, depth)
+        elif isinstance(node, ast.IfExp | ast.BoolOp) and self._may_differ(node):
+            yield f"its dtype is chosen at {value}"
+        elif _is_an_assortment(value, self._strict):
+            yield f"it is one of several values at {value}"
+        elif _is_data(value):
+            yield f"the data at {value} may have any dtype"
+        elif not (value.receiver and called in _FIXED_CASTS) and not self._calls_a_layer(value):
+            sources = self._sources(value)
+            if len(sources) > 1 and any(self._may_differ(source.node) for source in sources):
+                yield f"its dtype is chosen at {sources[0]}"
+            for part in sources or _parts(value):
+                yield from self.of(part, depth)
+
+    def of_name(self, use: Site, name: str, depth: int) -> Iterator[str]:
+        variable, around = variables.lookup(use, name), [use.node, *use.ancestors()]
+        for target in variable.targets:
+            value = _value_stored_in(target)
+            choices = (n for n in target.ancestors() if isinstance(n, _CHOICES) and n not in around)
+            if value and any(choices) and self._may_differ(value):
+                yield f"its dtype is chosen at {target}"
+            elif value:
+                yield from self.of(use.at(value), depth)
+        if variable.is_parameter:
+            yield from self._of_parameter(use.at(variable.scope), name, depth)
+
+    def _may_differ(self, arm: ast.AST) -> bool:
+        return self._strict or _converts(arm)
+
+    def _of_parameter(self, function: Site, parameter: str, depth: int) -> Iterator[str]:
+        node, name, vocabulary = (
+            function.node,
+            syntax.defined_name(function.node),
+            self._facts.vocabulary,
+        )
+        assert isinstance(node, FUNCTIONS)
+        positional = [each.arg for each in (*node.args.posonlyargs, *node.args.args)]
+        positional = positional[positional[:1] in (["self"], ["cls"]) :]
+        converted = positional[: dict(vocabulary.converted_arguments).get(name, 0)]
+        if parameter in ("self", "cls", *converted):
+            return
+        called_as = syntax.defined_name(function.parent) if name == "__init__" else name
+        uses = mentions(self._facts, function, called_as) if name else [function]
+        is_packed = parameter in (each and each.arg for each in (node.args.vararg, node.args.kwarg))
+        if len(uses) == 1 and depth < MAX_CALLERS and not is_packed:
+            if call := uses[0].call:
+                position = (
+                    positional.index(parameter) if parameter in positional else syntax.BY_KEYWORD
+                )
+                if argument := syntax.argument(call, position, parameter):
+                    yield from self.of(uses[0].at(argument), depth + 1)
+                if argument or not syntax.unpacks(call):
+                    return
+            outer = next((n for n in uses[0].ancestors() if isinstance(n, ast.Call)), None)
+            if not call and syntax.called_name(outer) in vocabulary.takes_functions:
+                return
+        yield f"`{name or 'lambda'}` may be given any `{parameter}`"
+
+    def _sources(self, value: Site) -> list[Site]:
+        """What a function or layer of the project returns, or an attribute of `self` holds."""
+        called = value.callee and flow.origin(self._facts.workspace, value.callee)
+        if isinstance(called, Site) and isinstance(called.node, ast.FunctionDef | ast.ClassDef):
+            hook, node = self._facts.vocabulary.hooks[0], called.node
+            bodies = [n for n in node.body if syntax.defined_name(n) == hook] or [node]
+            exits = (n for n in ast.walk(bodies[0]) if isinstance(n, ast.Return | ast.Yield))
+            return [called.at(each.value) for each in exits if each.value]
+        match value.node:
+            case ast.Attribute(ast.Name("self"), name):
+                stores = (n for n in value.module.attributes[name] if isinstance(n.ctx, ast.Store))
+                stored = (_value_stored_in(value.at(store)) for store in stores)
+                return [value.at(node) for node in stored if node]
+        return []
+
+    def _calls_a_layer(self, value: Site) -> bool:
+        """The output of one of the framework's layers has its dtype, whatever it is given."""
+        callee = value.callee
+        if callee is None or not (callee.callee or syntax.dotted(callee.node)[:-1] == ("self",)):
+            return False
+        made = [callee] if callee.callee else self._sources(callee)
+        if not self._strict:
+            return bool(made) or syntax.attribute_name(callee.node) not in value.module.binders
+        classes = [each.callee and flow.origin(self._facts.workspace, each.callee) for each in made]
+        return bool(classes) and all(isinstance(each, str) for each in classes)
 
 
-def _sources(facts: Facts, value: Site) -> list[Site]:
-    """What a function of the project returns, or what is stored in an attribute of `self`."""
-    if value.callee and isinstance(function := flow.origin(facts.workspace, value.callee), Site):
-        inner = ast.walk(function.node) if isinstance(function.node, ast.FunctionDef) else ()
-        exits = (node.value for node in inner if isinstance(node, ast.Return | ast.Yield))
-        return [function.at(node) for node in exits if node]
-    match value.node:
-        case ast.Attribute(ast.Name("self"), name) if not value.call:
-            stores = (n for n in value.module.attributes[name] if isinstance(n.ctx, ast.Store))
-            stored = (_value_stored_in(value.at(store)) for store in stores)
-            return [value.at(node) for node in stored if node]
-    return []
+def _parts(value: Site) -> list[Site]:
+    if syntax.called_name(value.node) == "cast" and value.arguments[1:]:
+        return value.arguments[1:]  # What goes into a cast does not matter.
+    children = ast.iter_child_nodes(value.node)
+    return [
+        value.at(n) for n in children if isinstance(n, ast.expr | ast.keyword | ast.comprehension)
+    ]
 
 
-def _is_an_assortment(site: Site) -> bool:
+def _is_data(value: Site) -> bool:
+    """Whether it brings its own dtype: a complex number, or a tensor made of an array."""
+    called = syntax.called_name(value.node)
+    if called == "tensor" and not value.keywords:
+        return bool(syntax.identifiers(*(each.node for each in value.arguments)) - {""})
+    return called in _TAKE_THE_DTYPE_OF_DATA or isinstance(syntax.literal(value.node), complex)
+
+
+def _is_an_assortment(site: Site, strict: bool) -> bool:
     """Whether it lists unlike things, other than as the shape or the parts that an op is given."""
     parts = site.node.values if isinstance(site.node, ast.Dict) else syntax.elements(site.node)
     is_filled_later = isinstance(site.node, ast.Dict | ast.List) or (
         site.callee is not None and site.callee.text.endswith(("dict", "Dict", "list"))
     )
-    if is_filled_later and not parts and isinstance(site.parent, ast.Assign | ast.AnnAssign):
+    if (
+        is_filled_later
+        and (strict or not parts)
+        and isinstance(site.parent, ast.Assign | ast.AnnAssign)
+    ):
         return True
     if len(parts) < 2 or all(map(syntax.is_literal, parts)):
         return False
@@ -150,34 +230,6 @@ def _is_an_assortment(site: Site) -> bool:
     is_an_index = isinstance(call, ast.Subscript) and call.slice is site.node
     is_for_an_op = isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute)
     return not is_an_index and not (is_for_an_op and syntax.root_name(call) not in _NO_OPS)
-
-
-def _calls_a_layer(callee: Site) -> bool:
-    """A layer's output has the layer's dtype, whatever it is given."""
-    if isinstance(callee.node, ast.Call):  # as in `Dense(8)(x)`
-        return True
-    name = syntax.dotted(callee.node)
-    is_method = any(syntax.defined_name(node) in name[1:] for node in _class_body(callee))
-    return len(name) == 2 and name[0] == "self" and not is_method
-
-
-def _class_body(site: Site) -> list[ast.stmt]:
-    return next((n.body for n in site.ancestors() if isinstance(n, ast.ClassDef)), [])
-
-
-def _doubts_about_name(
-    facts: Facts, use: Site, name: str, seen: set[Site], depth: int
-) -> Iterator[str]:
-    variable, around = variables.lookup(use, name), [use.node, *use.ancestors()]
-    for target in variable.targets:
-        value = _value_stored_in(target)
-        is_optional = any(isinstance(n, _CHOICES) and n not in around for n in target.ancestors())
-        if value and is_optional and _converts(value):
-            yield f"its dtype is chosen at {target}"
-        elif value:
-            yield from _doubts(facts, use.at(value), seen, depth)
-    if variable.is_parameter:
-        yield from _doubts_about_callers(facts, use.at(variable.scope), name, seen, depth)
 
 
 def _value_stored_in(target: Site) -> ast.expr | None:
@@ -200,36 +252,3 @@ def _converts(expression: ast.AST) -> bool:
         words & {"astype", "cast", "double", "fft", "float", "numpy", "to", "type", "type_as"}
         or any(word.startswith(("complex", "float", "int", "view_as_")) for word in words)
     )
-
-
-def _doubts_about_callers(
-    facts: Facts, function: Site, parameter: str, seen: set[Site], depth: int
-) -> Iterator[str]:
-    node = function.node
-    assert isinstance(node, FUNCTIONS)
-    positional = [each.arg for each in (*node.args.posonlyargs, *node.args.args)]
-    positional = positional[positional[:1] in (["self"], ["cls"]) :]
-    name = syntax.defined_name(node)
-    converted = positional[: dict(facts.vocabulary.converted_arguments).get(name, 0)]
-    if parameter in ("self", "cls", *converted):
-        return
-    called_as = syntax.defined_name(function.parent) if name == "__init__" else name
-    uses = mentions(facts, function, called_as) if name else [function]
-    is_packed = parameter in (each and each.arg for each in (node.args.vararg, node.args.kwarg))
-    if len(uses) != 1 or depth >= MAX_CALLERS or is_packed:
-        yield f"`{name}` may be given any `{parameter}`"
-    elif call := uses[0].call:
-        position = positional.index(parameter) if parameter in positional else len(call.args)
-        if argument := syntax.argument(call, position, parameter):
-            yield from _doubts(facts, uses[0].at(argument), seen, depth + 1)
-        elif any(type(a) is ast.Starred for a in call.args) or any(
-            not k.arg for k in call.keywords
-        ):
-            yield f"`{name}` may be given any `{parameter}`"
-    elif not _is_given_to_framework(facts, uses[0]):
-        yield f"`{name or 'lambda'}` may be given any `{parameter}`"
-
-
-def _is_given_to_framework(facts: Facts, function: Site) -> bool:
-    call = next((node for node in function.ancestors() if isinstance(node, ast.Call)), None)
-    return syntax.called_name(call) in facts.vocabulary.takes_functions

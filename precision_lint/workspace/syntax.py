@@ -233,3 +233,9 @@ def elements(node: object) -> list[ast.expr]:
 
 def decorators(node: ast.AST) -> list[ast.expr]:
     return node.decorator_list if isinstance(node, DEFINITIONS) else []
+
+
+def unpacks(call: ast.Call) -> bool:
+    return any(type(each) is ast.Starred for each in call.args) or any(
+        not k.arg for k in call.keywords
+    )

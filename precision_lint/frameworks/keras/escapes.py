@@ -24,7 +24,7 @@ from precision_lint.tensors.observations import MeetsHalf, MeetsUnknown
 from precision_lint.tensors.scaling import Call, GradientsApplied
 from precision_lint.tensors.tensor import Tensor
 from precision_lint.workspace import syntax, variables
-from precision_lint.workspace.modules import Site
+from precision_lint.workspace.modules import Module, Site
 
 
 def made_at(item: object) -> list[Site]:
@@ -81,13 +81,24 @@ _TAKE_ANY_DTYPE = (
     *("compute_loss", "compiled_loss", "compute_metrics", "update_state", "add_metric"),
 )
 _READ_BYTES = frozenset(
-    {"tofile", "tobytes", "tostring", "view", "bitcast", "serialize_tensor", "frombuffer"}
+    {
+        "tofile",
+        "tobytes",
+        "tostring",
+        "view",
+        "bitcast",
+        "serialize_tensor",
+        "frombuffer",
+        "fromfile",
+        "memmap",
+    }
 )
 _MIND_THE_DTYPE = (
     *("builtins.bytes", "builtins.bytearray", "builtins.memoryview"),
     *(f"tf.debugging.assert_{test}" for test in ("near", "equal", "less", "greater", "type")),
 )
-_LOADERS = {"np.load", "numpy.load", "pickle.load", "tf.saved_model.load"}
+_LOADERS = [("np",), ("numpy",), ("pickle",), ("saved_model",)]
+_COPIERS = ("clone_model", "model_from_json", "model_from_config")
 _INSPECTIONS = frozenset(
     {"name", "trainable", "compute_dtype", "dtype", "dtype_policy", "get_config", "summary"}
     | {"get_weights", "set_weights", "load_weights", "weights", "kernel", "bias", "count_params"}
@@ -116,6 +127,8 @@ def _of_policy(facts: Facts, made: Site) -> Iterator[Because]:
     for escape, run in with_models(facts, made):
         if escape.made in models and _may_matter(escape) and not _is_trained(escape.made, run):
             yield _handed(escape, "a model")
+    for module in {run.module for run in facts.runs if run.history(events.Compiled)}:
+        yield from _copies(module)
     for call in facts.everywhere(events.ModelLoaded, events.Fitted):
         ours = any(made in made_at(policy) for policy in call.policy.of(Policy))
         if ours and _may_compile(call):
@@ -175,17 +188,23 @@ def _reached_otherwise(facts: Facts, model: events.EndsIn, run: Run) -> Iterator
             for node in module.attributes.get(word, ()):
                 yield module.sites[node], f"`{word}` may read its bytes"
     named = run.module.attributes
-    saved = [
-        node.lineno for word in ("save", "savez", "dump", "export") for node in named.get(word, ())
-    ]
-    for load in named.get("load", ()):
-        if ".".join(syntax.dotted(load)) in _LOADERS and any(row < load.lineno for row in saved):
-            yield run.module.sites[load], "what was saved may be loaded again"
+    if not named.keys().isdisjoint(("save", "savez", "dump", "dumps", "export")):
+        for load in (*named.get("load", ()), *named.get("loads", ())):
+            if syntax.dotted(load)[-2:-1] in _LOADERS:
+                yield run.module.sites[load], "what was saved may be loaded again"
+    yield from _copies(run.module)
     for word in ("compute_dtype", "dtype_policy"):
         for read in map(run.module.sites.__getitem__, run.module.attributes.get(word, ())):
             is_own = syntax.root_name(read.node) == "self"
             if not is_own and any(isinstance(node, ast.Compare) for node in read.ancestors()):
                 yield read, "a layer's dtype is tested"
+
+
+def _copies(module: Module) -> Iterator[Because]:
+    """A copy has the dtypes and the policies of the model's layers."""
+    for name in _COPIERS:
+        for node in (*module.attributes.get(name, ()), *module.names.get(name, ())):
+            yield module.sites[node], "a model is copied"
 
 
 def _is_only_inspected(site: Site, depth: int = 3) -> bool:

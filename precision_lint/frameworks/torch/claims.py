@@ -1,12 +1,13 @@
 """The claims that PyTorch's fixes rest on, and the places that put them in doubt."""
 
+import ast
 from collections.abc import Iterator
 
 from precision_lint.editing.draft import Claim
 from precision_lint.findings import Because
 from precision_lint.interpreter.facts import Facts
 from precision_lint.training.events import ScalerEvent, ScalerMade, ScalerUsed, Stepped, Updated
-from precision_lint.workspace import syntax
+from precision_lint.workspace import syntax, variables
 from precision_lint.workspace.modules import Site
 
 
@@ -36,8 +37,14 @@ def _other_updates(facts: Facts, step: Site) -> Iterator[Because]:
     yield from ((site, "there is an `update`") for site in updates)
 
 
-def _read_later(facts: Facts, step: Site) -> Iterator[Because]:
-    """A loop that turns once does not raise, and an update would change what is read."""
+def _without_second_step(facts: Facts, step: Site) -> Iterator[Because]:
+    """Only a second step of one optimizer raises. Without that, an update changes the scale."""
+    for given in step.arguments[:1]:
+        names = (given.at(node) for node in ast.walk(given.node) if isinstance(node, ast.Name))
+        loops = {node for node in step.ancestors() if isinstance(node, ast.For | ast.While)}
+        for target in (target for name in names for target in variables.lookup(name).targets):
+            if loops.intersection(target.ancestors()):
+                yield target, "the optimizer may be another one each time"
     scalers = {each.scaler for each in facts.at(step, Stepped)}
     for use in facts.everywhere(ScalerUsed):
         if use.scaler in scalers and use.method in ("get_scale", "state_dict"):
@@ -47,4 +54,4 @@ def _read_later(facts: Facts, step: Site) -> Iterator[Because]:
 PLAIN_SCALER = Claim("this is a plain `GradScaler`", _made_elsewhere)
 ANY_CLASS = Claim("all that gets the scaler takes the new class", _handed_on)
 NOT_UPDATED = Claim("nothing else updates the scaler for this step", _other_updates)
-SECOND_STEP = Claim("there is a second step, which raises", _read_later)
+SECOND_STEP = Claim("there is a second step, which raises", _without_second_step)

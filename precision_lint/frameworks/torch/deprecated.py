@@ -136,9 +136,14 @@ def uses(facts: Facts) -> Iterator[Use]:
 
 
 def _may_be_loaded(facts: Facts, module: Module, name: str) -> bool:
-    """Whether another module imports by a computed name, and then takes this attribute."""
-    others = (each for each in facts.workspace.modules_with(name) if each is not module)
-    return any(name in m.attributes and IMPORTERS & {*m.names, *m.attributes} for m in others)
+    """Whether another module may hold this one in a variable, and take the name from that."""
+    importers = facts.workspace.importers[module.path]
+    for other in facts.workspace.modules_with(name):
+        if other.path in importers or IMPORTERS & {*other.names, *other.attributes}:
+            reads = map(other.sites.__getitem__, other.attributes.get(name, ()))
+            if other is not module and not all(flow.origin(facts.workspace, r) for r in reads):
+                return True
+    return False
 
 
 def new_home(facts: Facts, holder: Site) -> tuple[str, str] | None:
