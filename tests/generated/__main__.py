@@ -10,10 +10,12 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from fixture_support import TARGETS
-from generated.command import LEAST_SAME, chosen_seeds, parser, positive
+from generated.command import chosen_seeds, parser, positive
 from generated.generator import Program, generate
 from generated.judging import VERDICTS, GeneratorError, Trial, trials
 from scratch import project
+
+LEAST_SAME = 0.97
 
 
 def _options() -> argparse.Namespace:

@@ -6,8 +6,6 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-LEAST_SAME = 0.85
-
 
 def positive(text: str) -> int:
     if int(text) < 1:

@@ -8,10 +8,12 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from generated.command import LEAST_SAME, chosen_seeds, parser
+from generated.command import chosen_seeds, parser
 from generated.pytorch.generator import Program, generate
 from generated.pytorch.judging import TOOL, VERDICTS, GeneratorError, trial
 from scratch import project
+
+LEAST_SAME = 0.85
 
 
 def _options() -> argparse.Namespace:

@@ -74,7 +74,7 @@ class Guards:
                     raise
                 if type(error).__name__ == _END_OF_RECOMPUTATION:
                     raise
-                result = self._mended(error, op, callee, args, kwargs)
+                result = self._repaired(error, op, callee, args, kwargs)
             if not context.recording:
                 self._flow.finished(op, result)
             return result
@@ -84,7 +84,7 @@ class Guards:
         bridge = self._stage.bridge
         return not bridge.keras and bridge.is_tensor(getattr(callee, "__self__", None))
 
-    def _mended(self, error: Exception, op: str, callee: Any, args: Any, kwargs: Any) -> Any:
+    def _repaired(self, error: Exception, op: str, callee: Any, args: Any, kwargs: Any) -> Any:
         """Try it in float32, then in half precision. If either runs, the dtypes were at fault."""
         stage, scene = self._stage, self._stage.scene(op)
         dtypes = [operand["dtype"] for operand in scene["operands"]]
