@@ -1,22 +1,25 @@
 from collections.abc import Iterator
 
-from precision_lint.engine.registry import rule
+from precision_lint.engine.registry import ANY, rule
 from precision_lint.findings import Finding, set_at
 from precision_lint.frameworks.keras import queries
 from precision_lint.interpreter.facts import Facts
-from precision_lint.tensors.observations import Mismatch
+from precision_lint.tensors.observations import Mismatch, Promotion, PromotionUsed
 from precision_lint.workspace.modules import Site
 
 
-@rule("PRC204", "float32-with-activations")
-def check(facts: Facts) -> Iterator[Finding[list[Mismatch]]]:
+@rule("PRC204", "float32-with-activations", targets=ANY)
+def check(facts: Facts) -> Iterator[Finding[list[Mismatch] | Promotion]]:
     """A tensor that is always float32 is combined with half-precision activations.
 
     It comes from a cast to `float32`, a function such as `tf.zeros` whose dtype was left out, a
     `tf.Variable`, a NumPy array, a batch of data or a float32 layer. TensorFlow raises, but only on
     the path that reaches it, such as training. `keras.ops` silently carries on in float32.
 
-    Bad:
+    So does PyTorch, and in a model that is cast to a half dtype the next layer raises. That is
+    reported if the result reaches such a layer, or is returned to a caller out of sight.
+
+    Bad in Keras:
         keras.mixed_precision.set_global_policy("mixed_float16")
 
         class Jitter(keras.layers.Layer):
@@ -30,11 +33,20 @@ def check(facts: Facts) -> Iterator[Finding[list[Mismatch]]]:
             def call(self, x):
                 return x + tf.random.normal(tf.shape(x), dtype=x.dtype)
 
+    Bad in PyTorch:
+        linear = torch.nn.Linear(8, 8).half()
+        y = linear(x.half() + torch.randn(4, 8))
+
+    Good:
+        linear = torch.nn.Linear(8, 8).half()
+        y = linear(x.half() + torch.randn(4, 8).half())
+
     Fix: Safe where it could only raise. A harmless tensor is made in, or cast to, the activations'
     dtype. A loss, a norm, an angle or a large mask stays in float32: the activations are cast up,
     and the result back. Unsafe under `keras.ops` or NumPy's promotion, and where it rounds what was
-    cast up on purpose.
+    cast up on purpose. Unsafe in PyTorch, where it also changes what autocast computes.
     """
+    yield from _promotions(facts)
     grouped: dict[tuple[Site, Site | None], list[Mismatch]] = {}
     for clash in facts.observed(Mismatch):
         # Promotion is a fault only in arithmetic for which float32 is neither asked nor needed.
@@ -58,4 +70,23 @@ def check(facts: Facts) -> Iterator[Finding[list[Mismatch]]]:
             "follow the activations' dtype, with `x.dtype` or `self.compute_dtype`",
             clashes,
             [place for place in places if place[0] != site] + set_at([first.policy]),
+        )
+
+
+def _promotions(facts: Facts) -> Iterator[Finding[Promotion]]:
+    uses = {}
+    for use, _ in sorted(facts.observed_in(PromotionUsed), key=lambda pair: not pair[0].returned):
+        uses[use.start] = use
+    for found in facts.observed(Promotion):
+        if found.site not in uses:
+            continue
+        use, site, source = uses[found.site], found.site, found.source
+        effect = "this returns it in float32" if use.returned else "this needs half precision"
+        yield Finding(
+            site,
+            f"the float32 tensor from {source} promotes {found.dtype} activations, "
+            f"under {found.policy}",
+            "cast it to the activations' dtype, with `.to(x.dtype)`",
+            found,
+            [(source, "this is float32"), (use.site, effect), *set_at([found.policy])],
         )

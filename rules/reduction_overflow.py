@@ -2,6 +2,7 @@ from collections.abc import Iterator
 
 from precision_lint.engine.registry import ANY, rule
 from precision_lint.findings import Finding, set_at
+from precision_lint.frameworks import guesses
 from precision_lint.interpreter.facts import Facts
 from precision_lint.tensors.observations import ExtentsMultiplied, WideReduction
 
@@ -46,4 +47,5 @@ def check(facts: Facts) -> Iterator[Finding[None]]:
     for area in {area.site: area for area in facts.observed(ExtentsMultiplied)}.values():
         message = f"an area above 256 by 256 is inf in float16, under {area.policy}"
         advice = "cast the coordinates to float32"
-        yield Finding(area.site, message, advice, None, set_at([area.policy]))
+        unless = "PRC223" if guesses.is_about_boxes(area.site) else None
+        yield Finding(area.site, message, advice, None, set_at([area.policy]), unless=unless)

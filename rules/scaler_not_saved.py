@@ -6,12 +6,13 @@ from precision_lint.interpreter.facts import Facts
 from precision_lint.training import protocol
 
 
-@rule("PRC310", "scaler-not-saved", targets=TORCH)
+@rule("PRC310", "scaler-not-saved", default=False, targets=TORCH)
 def check(facts: Facts) -> Iterator[Finding[None]]:
     """A checkpoint holds an optimizer's state, but not its scaler's.
 
     A resumed run starts again at 65536, skips steps until the scale fits, and differs from one
-    that was not interrupted.
+    that was not interrupted. That costs a few steps, which many projects accept, so the rule is off
+    by default.
 
     Bad:
         scaler = torch.amp.GradScaler("cuda")

@@ -69,7 +69,7 @@ def hooks(tmp_path_factory: pytest.TempPathFactory) -> Hooks:
     return Hooks(source, tmp_path_factory.mktemp("store"))
 
 
-def test_the_fix_hook_mends_files_and_notebooks_but_not_excluded_ones(
+def test_the_fix_hook_repairs_files_and_notebooks_but_not_excluded_ones(
     tmp_path: Path, hooks: Hooks
 ) -> None:
     files: dict[str, str | bytes]

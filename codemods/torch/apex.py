@@ -10,7 +10,7 @@ from precision_lint.findings import Finding, NoFix
 from precision_lint.frameworks.torch import events, loop_edits, spelling
 from precision_lint.frameworks.torch.deprecated import Use
 from precision_lint.interpreter.events import Event
-from precision_lint.training.events import Backward, GradientRead, Measured, Stepped
+from precision_lint.training.events import Backward, Forward, GradientRead, Measured, Stepped
 from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
 
@@ -52,7 +52,7 @@ def to_native(finding: Finding[list[Use]], draft: Draft) -> None:
             raise NoFix(f"`{flag.text}` is not at hand at {site}; {_BY_HAND}")
         return spelling.autocast(draft, site, device, "float16", flag.text if flag else "")
 
-    forwards = [event.site for event in later if isinstance(event, events.Forward)]
+    forwards = [event.site for event in later if isinstance(event, Forward)]
     loop_edits.enclose(draft, [*forwards, *_namesakes(arguments)], region)
     draft.unsafe("autocast casts other operations than Apex did, and only in the calls in sight")
 
@@ -64,7 +64,7 @@ def _after(draft: Draft, start: Site) -> list[Event]:
     if levels != {"O1"}:
         level = str(levels.pop()) if len(levels) == 1 else ""
         raise NoFix(_LEVELS.get(level, f"only a run knows its level; for O1, {_BY_HAND}"))
-    kinds = events.Forward, Backward, Measured, Stepped, GradientRead
+    kinds = Forward, Backward, Measured, Stepped, GradientRead
     later = [
         event
         for event in draft.facts.everywhere(*kinds)
@@ -73,7 +73,7 @@ def _after(draft: Draft, start: Site) -> list[Event]:
     ]
     if elsewhere := next((e for e in later if e.site.module is not start.module), None):
         raise NoFix(f"the loop goes on at {elsewhere.site}; {_BY_HAND}")
-    if not {events.Forward, Stepped} <= set(map(type, later)):
+    if not {Forward, Stepped} <= set(map(type, later)):
         raise NoFix(f"its forward pass or its step is out of sight; {_BY_HAND}")
     return sorted(later, key=lambda event: event.order)
 
@@ -128,7 +128,7 @@ def _make_scaler(
     if statement.node is not start.parent or names not in ([], given):
         raise NoFix("assign its results to the variables that it is given, and run again")
     name = draft.fresh_name(module.top, "scaler")
-    scopes = {p.scope for p in places if not draft.facts.at(p, events.Forward)}
+    scopes = {p.scope for p in places if not draft.facts.at(p, Forward)}
     owner = start.at(start.scope).parent if start.scope is not module.tree else None
     if scopes != {start.scope} and isinstance(owner, ast.ClassDef):
         name = f"self.{name}"

@@ -11,7 +11,7 @@ from precision_lint.findings import Finding, NoFix
 from precision_lint.frameworks.torch import events, guesses, loop_edits, spelling
 from precision_lint.tensors import taints
 from precision_lint.tensors.dtypes import HALF
-from precision_lint.tensors.observations import Unexpected, Unrepresentable
+from precision_lint.tensors.observations import Promotion, Unexpected, Unrepresentable
 from precision_lint.training.events import Region
 from precision_lint.workspace import syntax
 
@@ -34,6 +34,35 @@ def lowest_of_dtype(finding: Finding[Unrepresentable], draft: Draft) -> None:
     )
     draft.replace(site, f"{draft.syntax.spell(site, 'torch.finfo')}({dtype}).min")
     draft.unsafe("the mask is now the lowest number in every dtype")
+
+
+@fixes("PRC203")
+def normalize_in_float32(finding: Finding[Unrepresentable], draft: Draft) -> None:
+    call = finding.subject.operation
+    if finding.subject.name != "normalize":
+        dtypes.keep_epsilon(finding, draft)
+        return
+    given = Arguments(draft, call).require(0, "input").value
+    if not syntax.dotted(given.node):
+        raise NoFix("give the tensor a name, and run again")
+    promote, float32 = (
+        draft.syntax.spell(call, f"torch.{n}") for n in ("promote_types", "float32")
+    )
+    draft.syntax.cast(given, f"{promote}({given.text}.dtype, {float32})")
+    draft.syntax.cast(call, f"{given.text}.dtype")
+    draft.unsafe(dtypes.IN_FLOAT32)
+
+
+@fixes("PRC204")
+def follow_activations(finding: Finding[Promotion], draft: Draft) -> None:
+    """float32 stays as it is, and float64 would have promoted the operand anyway."""
+    found = finding.subject
+    if not found.fits:
+        raise NoFix("its values need float32; cast the result to the activations' dtype instead")
+    if not found.dtype_expr:
+        raise NoFix("cast it to the dtype of the activations, which no variable here holds")
+    draft.syntax.cast(found.operand, found.dtype_expr)
+    draft.unsafe("it rounds the tensor, under autocast too")
 
 
 @fixes("PRC207")

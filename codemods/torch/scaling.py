@@ -9,6 +9,7 @@ from precision_lint.engine.registry import fixes
 from precision_lint.findings import Finding, NoFix
 from precision_lint.frameworks.torch import claims, loop_edits, spelling
 from precision_lint.frameworks.torch.events import DefaultDtype, Named
+from precision_lint.tensors.dtypes import is_autocast
 from precision_lint.training import protocol
 from precision_lint.training.events import (
     Backward,
@@ -38,6 +39,8 @@ def _scaler_at(move: ScalerEvent, site: Site) -> str:
 def add_scaler(finding: Finding[protocol.Unprotected], draft: Draft) -> None:
     backward, work, moves = finding.subject
     module = backward.site.module
+    if not is_autocast(work.region.policy):
+        raise NoFix("FSDP needs a `ShardedGradScaler`")
     if syntax.called_name(loop_edits.receiver(backward.site).node) == "scale":
         raise NoFix("its scaler is switched off; switch it on whenever the region is float16")
     if elsewhere := next((move for move in moves if move.site.module is not module), None):
@@ -145,11 +148,30 @@ def unscale_first(finding: Finding[tuple[Measured, Stepped]], draft: Draft) -> N
     measure, step = finding.subject
     past = History(draft.facts, step)
     since = past.before(Backward)[0]
+    if since.clips_with:
+        _clip_through_library(measure, since, draft)
+        return
     if any(map(step.is_same, past.since(since, Unscaled))):
         raise NoFix("move it after the call of `unscale_`")
     ours = [m for m, _, s in protocol.scaled_measures(draft.facts) if s is step]
     loop_edits.unscale_before(draft, _scaler_at(step, measure.site), ours[0], step, since)
     draft.unsafe(_UPDATES if measure.clips else "it changes what is measured")
+
+
+def _clip_through_library(measure: Measured, backward: Backward, draft: Draft) -> None:
+    """Accelerate's methods have the names and the arguments of PyTorch's functions."""
+    call, name = measure.site.node, syntax.called_name(measure.site.node)
+    if not isinstance(call, ast.Call) or name != backward.clips_with:
+        raise NoFix(f"call `{backward.clips_with}` first, or in its place")
+    if len(call.args) > 3 or any(k.arg not in ("max_norm", "norm_type") for k in call.keywords):
+        raise NoFix("the library's method does not take all of these arguments")
+    around = (node.items for node in measure.site.ancestors() if isinstance(node, ast.With))
+    tests = (node.test for node in measure.site.ancestors() if isinstance(node, ast.If))
+    accumulates = any("accumulate" in syntax.words(*items) for items in around)
+    if accumulates and "sync_gradients" not in syntax.words(*tests):
+        raise NoFix("do that under `if accelerator.sync_gradients`, since it unscales only once")
+    draft.replace(measure.site.at(call.func), f"{_scaler_at(backward, measure.site)}.{name}")
+    draft.unsafe(_UPDATES)
 
 
 @fixes("PRC308")

@@ -83,7 +83,7 @@ def _coverage(coverage: Coverage) -> Iterator[str]:
         yield (
             f"JAX code is not checked, as in {files}."
             if name == "JAX"
-            else f"The precision that {name} sets is not read, as in {files}."
+            else f"The precision that {name} sets is not known, as in {files}."
         )
     if coverage.limits:
         places = counted(len(coverage.limits), "place")

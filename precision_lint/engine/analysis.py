@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from precision_lint import frameworks
 from precision_lint.config.selection import Selection
 from precision_lint.config.settings import Settings
-from precision_lint.engine import entry_points, registry
+from precision_lint.engine import entry_points, registry, trainer_configs
 from precision_lint.engine.entry_points import Explorers, Job
 from precision_lint.engine.pool import Pool
 from precision_lint.interpreter.facts import EntryFacts, Facts
@@ -56,6 +56,8 @@ class Analysis:
         """How many expressions have been evaluated, and not spared by the cache."""
         self._accounts: tuple[Store | None, dict[str, EntryFacts]] = None, {}
         self._surveyed = b""
+        self._configured: dict[str, dict[str, PolicyRef]] = {}
+        """For each framework, the modes that config files set."""
         self._grouped: dict[Path, str] | None = None
 
     def _needs_dtypes(self) -> bool:
@@ -115,13 +117,19 @@ class Analysis:
                     if name not in found:
                         site = site_at(workspace.module(path), position)
                         found[name] = PolicyRef(name, site, project_wide=True)
+        if any(group.unread for group in self.groups() if group.framework == framework):
+            if framework not in self._configured:
+                workspace.looked_around = True
+                configured = trainer_configs.modes(workspace, frameworks.REGISTERED[framework])
+                self._configured[framework] = {mode.name: mode for mode in configured}
+            found = self._configured[framework] | found
         main = frameworks.REGISTERED[framework].vocabulary.main_modes(sorted(found))
         return [found[name] for name in main]
 
     def explore(self, wanted: Collection[Path]) -> Iterator[list[View]]:
         """For each set of linked files that holds a wanted one, its views, ready to be judged."""
         self.explorers.checks_dtypes = self._needs_dtypes()
-        self._accounts = None, {}
+        self._accounts, self._configured = (None, {}), {}
         linked: dict[Path, list[View]] = {}
         modes: dict[str, list[PolicyRef]] = {}
         for number, group in enumerate(self.groups()):

@@ -39,9 +39,20 @@ def measured(analysis: Analysis, view: View, facts: Facts) -> Coverage:
     coverage.unread = {
         path: frameworks.UNREAD[word] for path, word in group.unread.items() if path in files
     }
+    if coverage.unread and _trainer_is_read(analysis, view):
+        coverage.unread = {path: name for path, name in coverage.unread.items() if name == "JAX"}
     limits = (each for each, _ in facts.observed_in(Limit) if each.site.module.path in files)
     coverage.limits = {str(each.reason) for each in limits}
     return coverage
+
+
+def _trainer_is_read(analysis: Analysis, view: View) -> bool:
+    """Whether the user, a config file or the code that makes a trainer gives a mode."""
+    sites = (mode.site for mode in analysis.modes(view.group.framework))
+    return any(
+        site is None or not site.module.document.is_python or site.module.path in view.group.unread
+        for site in sites
+    )
 
 
 def _extent(walked: Walked) -> tuple[bool, int, int]:

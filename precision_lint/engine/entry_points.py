@@ -54,7 +54,8 @@ class Explorers:
         """All that a result depends on, apart from the code and its own inputs."""
         settings, target = self.workspace.settings, self.workspace.targets.given(None).target
         chosen = target, settings.target, settings.assume_policy, self.checks_dtypes, self.watched
-        return digest([group.context, chosen])
+        floor = self.workspace.targets.torch
+        return digest([group.context, chosen, floor and floor.release])
 
     def store(self, group: Group) -> Store:
         if group.context not in self._stores:

@@ -19,7 +19,7 @@ UNREAD = {
     "FullyShardedDataParallel()": "FSDP",
     "fully_shard()": "FSDP",
 }
-"""Words that show that something else sets the precision, which the analysis does not read."""
+"""Words that show that something else may set the precision, perhaps out of sight."""
 
 
 def register(framework: Framework) -> None:

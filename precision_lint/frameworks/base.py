@@ -80,6 +80,10 @@ class Framework(ABC):
         """The modes that a module may set for whole models."""
         return ()
 
+    def modes_in_config(self, config: object) -> Iterable[tuple[str, str]]:
+        """The modes that the data of a trainer's config file sets, each with the key that does."""
+        return ()
+
     def stale_entries(self, config: Document) -> Iterable[StaleEntry]:
         """Raises `SourceError` if the config cannot be read."""
         return ()

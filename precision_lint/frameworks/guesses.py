@@ -1,8 +1,10 @@
 """What a name is taken to mean, where nothing else is known of a value."""
 
 import ast
+import re
 
 from precision_lint.workspace import syntax
+from precision_lint.workspace.modules import Site
 
 _NO_TENSORS = frozenset({"ndarray", "str", "int", "float", "bool", "Image"})
 ACTIVATIONS = frozenset(
@@ -10,13 +12,40 @@ ACTIVATIONS = frozenset(
     | {"logits", "query", "q", "sample", "latents", "pixel_values", "inputs_embeds", "tensor"}
 )
 """A first parameter of such a name is a layer's activations, if no caller in sight says more."""
+_BOXES = re.compile("box|area|anchor|(?<![a-z])[a-z]?iou|inter(s|$)", re.IGNORECASE)
+_MORE_ACTIVATIONS = re.compile(
+    r"x_in|k|v|key|value|noise|video|probs|probabilities|(\w+_)?(samples?|outputs?|latents?|images?"
+    r"|\w*emb|embeds|embeddings?|features|logits|scores|boxes|hidden_states)(_?\d)?"
+)
 
 
 def activation_of(function: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> str | None:
     """The parameter that takes the activations, unless it is annotated as something else."""
     first = next((each for each in function.args.args if each.arg not in ("self", "cls")), None)
-    if first is None or first.arg not in ACTIVATIONS:
-        return None
-    named = syntax.identifiers(first.annotation) if first.annotation else set()
-    is_other = named & _NO_TENSORS and not any("Tensor" in name for name in named)
-    return None if is_other else first.arg
+    is_activation = first is not None and first.arg in ACTIVATIONS and not _is_other(first)
+    return first.arg if first and is_activation else None
+
+
+def activations_of(function: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> list[ast.arg]:
+    """All the parameters that take activations, where the user says that inputs are half."""
+    return [
+        each
+        for each in function.args.args
+        if (each.arg in ACTIVATIONS or _MORE_ACTIVATIONS.fullmatch(each.arg))
+        and not _is_other(each)
+    ]
+
+
+def is_annotated_tensor(parameter: ast.arg) -> bool:
+    named = syntax.identifiers(parameter.annotation) if parameter.annotation else set()
+    return not named.isdisjoint(("Tensor", "FloatTensor")) and named.isdisjoint(_NO_TENSORS)
+
+
+def _is_other(parameter: ast.arg) -> bool:
+    named = syntax.identifiers(parameter.annotation) if parameter.annotation else set()
+    return bool(named & _NO_TENSORS) and not any("Tensor" in name for name in named)
+
+
+def is_about_boxes(site: Site) -> bool:
+    names = syntax.identifiers(site.statement) | {syntax.defined_name(site.scope)}
+    return any(map(_BOXES.search, names))

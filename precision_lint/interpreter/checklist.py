@@ -33,14 +33,14 @@ def checked_alone(
     hooks = {n for n in hooks if index.definitions[n][1][0]}
     layers = {(file, owner) for file, (owner, _) in map(index.definitions.__getitem__, hooks)}
     taking = index.having({f"{name}=" for name in vocabulary.activations}) & functions
-    # A free function needs a half caller, or the user's word.
-    free = ours if workspace.settings.assume_policy else 0
-    places = ((number, *index.definitions[number]) for number in taking)
-    taking = {
-        n
-        for n, file, (owner, _) in places
-        if (file, owner) in layers or (free >> file & 1 and not owner)
-    }
+    places = {number: index.definitions[number] for number in functions}
+    taking = {n for n in taking if (places[n][0], places[n][1][0]) in layers}
+    if workspace.settings.assume_policy:  # Any other code needs a half caller, or the user's word.
+        taking |= {
+            number
+            for number, (file, (_, name)) in places.items()
+            if ours >> file & 1 and name != "__init__"
+        }
     losses = index.having({"y_pred="}) & functions
     return index.by_file(hooks | taking | losses | index.having(vocabulary.models) & functions)
 

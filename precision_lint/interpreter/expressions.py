@@ -1,7 +1,7 @@
 """Evaluates expressions."""
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -53,6 +53,8 @@ def _constant(vm: Machine, node: ast.Constant, frame: Frame) -> Value:
 
 
 def _attribute(vm: Machine, node: ast.Attribute, frame: Frame) -> Value:
+    if node.attr == "dtype":  # It may be kept, and tested later.
+        _tell_apart(vm, [node], frame)
     receiver = vm.evaluate(node.value, frame)
     value = attributes.read(vm, receiver, node.attr, frame.module.sites[node])
     return scopes.noted(vm, value, node, frame)
@@ -153,7 +155,7 @@ def _unary(vm: Machine, node: ast.UnaryOp, frame: Frame) -> Value:
 
 
 def _compare(vm: Machine, node: ast.Compare, frame: Frame) -> Value:
-    _tell_apart(vm, node, frame)
+    _tell_apart(vm, (node.left, *node.comparators), frame)
     sites = frame.module.sites
     sides = [(sites[side], vm.evaluate(side, frame)) for side in (node.left, *node.comparators)]
     results = [
@@ -162,9 +164,9 @@ def _compare(vm: Machine, node: ast.Compare, frame: Frame) -> Value:
     return results[0] if len(results) == 1 else fold(vm, lambda *parts: all(parts), results)
 
 
-def _tell_apart(vm: Machine, node: ast.Compare, frame: Frame) -> None:
+def _tell_apart(vm: Machine, tested: Iterable[ast.expr], frame: Frame) -> None:
     """A test can narrow a variable only if no two of its possibilities hold at once."""
-    for side in (node.left, *node.comparators):
+    for side in tested:
         if type(side) is ast.Constant:
             continue
         path = syntax.dotted(syntax.argument(side, 0) or side)

@@ -37,10 +37,16 @@ class LayerChecks:
     def _waits(self, function: Function) -> bool:
         return function.site not in self._vm.recording.entered
 
+    def _enter(self, function: Function, args: Args) -> None:
+        self._vm.framework.returned(function, calls.enter(self._vm, function, args))
+
     def _function(self, function: Function) -> None:
-        if self._waits(function) and (args := self._vm.framework.arguments(function)):
+        framework = self._vm.framework
+        if not self._waits(function) or not framework.is_worth_checking(None, function):
+            return
+        if args := framework.arguments(function):
             with self._begin(function.site):
-                calls.enter(self._vm, function, args)
+                self._enter(function, args)
 
     def _method(self, cls: Class, name: str) -> None:
         vm = self._vm
@@ -52,7 +58,7 @@ class LayerChecks:
             return
         with self._begin(method.site):
             if method.binding == "staticmethod":
-                calls.enter(vm, method, args)
+                self._enter(method, args)
                 return
             made = instances.instantiate(vm, cls, Args(more=True), cls.site)
             instance = made.of(Instance)[0]
@@ -60,5 +66,5 @@ class LayerChecks:
                 return
             if not vm.framework.call_hook(instance, name):
                 receiver = one(cls) if method.binding == "classmethod" else made
-                calls.enter(vm, method, args.after(receiver))
+                self._enter(method, args.after(receiver))
             vm.recording.made = [each for each in vm.recording.made if each is not instance]

@@ -291,8 +291,8 @@ class Semantics(ABC):
     def completing(self, layer: Instance) -> None:
         """A pending constructor is about to run, under settings of its own."""
 
-    def is_worth_checking(self, cls: Class, method: Function) -> bool:
-        """Whether a method is to be run under the modes of the project, if nothing calls it."""
+    def is_worth_checking(self, cls: Class | None, function: Function) -> bool:
+        """Whether a function is to be run under the modes of the project, if nothing calls it."""
         return True
 
     def constructed(self, made: Value, site: Site) -> None:
@@ -305,6 +305,9 @@ class Semantics(ABC):
     def arguments(self, function: Function) -> Args | None:
         """What a function with no caller in sight is taken to be given, if it is worth running."""
         return Args(more=True)
+
+    def returned(self, function: Function, result: Value) -> None:
+        """A function with no caller in sight has been checked, and gave this."""
 
     def noted(self, note: object, site: Site) -> None:
         """One of its `Machine.note` has reached the run."""

@@ -62,11 +62,26 @@ def attributed(observation: AnyObservation, origins: Mapping[str, PolicyRef]) ->
     return made
 
 
+How = Literal[
+    "cast",
+    "upcast",
+    "argument",
+    "default",
+    "result",
+    "variable",
+    "layer",
+    "data",
+    "element",
+    "promotion",
+]
+"""An `element` is taken out of what was made there, and so may have no axes."""
+
+
 class ExplicitDtype(NamedTuple):
     """A call of `function` chose the dtype, whatever the policy."""
 
     site: Site
-    how: Literal["cast", "upcast", "argument", "default", "result", "variable", "layer", "data"]
+    how: How
     function: str
 
 

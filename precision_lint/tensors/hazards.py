@@ -57,13 +57,15 @@ def conversions(
 
 
 def positions(vm: Machine, counters: Value, result: Value, site: Site) -> Taint | None:
+    """Those whose end is not known are noted too, since they may go into an angle."""
     taint = None
     for item, first in counters.options:
         largest = as_tensor(item).counts_to
-        for half, second in halves(vm, result, *HALF) if largest else ():
+        for half, second in halves(vm, result, *HALF) if largest is not None else ():
             too_many = (largest or 0) > EXACT_INTEGERS[half.dtype or ""] + 1
-            if too_many and half.dtype and half.policy and possible(vm.state.path, first, second):
-                vm.observe(observations.RoundedPositions(site, half.dtype, half.policy))
+            matters = too_many or not largest
+            if matters and half.dtype and half.policy and possible(vm.state.path, first, second):
+                vm.observe(observations.RoundedPositions(site, half.dtype, half.policy, too_many))
                 taint = Taint(site, "angle", half.dtype)
     return taint
 

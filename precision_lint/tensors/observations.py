@@ -42,6 +42,27 @@ class Unexpected(Observation):
 
 
 @dataclass(frozen=True)
+class Promotion(Observation):
+    """The float32 `operand`, which is made at `source`, widens activations of this half dtype."""
+
+    operand: Site | None
+    source: Site
+    dtype: str
+    dtype_expr: str
+    policy: PolicyRef
+    fits: bool
+    """Whether the operand's values are not known to need float32."""
+
+
+@dataclass(frozen=True)
+class PromotionUsed(Observation):
+    """What the operation at `start` promoted is `returned` here, or else needed in half."""
+
+    start: Site
+    returned: bool
+
+
+@dataclass(frozen=True)
 class Refused(Observation):
     """A `function` does not take or make this half dtype, on a CPU or anywhere.
 
@@ -102,6 +123,27 @@ class HeldAtLowest(RangeHazard):
 class ExtentsMultiplied(RangeHazard): ...
 
 
+class LogarithmsPicked(RangeHazard):
+    """Single log-probabilities are taken out of a bfloat16 `log_softmax`."""
+
+
+@dataclass(frozen=True)
+class SlowAverage(Observation):
+    """Weights in a half dtype are moved towards others by this `share`, if that is known."""
+
+    dtype: str
+    share: float | None
+    policy: PolicyRef
+
+
+@dataclass(frozen=True)
+class RoundedBuffer(Observation):
+    """The buffer that is registered here is rounded, and then multiplies positions at `product`."""
+
+    product: Site
+    policy: PolicyRef
+
+
 @dataclass(frozen=True)
 class RoundedIds(Observation):
     """What comes from the site is in this half dtype by the time that a `lookup` gets it."""
@@ -140,10 +182,11 @@ class WideReduction(Observation):
 
 @dataclass(frozen=True)
 class RoundedPositions(Observation):
-    """Whole numbers go into a dtype that cannot tell them all apart."""
+    """Whole numbers go into a half dtype, and may be `too_many` for it to tell apart."""
 
     dtype: str
     policy: PolicyRef
+    too_many: bool
 
 
 @dataclass(frozen=True)

@@ -269,7 +269,9 @@ def converting(
 
     result = combine([value, wanted], convert).given(vm.state.path)
     hazards.conversions(semantics, "cast", operand, list(halves(vm, result, "float16")), site)
-    taints.followed(semantics, "cast", operand, result, site)
+    followed = taints.followed(semantics, "cast", operand, result, site)
+    if all(tensor.is_half for tensor in result.of(Tensor)):
+        result = taints.kept_angle(value, followed)
     return taints.begun(semantics, hazards.positions(vm, value, result, site), "cast", [], result)
 
 

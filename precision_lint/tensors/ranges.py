@@ -17,6 +17,9 @@ Kind = Literal[
     "lowest",
     "ids",
     "extent",
+    "buffer",
+    "rounded",
+    "logarithms",
 ]
 SAFE_EPSILON = 1e-4
 
@@ -25,9 +28,10 @@ class Range(NamedTuple):
     """Values from `low` to `high`, which come from `site`.
 
     `positions` are every whole number in between, and a `length` is that of an axis that may be
-    long. `shares` add up to at most one, as a softmax's do. `squares` are those of activations, or
-    their sum. `lowest` has the minimum of its dtype somewhere, as a mask does. `ids` may be whole
-    numbers of any size, and an `extent` is the difference of two tensors.
+    long. `shares` add up to at most one, as a softmax's do, and `logarithms` are theirs. `squares`
+    are those of activations, or their sum. `lowest` has the minimum of its dtype somewhere, as a
+    mask does. `ids` may be whole numbers of any size, and an `extent` is the difference of two
+    tensors. A `buffer` was computed in float32, and is `rounded` once its module is cast.
     """
 
     low: float
@@ -49,7 +53,7 @@ class Range(NamedTuple):
         )
 
     def __str__(self) -> str:
-        if self.kind in ("squares", "lowest", "ids", "extent"):
+        if self.kind in ("squares", "lowest", "ids", "extent", "buffer", "rounded", "logarithms"):
             return ""
         if self.kind == "positions" and self.high in (0, math.inf):  # Its end is not known.
             return f"from {self.low:g} upwards"
@@ -61,9 +65,15 @@ PROBABILITY = Range(0, 1, None, "probability")
 UNIT = Range(-1, 1, None, "bounded")
 LOWEST = Range(-math.inf, 0, None, "lowest")
 EXTENT = Range(-math.inf, math.inf, None, "extent")
+LOGARITHMS = Range(-math.inf, 0, None, "logarithms")
 PROBABILITIES = SHARES, PROBABILITY
 
-_GIVEN = {"softmax": SHARES, "zeros_like": SHARES, "sigmoid": PROBABILITY}
+_GIVEN = {
+    "softmax": SHARES,
+    "zeros_like": SHARES,
+    "sigmoid": PROBABILITY,
+    "log_softmax": LOGARITHMS,
+}
 _GIVEN |= dict.fromkeys(("sin", "cos", "tanh", "l2_normalize", "normalize", "sign"), UNIT)
 
 
@@ -100,7 +110,7 @@ def combined(name: str, sides: list[Range | None]) -> Range | None:
         return PROBABILITY
     if first and first.kind == "squares" and name in ("add", "maximum", "divide"):
         return first if name != "divide" or first is sides[0] else None
-    return first if first == EXTENT and name in ("add", "maximum") and numbers else None
+    return first if first == EXTENT and name in ("add", "maximum", "clip") and numbers else None
 
 
 def _product(known: list[Range]) -> Range | None:

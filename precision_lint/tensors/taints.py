@@ -42,6 +42,13 @@ def begun(
     return _marked(result, taint)
 
 
+def kept_angle(operand: Value, result: Value) -> Value:
+    """An angle that is cast from one half dtype to another is as coarse as before."""
+    angles = (t.taint for t in operand.of(Tensor) if t.taint and t.taint.kind == "angle")
+    taint = next(angles, None)
+    return _marked(result, taint) if taint else result
+
+
 def _next(taint: Taint, name: str, index: int, operands: Operands) -> Taint | None:
     """What a taint becomes in an operation, whose operand at `index` has it."""
     others = [value for at, (_, value) in enumerate(operands) if at != index]

@@ -24,6 +24,7 @@ from precision_lint.tensors.ranges import Range
 from precision_lint.tensors.scaling import Scaling
 from precision_lint.workspace.modules import Site
 
+Origin = ExplicitDtype | Reason | Untraced | None
 SQUASHING = frozenset({"softmax", "sigmoid"})
 
 
@@ -79,7 +80,7 @@ class Tensor(NamedTuple):
 
     dtype: str | None = None
     policy: PolicyRef | None = None
-    origin: ExplicitDtype | Reason | Untraced | None = None
+    origin: Origin = None
     range: Range | None = None
     scaling: Scaling | None = None
     producers: tuple[Producer, ...] = ()

@@ -82,9 +82,13 @@ class ScalerUsed(ScalerEvent):
 
 @dataclass(eq=False)
 class Backward(ScalerEvent):
-    """A `manual` loss may have been scaled by hand, or by code out of sight."""
+    """A `manual` loss may have been scaled by hand, or by code out of sight.
+
+    If a library owns the scaler, it has a method that unscales and `clips_with` it.
+    """
 
     manual: bool = False
+    clips_with: str = ""
 
 
 @dataclass(eq=False)
@@ -116,12 +120,37 @@ class Saved(OptimizerEvent):
     written: Site | None = None
 
 
+class HalfWeights(NamedTuple):
+    """A cast has given all of an optimizer's parameters this dtype, on `every_path` or on some.
+
+    `optimizer` is where one was made that is known to update them as they are, by `step_size`.
+    """
+
+    dtype: str
+    cast: Site
+    every_path: bool
+    optimizer: Site | None = None
+    step_size: float | None = None
+
+
 @dataclass(eq=False)
 class Stepped(OptimizerEvent):
-    """`halved` is where all its parameters became float16. It happens inside the `regions`."""
+    """It happens inside the `regions`."""
 
-    halved: Site | None = None
+    halved: list[HalfWeights] = field(default_factory=list)
     regions: list[Region] = field(default_factory=list)
+
+
+class Recast(Event):
+    """The data of single parameters is replaced, perhaps by another dtype."""
+
+
+@dataclass(eq=False)
+class Accumulated(Event):
+    """Something is added to a total that is held in this half dtype."""
+
+    dtype: str
+    policy: PolicyRef
 
 
 @dataclass(eq=False)
@@ -141,3 +170,11 @@ class CacheCleared(Event): ...
 
 class Delegated(Event):
     """A library is called that sees to the loss scale itself."""
+
+
+@dataclass(eq=False)
+class Forward(Event):
+    """A module or a loss function is called, from outside any module."""
+
+    is_loss: bool
+    region: Region | None

@@ -6,6 +6,7 @@ copied and applied twice, overrides its methods and follows the values. Either w
 `Fault`, and words it once.
 """
 
+import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from precision_lint.findings import Finding, set_at
 from precision_lint.interpreter.facts import Facts
 from precision_lint.tensors.dtypes import PolicyRef
 from precision_lint.training import protocol
-from precision_lint.training.events import Stepped
+from precision_lint.training.events import HalfWeights
 from precision_lint.workspace.modules import Site
 
 
@@ -26,6 +27,7 @@ class Round(NamedTuple):
     step: Site | None = None
     scaler: Site | None = None
     test: Site | None = None
+    skip: Site | None = None
 
 
 _NOTES = {
@@ -35,6 +37,7 @@ _NOTES = {
     "step": "the gradients are applied here",
     "scaler": "the optimizer gets its scale here",
     "test": "this test holds the update back",
+    "skip": "this skips the update",
 }
 
 
@@ -87,22 +90,36 @@ class Training:
             site, earlier = found.unscale.site, found.earlier
             if earlier is found.unscale:
                 advice = "unscale only where a step or an `update` is sure to follow"
-                yield Fault(site, "repeated", advice, found, Round(test=found.test))
+                test, skip = _test_and_jump(found.test) if found.test else (None, None)
+                yield Fault(site, "repeated", advice, found, Round(test=test, skip=skip))
             else:
                 yield Fault(site, "raises", "remove this call", found, Round(unscale=earlier.site))
 
     def used_while_scaled(self) -> Iterator[Fault]:
         """Scaled gradients are `clipped` or `measured`."""
         found = {each[0].site.statement: each for each in protocol.scaled_measures(self.facts)}
-        advice = "call `scaler.unscale_(optimizer)` first, once for each step"
         for measure, backward, step in found.values():
+            advice = "call `scaler.unscale_(optimizer)` first, once for each step"
+            if backward.clips_with:
+                advice = f"use the library's own `{backward.clips_with}`, which unscales them"
             variant = "clipped" if measure.clips else "measured"
             yield Fault(measure.site, variant, advice, (measure, step), Round(backward.site))
 
     def float16_weights(self) -> Iterator[Fault]:
         """Their updates are `rounded`, or a scaler `raises` on their gradients."""
         advice = "keep them in float32, and compute under autocast"
-        for step in self.facts.events(Stepped):
-            if step.live and step.halved:
-                variant = "raises" if step.scaler else "rounded"
-                yield Fault(step.halved, variant, advice, None, Round(step=step.site))
+        for step, weights in protocol.half_weights(self.facts, "float16"):
+            variant = "raises" if step.scaler else "rounded"
+            yield Fault(weights.cast, variant, advice, None, Round(step=step.site))
+
+    def bfloat16_weights(self) -> Iterator[tuple[HalfWeights, Site]]:
+        """Those that are trained with no float32 copy, each with the place of a step."""
+        for step, weights in protocol.half_weights(self.facts, "bfloat16"):
+            if weights.every_path and weights.optimizer:
+                yield weights, step.site
+
+
+def _test_and_jump(test: Site) -> tuple[Site, Site | None]:
+    body = test.at(test.parent).node_as(ast.If).body
+    jumps = (test.at(node) for node in body if isinstance(node, ast.Continue | ast.Return))
+    return test, next(jumps, None)

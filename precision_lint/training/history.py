@@ -90,7 +90,7 @@ def skipped_at_times(later: Event, earlier: Event) -> ast.If | None:
     That is one of a counter, as in accumulation, or of whether a number is finite.
     """
     site = later.site
-    if not earlier.condition < later.condition:
+    if not (earlier.condition < later.condition or _is_under_a_setting(earlier, later)):
         return None
     around = {*earlier.site.ancestors()}
     path = [node for node in (site.node, *site.ancestors()) if isinstance(node, ast.stmt)]
@@ -106,6 +106,27 @@ def skipped_at_times(later: Event, earlier: Event) -> ast.If | None:
             if earlier.site.scope is not site.scope or node.lineno > earlier.site.position[0]
         ]
     return next((test for test in tests if _varies(test.test, site.scope)), None)
+
+
+def _is_under_a_setting(earlier: Event, later: Event) -> bool:
+    """Whether all that guards the earlier event, and not the later, is a setting for clipping."""
+    guards = {node for node in earlier.site.ancestors() if isinstance(node, ast.If)}
+    guards.difference_update(later.site.ancestors())
+    return (
+        earlier.site.scope is later.site.scope
+        and bool(guards and later.condition - earlier.condition)
+        and all(
+            not _varies(guard.test, earlier.site.scope)
+            and all(map(_names_clipping, getattr(guard.test, "values", [guard.test])))
+            for guard in guards
+        )
+    )
+
+
+def _names_clipping(test: ast.expr) -> bool:
+    return any(
+        "clip" in name.lower() or "norm" in name.lower() for name in syntax.identifiers(test)
+    )
 
 
 def _varies(test: ast.expr, scope: ast.AST) -> bool:

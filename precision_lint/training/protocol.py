@@ -8,14 +8,18 @@ from precision_lint.interpreter.events import Event
 from precision_lint.interpreter.facts import Facts
 from precision_lint.training import history
 from precision_lint.training.events import (
+    Accumulated,
     Backward,
     CacheCleared,
     Cleared,
     Delegated,
+    Forward,
     GradientRead,
+    HalfWeights,
     HalfWork,
     Measured,
     OptimizerEvent,
+    Recast,
     Saved,
     Scaled,
     ScalerMade,
@@ -254,3 +258,26 @@ def stale_regions(facts: Facts) -> Iterator[tuple[Site, Stepped]]:
             loops = len(history.shared(step, backward)) if backward else 0
             if loops > depth and past.before(HalfWork) and not past.all(CacheCleared):
                 yield site, step
+
+
+def half_weights(facts: Facts, dtype: str) -> Iterator[tuple[Stepped, HalfWeights]]:
+    for step, _ in each(facts, Stepped):
+        if not any(event.live for event in step.run.history(Recast)):
+            yield from ((step, weights) for weights in step.halved if weights.dtype == dtype)
+
+
+def idle_scalers(facts: Facts) -> Iterator[tuple[ScalerMade, Backward]]:
+    """Each with a backward pass that it scales, after a forward pass that was seen in no region."""
+    for backward, past in each(facts, Backward):
+        made = [m for m in backward.run.history(ScalerMade) if m.scaler is backward.scaler]
+        models = [forward for forward in past.before(Forward) if not forward.is_loss]
+        if backward.scaler and made and models and not facts.everywhere(HalfWork):
+            yield made[0], backward
+
+
+def running_sums(facts: Facts) -> Iterator[Accumulated]:
+    """Those that gain a term for each batch, since their loop runs a model."""
+    for added, past in each(facts, Accumulated):
+        forwards = (each for each in past.before(Forward) if not each.is_loss)
+        if added.iterations and any(each.iterations == added.iterations for each in forwards):
+            yield added

@@ -155,7 +155,7 @@ def test_a_repair_holds_in_a_fresh_run(tmp_path, source, flavour):
     assert findings(examine(tmp_path, text.decode(), flavour, head="")) == []
 
 
-def test_an_overflow_in_a_loss_is_mended_at_the_models_last_layer(tmp_path):
+def test_an_overflow_in_a_loss_is_repaired_at_the_models_last_layer(tmp_path):
     source = """
         def overlap(truth, guess):
             truth = tf.cast(truth, guess.dtype)

@@ -1,7 +1,7 @@
-"""Each fault is reported, shows when the program runs, and is gone once it is mended.
+"""Each fault is reported, shows when the program runs, and is gone once it is repaired.
 
 A folder holds `main.py`, or `keras2.py` and `keras3.py` where the targets differ. If the rule
-has no fix for it, `NAME_repaired.py` is the same program mended by hand. Each prints one value.
+has no fix for it, `NAME_repaired.py` is the same program repaired by hand. Each prints one value.
 """
 
 from __future__ import annotations
@@ -116,7 +116,7 @@ def test_fault_shows_when_run(code: str, target: str) -> None:
 
 @pytest.mark.tensorflow
 @each_fault
-def test_fault_is_gone_once_mended(code: str, target: str, tmp_path: Path) -> None:
+def test_fault_is_gone_once_repaired(code: str, target: str, tmp_path: Path) -> None:
     faulty, applied = program(code, target), tmp_path / "main.py"
     by_hand = faulty.with_name(f"{faulty.stem}_repaired.py")
     if by_hand.exists():

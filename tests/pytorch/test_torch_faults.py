@@ -1,6 +1,6 @@
-"""Each PyTorch fault is reported, shows on real PyTorch, and is gone once it is mended.
+"""Each PyTorch fault is reported, shows on real PyTorch, and is gone once it is repaired.
 
-Where a rule has no fix, `repaired.py` is the program mended by hand. Each prints one value.
+Where a rule has no fix, `repaired.py` is the program repaired by hand. Each prints one value.
 """
 
 import json
@@ -56,7 +56,7 @@ def case(code):
     return FIXTURES / registry.rules()[code].name / "torch_shows_when_run"
 
 
-def mended(code):
+def repaired(code):
     by_hand = case(code) / "repaired.py"
     if by_hand.exists():
         return linted(by_hand.read_text())
@@ -70,9 +70,9 @@ def test_every_rule_has_a_fault():
 
 
 @each_fault
-def test_fault_is_reported_until_it_is_mended(code):
+def test_fault_is_reported_until_it_is_repaired(code):
     assert linted((case(code) / "before.py").read_text()).codes == {code}
-    assert mended(code).codes == set()
+    assert repaired(code).codes == set()
 
 
 @pytest.fixture(scope="module")
@@ -80,7 +80,7 @@ def outcomes(tmp_path_factory):
     folder = tmp_path_factory.mktemp("programs")
     for code in EXPECTED:
         (folder / f"{code}.py").write_bytes((case(code) / "before.py").read_bytes())
-        (folder / f"{code}_mended.py").write_bytes(mended(code).files["main.py"])
+        (folder / f"{code}_repaired.py").write_bytes(repaired(code).files["main.py"])
     command = [environments.interpreter(environments.TORCH), HERE / "run_programs.py"]
     done = subprocess.run([*command, *folder.iterdir()], capture_output=True, check=True)
     return {Path(path).stem: Outcome(*found) for path, found in json.loads(done.stdout).items()}
@@ -92,4 +92,4 @@ def outcomes(tmp_path_factory):
 def test_fault_shows_when_run_and_is_then_gone(code, outcomes):
     symptom, healthy = EXPECTED[code]
     assert symptom(outcomes[code]), outcomes[code]
-    assert healthy(outcomes[f"{code}_mended"]), outcomes[f"{code}_mended"]
+    assert healthy(outcomes[f"{code}_repaired"]), outcomes[f"{code}_repaired"]

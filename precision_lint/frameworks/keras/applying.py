@@ -93,9 +93,21 @@ def apply(keras: Context, layer: Layer, args: Args, site: Site | None) -> Value:
             item = item._replace(follows=item.producers[-1:])  # Its uses matter, as a softmax's do.
         if type(item) in (Unknown, Tensor) and as_tensor(item).symbolic != symbolic:
             return one(as_tensor(item)._replace(symbolic=symbolic))
+        if type(item) is Mapping and layer.outputs is not None and not symbolic:
+            made = Mapping(keras.vm.state.cells(optional=True))
+            made.cells.update({key: entry.map(_computed) for key, entry in item.cells.items()})
+            return one(made)
+        if type(item) is Seq and layer.outputs is not None and not symbolic:
+            parts = [part.map(_computed) for part in item.contents()]
+            return keras.vm.sequence(parts, item.kind, exact=item.exactly() is not None)
         return one(item)
 
     return result.map(mark)
+
+
+def _computed(output: object) -> Value:
+    """One of several outputs of a functional model, which is called on real tensors."""
+    return one(output._replace(symbolic=False) if type(output) is Tensor else output)
 
 
 def note_outputs(keras: Context, model: Layer, result: Value, called: bool = False) -> None:

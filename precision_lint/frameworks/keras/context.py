@@ -84,8 +84,8 @@ class Context(TensorSemantics):
             settings["casting"] = outer
 
     def read(self, value: Value) -> Value:
-        """Variables, as the tensors that an operation gets. Outside `call` that is not known, since
-        a method with no caller in sight may still be called from there.
+        """Variables, as the tensors that an operation gets. Outside `call` that is known only for a
+        script, since a function with no caller in sight may still be called from there.
         """
 
         def tensor(item: object) -> Value:
@@ -94,13 +94,11 @@ class Context(TensorSemantics):
             if not isinstance(item, Variable):
                 return one(item)
             casting = self.vm.settings["casting"]
-            return (
-                one(item.tensor)
-                if not item.autocast
-                else casting
-                if casting.has(Tensor)
-                else one(_WEIGHT)
-            )
+            if item.autocast and casting.has(Tensor):
+                return casting
+            is_script = self.vm.recording.kind == "entry" and self.vm.run.function is None
+            is_as_stored = not item.autocast or (is_script and not self.vm.is_in_layer)
+            return one(item.tensor if is_as_stored else _WEIGHT)
 
         return value.map(tensor).given(self.vm.state.path) if value.has(Variable, Shape) else value
 

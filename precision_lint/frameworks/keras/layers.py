@@ -17,6 +17,7 @@ from precision_lint.interpreter.objects import Api, Args, Class
 from precision_lint.interpreter.reasons import Reason, Why
 from precision_lint.interpreter.values import (
     NONE,
+    Unknown,
     Value,
     const,
     either,
@@ -188,6 +189,10 @@ def attribute(keras: Context, layer: Layer, name: str, site: Site) -> Value | No
         return layer.policy.map(lambda policy: _variable_dtype(policy, site))
     if made := _inherited(keras, layer, name, site):
         return made
+    if name in ("trainable_variables", "trainable_weights") and keras.inside:
+        return keras.vm.sequence([variables.weight(keras, layer, Args(), site)], exact=False)
+    if name == "layers" and layer.kind == "application":
+        return keras.vm.sequence([part_of(keras, layer, site)], exact=False)
     if name in ("output", "outputs"):
         return layer.outputs or applying.apply(keras, layer, Args([one(_INPUT)]), None)
     if name == "activation" and layer.cls is not None and layer.kind != "Layer":
@@ -211,6 +216,21 @@ def _inherited(keras: Context, layer: Layer, name: str, site: Site) -> Value | N
         part.obstacle, part.activation = "Keras's own class makes this layer", unknown()
         return one(part)
     return layer.inner if name in ("layer", "cell") and layer.inner is not NONE else None
+
+
+def weight_of_wrapped(keras: Context, item: Unknown, site: Site) -> Value | None:
+    """A wrapper that is checked without a caller is given a layer with the policy in force."""
+    if item.parent or item.reason.why is not Why.ARGUMENT or item.reason.detail != "layer":
+        return None
+    layer = Layer(keras.vm.state.cells(), "part", site, keras.policy)
+    return variables.weight(keras, layer, Args(), site)
+
+
+def part_of(keras: Context, model: Layer, site: Site) -> Value:
+    """Any layer of one of Keras's applications. They all have its policy."""
+    part = Layer(keras.vm.state.cells(), "part", site, model.policy)
+    part.obstacle, part.activation = "it is a part of a pretrained model", unknown()
+    return one(part)
 
 
 def _variable_dtype(policy: object, site: Site) -> Value:

@@ -61,6 +61,8 @@ def method(keras: Context, method: Method, args: Args, site: Site) -> Value | No
         append = vm.attribute(receiver.cells["layers"], "append", site)
         vm.call(append, Args([args.first("layer")]), site)
         receiver.applied = False
+    elif name == "get_layer" and receiver.kind == "application":
+        return layers.part_of(keras, receiver, site)
     elif name == "add_weight":
         return variables.weight(keras, receiver, args, site)
     elif name == "call":

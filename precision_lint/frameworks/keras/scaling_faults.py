@@ -4,11 +4,13 @@ import ast
 from collections.abc import Iterator
 
 from precision_lint.frameworks.keras import events, queries, training
-from precision_lint.frameworks.keras.objects import Layer, Optimizer
+from precision_lint.frameworks.keras.objects import Layer, Optimizer, Policy
 from precision_lint.frameworks.keras.training import Step
 from precision_lint.tensors.scaling import Call, GradientsApplied, GradientsMeasured, LossScaled
 from precision_lint.tensors.tensor import scalings_of
+from precision_lint.training.events import HalfWeights
 from precision_lint.training.faults import Fault, Round, Training
+from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
 
 
@@ -122,6 +124,41 @@ class KerasTraining(Training):
                     if policy.name == "float16" and policy.set_by is not None:
                         places = Round(step=call.site)
                         yield Fault(policy.set_by.site, "rounded", advice, None, places)
+
+    def bfloat16_weights(self) -> Iterator[tuple[HalfWeights, Site]]:
+        for call in self.facts.events(events.Fitted):
+            compiles = (
+                each
+                for each in call.run.history(events.Compiled)[::-1]
+                if each.order < call.order and each.receiver.items == call.receiver.items
+            )
+            compiled = next(compiles, None)
+            optimizer = compiled and compiled.result.only(Optimizer)
+            if not call.live or not optimizer or optimizer.cls or not optimizer.made:
+                continue
+            made = call.run.history(events.LayerMade)
+            policies = [each.policy.only(Policy) for each in made if each.live and each.computes]
+            pure = [policy for policy in policies if policy and policy.name == "bfloat16"]
+            if pure and not any(policy is None or policy.is_mixed for policy in policies):
+                place = _where_named(pure[0], call.site) or call.site
+                size = _step_size(optimizer.made)
+                yield HalfWeights("bfloat16", place, True, optimizer.made.site, size), call.site
+
+
+def _where_named(policy: Policy, near: Site) -> Site | None:
+    """Where a policy is set, or else the only place in a module that spells its name."""
+    if policy.set_by is not None:
+        return policy.set_by.site
+    spelt = [node for node in near.module.parents if syntax.literal(node) == policy.name]
+    return near.at(spelt[0]) if len(spelt) == 1 else None
+
+
+def _step_size(made: Call) -> float | None:
+    """Adam moves each weight by about its rate. It has a default, which a bare name gets too."""
+    name = made.api.name if made.api else ""
+    rate = made.args.get(0, "learning_rate") if made.api else None
+    size = rate.literal() if rate else 1e-3
+    return size if isinstance(size, float) and ("Adam" in name or not made.api) else None
 
 
 def _round(apply: GradientsApplied, step: Step) -> Round:

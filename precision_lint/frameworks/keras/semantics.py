@@ -17,6 +17,7 @@ from precision_lint.frameworks.keras import (
     gradients,
     introspection,
     layers,
+    meanings,
     models,
     numpy_calls,
     optimizers,
@@ -133,6 +134,8 @@ class KerasSemantics(Context):
         )
 
     def is_float32_only(self, event: Event) -> bool:
+        if isinstance(event, events.LayerMade):
+            return all(policy.name != "bfloat16" for policy in event.policy.of(Policy))
         made = [p for p in getattr(event, "result", NONE).live if isinstance(p, Policy)]
         plain = all(policy.name == "float32" and not policy.scale for policy in made)
         return not event.live or (plain and not isinstance(event, _SCALING))
@@ -225,6 +228,8 @@ class KerasSemantics(Context):
             return const(vocabulary.LIMITS[full]) if full in vocabulary.LIMITS else None
         if name == "shape" and type(item) in (Tensor, Unknown, Variable):
             return one(Shape())
+        if name in ("kernel", "embeddings") and type(item) is Unknown and self.inside:
+            return layers.weight_of_wrapped(self, item, site)
         if name == "grad" and type(item) is Unknown:
             return gradients.last_backward(self)
         if isinstance(item, Variable) and name in ("dtype", "value") and item.promotes:
@@ -346,6 +351,9 @@ class KerasSemantics(Context):
             return numpy_calls.call(self, api, args, site)
         if api.name.endswith(".__init__") and args.positional:
             return self.call(Method(args.first().only(object), "__init__"), args.rest(), site)
+        home, _, last = api.name.rpartition(".")
+        if home == "tf.experimental.numpy" and last in meanings.KEEPING - {"split", "unstack"}:
+            return self.read(args.first()).map(lambda item: one(as_tensor(item)))
         if api.name == "tf.train.Checkpoint":
             return stdlib.namespace(self.vm, args, site)
         if api.name.endswith(".DynamicBackend"):  # Keras's preprocessing layers compute through it.
@@ -380,6 +388,11 @@ class KerasSemantics(Context):
         takes_data = function.name == "call" or function.name.endswith("_step")
         first = guesses.activation_of(function.node)
         half = [first] if first and not takes_data else []
+        if self.vm.workspace.settings.assume_policy and not takes_data:
+            half += [parameter.arg for parameter in guesses.activations_of(function.node)]
+        bases = function.owner.order if function.owner and function.name == "call" else ()
+        if any(type(base) is Api and base.name == "keras.losses.Loss" for base in bases):
+            half = names[1:2] if gets_half else []
         if "y_pred" in names:
             half = ["y_pred"] if gets_half else []
         output = self.policy.map(lambda policy: one(computed(policy, Tensor(origin=ASSUMED))))
@@ -434,10 +447,14 @@ class KerasSemantics(Context):
         assert isinstance(layer, Layer)
         return layers.made_under(self, layer, args)
 
-    def is_worth_checking(self, cls: Class, method: Function) -> bool:
-        bases = [base.name for base in cls.order if isinstance(base, Api)]
-        builds = not syntax.words(method.node).isdisjoint(("Model", "Sequential", "Input"))
-        return builds or any(name.startswith(("keras.", "tf.metrics.")) for name in bases)
+    def is_worth_checking(self, cls: Class | None, function: Function) -> bool:
+        builds = not syntax.words(function.node).isdisjoint(("Model", "Sequential", "Input"))
+        bases = [base.name for base in cls.order if isinstance(base, Api)] if cls else []
+        is_ours = cls is None or any(name.startswith(("keras.", "tf.metrics.")) for name in bases)
+        if builds or not self.vm.workspace.settings.assume_policy:
+            return builds or is_ours
+        is_hook = function.name in self.vm.vocabulary.hooks
+        return (is_ours and is_hook) or bool(self.arguments(function).keywords)
 
     def constructed(self, made: Value, site: Site) -> None:
         for item in made.of(Layer):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from precision_lint.frameworks.base import Framework
 from precision_lint.frameworks.base import StaleEntry as StaleEntry
-from precision_lint.frameworks.torch import words
+from precision_lint.frameworks.torch import modes, words
 
 if TYPE_CHECKING:
     from precision_lint.config.targets import MinVersion
@@ -48,7 +48,10 @@ class Torch(Framework):
         return TorchRunning()
 
     def modes_in(self, module: Module) -> Iterable[PolicyRef]:
-        return words.modes_in(module)
+        return modes.in_code(module)
+
+    def modes_in_config(self, config: object) -> Iterable[tuple[str, str]]:
+        return modes.in_config(config)
 
     def evidence(self, workspace: Workspace, paths: Collection[Path]) -> float:
         return float(

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from precision_lint.frameworks import guesses
+from precision_lint.frameworks.torch.objects import Trainer
 from precision_lint.interpreter.machine import Machine
 from precision_lint.interpreter.objects import Function
 from precision_lint.interpreter.semantics import Functions
@@ -25,6 +26,8 @@ class Context(TensorSemantics):
         """The unknown objects that have been used as only a scaler is."""
         self.cleared: set[Unknown] = set()
         """Those whose `zero_grad` was called. One that also has `step` is an optimizer."""
+        self.trainer: Trainer | None = None
+        """The library that has run a backward pass, and so steps the optimizers."""
 
     @property
     def autocast(self) -> Value:
@@ -43,9 +46,12 @@ class Context(TensorSemantics):
         return [t.policy for t in weights if type(t) is Tensor and t.policy and t.is_half]
 
     def activations(self, function: Function) -> dict[str, Value]:
-        """Where weights are cast, the first activation of a function without a caller is too."""
-        name = guesses.activation_of(function.node)
-        if name is None or _is_only_given_float32(self.vm, function):
+        """Where weights are cast, so are the activations of a function without a caller."""
+        names = {guesses.activation_of(function.node)}
+        if self.vm.workspace.settings.assume_policy:
+            more = filter(guesses.is_annotated_tensor, guesses.activations_of(function.node))
+            names.update(parameter.arg for parameter in more)
+        if not any(names) or not self.casts or _is_only_given_float32(self.vm, function):
             return {}
 
         def like(weight: object) -> Value:
@@ -54,7 +60,7 @@ class Context(TensorSemantics):
                 one(Tensor(tensor.dtype, tensor.policy, ASSUMED)) if tensor.is_half else unknown()
             )
 
-        return {name: self.vm.settings["weights"].map(like)} if self.casts else {}
+        return dict.fromkeys(sorted(filter(None, names)), self.vm.settings["weights"].map(like))
 
     @property
     def has_gradients(self) -> bool:

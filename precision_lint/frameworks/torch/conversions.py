@@ -34,6 +34,7 @@ _FROM_DATA = {"tensor": 0, "as_tensor": 0, "asarray": 0, "full": 1, "scalar_tens
 _FILLS = {**_FROM_DATA, "full_like": 1, "new_full": 2, "new_tensor": 1}
 _UNSAMPLED = {"rand": "", "randperm": "int64", "hann_window": "", "Tensor": "", "FloatTensor": ""}
 _UNSAMPLED |= {"LongTensor": "int64", "BoolTensor": "bool", "randint": "int64"}
+_SIZED = frozenset({"full", "zeros", "ones", "empty", "rand", "randn"})
 _NUMBERS = {"bool": "bool", "int": "int64", "float": ""}
 
 
@@ -120,21 +121,31 @@ def created(torch: Context, name: str, args: Args, site: Site) -> Value | None:
         return combine(deciding, lambda *items: _inferred(torch, name, items, site))
 
     made = (args.get(None, "dtype") or one(Const(None))).map(default)
-    if name == "arange":
-        return _positions(torch, made, args, site)
+    if name in ("arange", "randint"):
+        return _positions(torch, name, made, args, site)
+    size = syntax.argument(site.node, 0, "size")
+    if name in _SIZED and getattr(size, "elts", None) == []:
+        made = made.map(lambda item: one(as_tensor(item)._replace(scalar=True)))
     if fill is None:
         return made
     written = syntax.argument(site.node, _FILLS[name] - name.startswith("new_"), "fill_value")
     operand = [(site.at(written) if written else None, fill)]
     hazards.conversions(torch, "fill", operand, list(halves(torch.vm, made, "float16")), site)
-    shape = syntax.argument(site.node, 0, "size")
-    if name == "full" and getattr(shape, "elts", None) == []:
-        made = made.map(lambda item: one(as_tensor(item)._replace(scalar=True)))
     number = fill.only(Const) and as_tensor(fill.only(Const), operand[0][0] or site)
     if not number or not number.weak_dtype:
         return made
     extras = {"range": number.range} | ({} if "full" in name else {"scalar": True})
     return made.map(lambda t: one(t if as_tensor(t).is_half else as_tensor(t)._replace(**extras)))  # type: ignore[arg-type]
+
+
+def of_numbers(torch: Context, name: str, numbers: list[Value], site: Site) -> Value:
+    """A tensor that is made of Python's numbers alone."""
+
+    def made(*items: object) -> Value:
+        widest = min(items, key=lambda item: as_tensor(item).weak_dtype != "float")
+        return _inferred(torch, name, (widest,), site)
+
+    return combine(numbers, made)
 
 
 def _inferred(torch: Context, name: str, items: tuple[object, ...], site: Site) -> Value:
@@ -150,22 +161,33 @@ def _inferred(torch: Context, name: str, items: tuple[object, ...], site: Site) 
     origin = ExplicitDtype(site, "default", f"torch.{name}")
     if dtype:
         return one(Tensor(dtype, None, origin))
-    if not torch.vm.is_in_layer and any(not cast.site for cast in torch.casts):
-        return one(PLAIN)  # Where the cast of a model is assumed, so is that of its inputs.
-    return torch.vm.settings["floats"].map(
-        lambda item: one(Tensor("float32", None, origin) if as_tensor(item).dtype else PLAIN)
-    )
+    follows = not torch.vm.is_in_layer and torch.vm.settings["inputs_follow"].literal()
+    if follows and any(not cast.site for cast in torch.casts):
+        return one(
+            PLAIN
+        )  # Where the cast of a script's model is assumed, so is that of its inputs.
+
+    def made(default: object) -> Value:
+        like = as_tensor(default)
+        if like.is_half:
+            return one(Tensor(like.dtype, like.policy))
+        return one(Tensor("float32", None, origin) if like.dtype else PLAIN)
+
+    return torch.vm.settings["floats"].map(made)
 
 
-def _positions(torch: Context, made: Value, args: Args, site: Site) -> Value:
-    index = min(1, len(args.positional) - 1)
-    end = args.get(index if index >= 0 else None, "end")
-    written = syntax.argument(site.node, max(index, 0), "end")
-    spans = [as_tensor(item, site).range for item in end.live] if end else []
+def _positions(torch: Context, name: str, made: Value, args: Args, site: Site) -> Value:
+    """A count of 0 stands for one that is not known. With a step, they number frequencies."""
+    bounds = [value for value in args.positional[:2] if not value.has(Seq)]
+    bounds += filter(None, [args.get(None, "end", "high")])
+    spans = [as_tensor(item, site).range for value in bounds for item in value.live]
     count = max((span.high for span in spans if span), default=0)
-    if not count and written and not isinstance(end and end.only(object), Const | Seq):
+    written = syntax.argument(site.node, max(min(1, len(args.positional) - 1), 0), "end")
+    if not count and written and not any(value.has(Const) for value in bounds[-1:]):
         count = math.inf if guesses.LENGTH.fits_part_of(written) else 0
-    if not count or len(args.positional) > 2:
+    if name == "arange" and (args.get(2, "step") or one(Const(1))).literal() not in (1, -1):
+        count = 0
+    if not count and name == "randint":
         return made
     span = Range(0, count, site, "positions")
     taint = hazards.positions(torch.vm, one(Tensor(range=span)), made, site)

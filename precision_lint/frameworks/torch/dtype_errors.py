@@ -2,7 +2,7 @@
 
 import ast
 
-from precision_lint.frameworks.torch import events, results
+from precision_lint.frameworks.torch import events, promotion, results, signatures
 from precision_lint.frameworks.torch.context import Context
 from precision_lint.frameworks.torch.objects import UNSURE, WEIGHT, Part
 from precision_lint.frameworks.torch.signatures import Signature
@@ -47,8 +47,14 @@ def note(
         _note_kernel(torch, signature, mode, operands, site)
     elif len(operands) > 1 and setting is not Part.SWITCHED_OFF:
         for (half, full), key in ((operands[:2], "hf"), (operands[1::-1], "fh")):
-            if signature.result(mode, key) == "raises":
+            if signature.result(mode, key) == "raises" or _only_cuda_raises(signature, mode, half):
                 note_clash(torch, signature.name, half, full, key == "hf", site)
+
+
+def _only_cuda_raises(signature: Signature, mode: str, half: tuple[Site | None, Value]) -> bool:
+    if mode != "plain" or signature.name not in signatures.CUDA_REFUSES_FLOAT32_WEIGHTS:
+        return False
+    return not any(t.policy and t.policy.name.startswith("cpu") for t in half[1].of(Tensor))
 
 
 def _note_kernel(
@@ -60,7 +66,7 @@ def _note_kernel(
     if result != "raises" and not partial and "complex32" not in str(result):
         return
     for place, value in operands[:1]:
-        for tensor, _ in halves(torch.vm, value, *(HALF if partial else signature.no_cpu)):
+        for tensor, _ in halves(torch.vm, value, *signature.no_cpu):
             assert tensor.dtype and tensor.policy
             cpu_only = mode != "cpu" and not partial and tensor.dtype not in signature.no_cuda
             places = tuple(at for at, _ in operands if at) if place else ()
@@ -82,7 +88,7 @@ def note_clash(
 ) -> None:
     """One operand may be half, and the other is float32 whatever the region."""
     vm = torch.vm
-    cases = full[1].given(vm.state.path).cases(Tensor)
+    cases = promotion.told_apart(full[1].given(vm.state.path).cases(Tensor))
     if any(tensor.dtype != "float32" or tensor.scalar for tensor, _ in cases):
         return
     for low, when in halves(vm, half[1], *HALF):
@@ -95,6 +101,8 @@ def note_clash(
         if any(t.dtype == "float32" and possible(when, c) for t, c in half[1].cases(Tensor)):
             continue
         if low.origin == WEIGHT and not _PINNING.isdisjoint(site.module.names):
+            continue
+        if promotion.note_failure(torch, high, low, site):
             continue
         if blamed := vm.settings["function"].only(Site):
             vm.observe(events.BackwardClash(blamed, site, low.policy))

@@ -2,18 +2,10 @@
 
 from dataclasses import dataclass
 
-from precision_lint.interpreter.events import Event, Observation
+from precision_lint.interpreter.events import Observation
 from precision_lint.tensors.dtypes import PolicyRef
-from precision_lint.training.events import Delegated, Region
+from precision_lint.training.events import Delegated
 from precision_lint.workspace.modules import Site
-
-
-@dataclass(eq=False)
-class Forward(Event):
-    """A module or a loss function is called, from outside any module."""
-
-    is_loss: bool
-    region: Region | None
 
 
 @dataclass(eq=False)
@@ -49,4 +41,12 @@ class BackwardClash(Observation):
     """In the `backward` of the `Function` at the site, an `operation` gets two dtypes."""
 
     operation: Site
+    policy: PolicyRef
+
+
+@dataclass(frozen=True)
+class FlattenedTogether(Observation):
+    """FSDP is to make one tensor of float32 weights and of those in this half dtype."""
+
+    dtype: str
     policy: PolicyRef

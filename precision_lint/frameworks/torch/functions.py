@@ -8,6 +8,8 @@ from precision_lint.frameworks.torch import (
     conversions,
     dtype_errors,
     introspection,
+    numerics,
+    promotion,
     results,
     signatures,
 )
@@ -95,6 +97,8 @@ def _by_name(
     if signature is None or (name in ("nonzero", "unique") and args.keywords):
         return None
     last = name.rpartition(".")[2]
+    if _has_a_fast_length(name, args):
+        signature = signature._replace(no_cpu=["bfloat16"])
     meaning = _MEANINGS.get(last, last)
     if len(places) != len(args.positional) or args.more:
         places = [*places[:1], *[None] * len(args.positional)]
@@ -110,6 +114,10 @@ def _by_name(
     if not operands:
         fixed = signature.plain["ff"]
         return one(Tensor(fixed)) if fixed in ("int64", "bool") and not signature.operands else None
+    if last == "where" and all(as_tensor(i).weak_dtype for _, v in operands for i in v.items):
+        return conversions.of_numbers(torch, name, [value for _, value in operands], site)
+    if (out := args.get(None, "out")) and out.has(Tensor):  # Autocast leaves such a call alone.
+        return out.map(lambda item: one(as_tensor(item).bare()))
     if last.endswith("loss") or "entropy" in last:
         torch.note_forward(site, is_loss=True)
     named = [v for v in args.positional[1:] if all(map(introspection.dtype_name, v.items))]
@@ -118,12 +126,22 @@ def _by_name(
     ) and dtype.literal() is not None:
         return dtype.map(lambda item: one(conversions.typed(item, site, f"torch.{name}")))
     result = apply(torch, signature, meaning, operands, site)
+    numerics.note_call(torch, last, args, result, site)
+    if last in promotion.ADDS_AXES:
+        return result.map(lambda item: one(promotion.with_axes(as_tensor(item))))
     if not signature.reduces or len(args.values()) > 1:
         return result
     for tensor, _ in halves(torch.vm, result, "float16") if last in ("sum", "norm") else ():
         if tensor.policy and all(t.range != SHARES for t in operands[0][1].of(Tensor)):
             torch.vm.observe(observations.WideReduction(site, last, False, tensor.policy))
     return result.map(lambda item: one(as_tensor(item)._replace(scalar=True)))
+
+
+def _has_a_fast_length(name: str, args: Args) -> bool:
+    """Whether a Fourier transform is told a length that is a power of two."""
+    is_told = name in ("stft", "fft.fft", "fft.rfft") and args.get(1, "n_fft", "n")
+    length = is_told and is_told.literal()
+    return isinstance(length, int) and length.bit_count() == 1
 
 
 def _operands(
@@ -175,6 +193,10 @@ def apply(
     in_place = isinstance(site.node, ast.AugAssign) or (
         getattr(getattr(site.node, "func", None), "attr", "").endswith("_")
     )
+    numerics.note_operation(torch, meaning, operands, site)
+    floor = torch.vm.workspace.targets.torch
+    if floor and floor.release <= signatures.NOT_AUTOCAST_UP_TO.get(signature.name, ()):
+        signature = signature._replace(cuda={})
     if in_place and all(type(i) is Tensor and not i.weak_dtype for i in operands[0][1].items):
         return _under(torch, signature, meaning, operands, site, None, in_place=True)
     if not signature.cpu and not signature.cuda:
@@ -229,6 +251,8 @@ def _part(
     if len(operands) == 1:
         return _plain(operations.mapping(torch, op, operands, site))
     result = _plain(operations.combining(torch, op, operands, site))
+    if region is None and not in_place and signature.plain.get("hf") == "float32":
+        result = promotion.followed(torch, operands, result, site)
     for _, value in operands if meaning in ("matmul", "multiply") else ():
         if taint := hazards.positions(vm, value, result, site):
             return taints.begun(torch, taint, meaning, operands, result)

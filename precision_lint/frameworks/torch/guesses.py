@@ -36,6 +36,12 @@ LOSS_FUNCTION = Guess("loss|criteri|entropy")
 """A call that belongs in the region of the forward pass before it."""
 MODEL = Guess("(?:^|_)(?:model|net|network|module|unet|backbone)$")
 """What is cast to a half dtype, which then is a mode of the project."""
+HELD_MODEL = Guess("(?:^|_)(?:model|net|unet|vae|vqvae|transformer|denoiser|backbone)$")
+"""An attribute that is called, and so has the dtype of the weights."""
+DECAY = Guess("^_?(ema_?)?(decay|momentum|beta|tau)$|(?<![a-z])ema")
+"""A factor of some weights, which are then a moving average."""
+TOTAL = Guess("total|sum|running|epoch|avg")
+"""What a loop over batches adds to."""
 SAVING = Guess("save")
 """A function that is given an optimizer's state."""
 REGION = Guess("^(?!.*contextlib).*(autocast|(?<![a-z])amp|precision|ctx|context)")

@@ -1,6 +1,15 @@
 """Makes and calls `nn.Module`s."""
 
-from precision_lint.frameworks.torch import conversions, functions, signatures, weights
+from functools import partial
+
+from precision_lint.frameworks.torch import (
+    conversions,
+    functions,
+    introspection,
+    promotion,
+    signatures,
+    weights,
+)
 from precision_lint.frameworks.torch.context import Context
 from precision_lint.frameworks.torch.objects import Module, Parameters
 from precision_lint.interpreter import containers
@@ -14,8 +23,10 @@ from precision_lint.interpreter.objects import (
     Parts,
     Seq,
 )
-from precision_lint.interpreter.values import NONE, Unknown, Value, const, one, unknown
-from precision_lint.tensors.tensor import Tensor, tensors_in
+from precision_lint.interpreter.values import NONE, Const, Unknown, Value, const, one, unknown
+from precision_lint.tensors.dtypes import FLOATS
+from precision_lint.tensors.tensor import PLAIN, Tensor, as_tensor, tensors_in
+from precision_lint.training.events import HalfWork, Region
 from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
 
@@ -28,10 +39,11 @@ _WRAPPERS = (
     "spectral_norm",
 )
 """These give something that computes as their argument does."""
-_TRAINED = (".LightningModule", ".PreTrainedModel")
+_TRAINED = (".LightningModule", ".PreTrainedModel", ".ModelMixin")
 """Classes of other libraries that are plain modules as far as dtypes go."""
 _CONTAINERS = ("Sequential", "ModuleList", "ModuleDict")
 _SELF = frozenset({"cuda", "cpu", "eval", "train", "apply", "requires_grad_", "to_empty"})
+_OF_TRAINING = Module.MASTERED, Module.FROZEN, Module.WEIGHTS, Module.REGION, Module.SHARDED
 _REGISTERING = ("register_buffer", "register_parameter")
 
 
@@ -99,7 +111,9 @@ def _initialise(torch: Context, module: Module, args: Args, site: Site) -> None:
     vm.state.write(module.cells, Module.PARTS, parts)
 
 
-def attribute(item: object, name: str) -> Value | None:
+def attribute(torch: Context, item: object, name: str) -> Value | None:
+    if name == "dtype" and isinstance(item, Unknown) and (found := _dtype(torch, item)):
+        return found
     if not isinstance(item, Module):
         return None
     if name == "module":  # of a wrapper, which stands for what it wraps
@@ -113,9 +127,19 @@ def attribute(item: object, name: str) -> Value | None:
     return item.cells[Module.WEIGHTS] if has_weights else None
 
 
+def _dtype(torch: Context, item: Unknown) -> Value | None:
+    """That of a model's weights. A model that is only named like one follows the mode."""
+    found = weights.own(item)
+    if type(item) is Unknown and not item.cells and torch.casts and promotion.is_a_model(item):
+        found = torch.vm.settings["weights"]
+    if not any(tensor.is_half for tensor in found.of(Tensor)):
+        return None
+    return found.map(lambda weight: introspection.attribute(torch, weight, "dtype") or unknown())
+
+
 def element(torch: Context, item: object, key: object) -> Value | None:
     if isinstance(item, Parameters):
-        return weights.of(item)
+        return item.cells["module"].map(partial(weights.of, torch))
     if isinstance(item, Module):
         torch.vm.complete(item)
     if not isinstance(item, Module) or not (parts := item.cells.get(Module.PARTS, NONE)).has(Seq):
@@ -133,17 +157,21 @@ def method(torch: Context, method: Method, args: Args, site: Site) -> Value | No
         found = Parameters(vm.state.cells())
         found.cells["module"] = one(module)
         return one(found)
+    if name in ("state_dict", "named_parameters") and isinstance(module, Unknown | Tensor):
+        return weights.listed(torch, module, name) or (
+            unknown() if type(module) is Module else None
+        )
     converts = name in ("to", "type", "half", "bfloat16", "float", "double")
     target = conversions.wanted(torch, name, args, site) if converts else None
     if target and type(module) is Unknown and site.is_statement:
-        weights.convert(torch, module, target, site)  # No tensor is cast in place.
+        weights.convert(torch, module, target)  # No tensor is cast in place.
     if name == "requires_grad_" and isinstance(module, Unknown):
         weights.freeze(torch, one(module), args.get(0, "requires_grad") or const(True))
     if not isinstance(module, Module):
         return None
     if converts:
         if target:
-            weights.convert(torch, module, target, site)
+            weights.convert(torch, module, target)
     elif name == "__init__":
         _initialise(torch, module, args, site)
     elif name in ("forward", "_conv_forward"):
@@ -154,11 +182,12 @@ def method(torch: Context, method: Method, args: Args, site: Site) -> Value | No
         return apply(torch, module, args, site)
     elif name in (*_REGISTERING, "add_module"):
         value = args.get(1, "tensor", "param", "module") or unknown()
+        buffer = site if name == "register_buffer" else None
         if isinstance(label := args.first("name").literal(), str):
             vm.state.write(
                 module.cells,
                 label,
-                weights.registered(torch, value) if name in _REGISTERING else value,
+                weights.registered(torch, value, buffer) if name in _REGISTERING else value,
             )
         if name == "add_module":
             _append(torch, module, "append", value, site)
@@ -171,7 +200,7 @@ def method(torch: Context, method: Method, args: Args, site: Site) -> Value | No
     elif name in ("append", "extend") and args.positional:
         _append(torch, module, name, args.positional[0], site)
     elif name not in _SELF:
-        return unknown() if name in ("state_dict", "load_state_dict") else None
+        return unknown() if name == "load_state_dict" else None
     return one(module)
 
 
@@ -180,7 +209,37 @@ def _append(torch: Context, module: Module, how: str, value: Value, site: Site) 
         containers.method(torch.vm, parts, how, Args([value]), site)
 
 
+def store(torch: Context, receiver: Value, key: Value, value: Value, site: Site) -> None:
+    """A part of a container is replaced."""
+    for module in receiver.of(Module):
+        if (parts := module.cells.get(Module.PARTS, NONE)).has(Seq):
+            containers.store_item(torch.vm, parts, key, value, site)
+
+
 def apply(torch: Context, module: Module, args: Args, site: Site) -> Value:
+    """Call a module, through whatever a library has wrapped it in."""
+    vm = torch.vm
+    if sharded := module.cells.get(Module.SHARDED):
+        inputs = [value.map(partial(_as_sharded, sharded)) for value in args.positional]
+        args = Args(inputs, args.keywords, args.more)
+        for region, condition in sharded.cases(Region) if torch.has_gradients else ():
+            vm.record(HalfWork(region), site).condition = vm.state.path | condition
+    if not (wrapped := module.cells.get(Module.REGION)):
+        return _apply(torch, module, args, site)
+    with torch.having(
+        autocast=wrapped.map(lambda i: torch.autocast if i == Const(None) else one(i))
+    ):
+        result = _apply(torch, module, args, site)
+    return result.map(lambda item: one(Tensor("float32") if as_tensor(item).is_half else item))
+
+
+def _as_sharded(regions: Value, item: object) -> Value:
+    if as_tensor(item).dtype not in FLOATS:
+        return one(item)
+    return regions.map(lambda region: one(region.half if type(region) is Region else PLAIN))
+
+
+def _apply(torch: Context, module: Module, args: Args, site: Site) -> Value:
     if torch.vm.building and torch.casts:  # A constructor runs before its model is cast.
         return unknown()
     torch.note_forward(site, is_loss=module.kind.endswith("Loss"))
@@ -193,9 +252,13 @@ def apply(torch: Context, module: Module, args: Args, site: Site) -> Value:
         if not torch.vm.checks_dtypes:
             return unknown()
         if module.pending:
-            given, home = args.after(one(_plain(torch, module))), module.cls.site.module
+            plain, home = one(_plain(torch, module)), module.cls.site.module
+
+            def summarised(given: Args) -> Value | None:
+                return torch.vm.summarised(_called, given.after(plain), site, home, True)
+
             with torch.as_if_with_gradients():
-                result = torch.vm.summarised(_called, given, site, home, True)
+                result = promotion.through_a_module(torch, summarised, args, site)
             return result or _called(torch.vm, args.after(one(module)))
         return _forward(torch, module, args, site)
 
@@ -205,7 +268,7 @@ def _plain(torch: Context, module: Module) -> Module:
     made = allocate(torch, module.kind, module.cls)
     made.pending = module.pending
     for key, value in module.cells.items():
-        if key not in (Module.HALVED, Module.FROZEN, Module.WEIGHTS):
+        if key not in _OF_TRAINING:
             made.cells[key] = value
     return made
 

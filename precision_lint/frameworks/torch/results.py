@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
-from precision_lint.frameworks.torch import signatures
+from precision_lint.frameworks.torch import promotion, signatures
 from precision_lint.frameworks.torch.objects import UNSURE, WEIGHT
 from precision_lint.frameworks.torch.signatures import MODES, Result, Signature
-from precision_lint.interpreter.reasons import Reason
 from precision_lint.tensors.dtypes import (
     FLOATS,
     HALF,
@@ -16,12 +15,12 @@ from precision_lint.tensors.dtypes import (
     Untraced,
     promoted,
 )
-from precision_lint.tensors.tensor import PLAIN, Tensor
+from precision_lint.tensors.tensor import PLAIN, Origin, Tensor
 from precision_lint.training.events import Region
 from precision_lint.workspace.modules import Site
 
 Path = tuple[int, ...]
-_Traits = tuple[str | None, PolicyRef | None, ExplicitDtype | Reason | Untraced | None, str, bool]
+_Traits = tuple[str | None, PolicyRef | None, Origin, str, bool]
 """The fields of a tensor that have a say in the result's dtype."""
 FAILURES = ("raises", "banned")
 
@@ -67,7 +66,7 @@ def decide(
         (
             t.dtype,
             t.policy,
-            t.origin if site or t.origin == WEIGHT else None,
+            t.origin if site or t.origin == WEIGHT or promotion.is_followed(t.origin) else None,
             t.weak_dtype,
             t.scalar,
         )
@@ -107,6 +106,8 @@ def _decide(
         for result in results.difference(FAILURES):
             if result == "half" and lowers and region and "float64" not in (t.dtype for t in known):
                 made = region.half if region.dtype else PLAIN
+                if made.dtype and mode == "cuda" and name in signatures.CUDNN_CASTS_TO_FLOAT16:
+                    made = made._replace(dtype="float16")
             else:
                 made = _tensor(signature, result, known, path, site)
             found.setdefault(made.dtype, made)
@@ -143,6 +144,8 @@ def _tensor(
     alike = next((tensor for tensor in known if tensor.dtype == result), None)
     if alike and alike.origin == WEIGHT and any(tensor.origin != WEIGHT for tensor in known):
         alike = alike._replace(origin=None)
+    elif alike and promotion.is_followed(alike.origin):
+        alike = promotion.leading([tensor for tensor in known if tensor.dtype == result])
     made = Tensor(
         result, None, ExplicitDtype(site, "result", f"torch.{signature.name}") if site else None
     )

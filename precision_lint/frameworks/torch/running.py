@@ -7,7 +7,7 @@ from precision_lint.editing.draft import Draft
 from precision_lint.findings import NoFix
 from precision_lint.frameworks.running import Advice, Running, Script
 from precision_lint.frameworks.torch import loop_edits, spelling
-from precision_lint.frameworks.torch.events import Forward
+from precision_lint.training.events import Forward
 from precision_lint.workspace.modules import Site
 
 _FLOAT = "call `.float()` on what goes in; a matrix product also needs `autocast` turned off"

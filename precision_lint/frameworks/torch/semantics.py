@@ -1,9 +1,11 @@
 """PyTorch, as the interpreter sees it."""
 
 import ast
+import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import TypeGuard, TypeVar, cast
 
+from precision_lint.frameworks import guesses as shared_guesses
 from precision_lint.frameworks.torch import (
     anonymity,
     autograd,
@@ -14,8 +16,11 @@ from precision_lint.frameworks.torch import (
     guesses,
     introspection,
     modules,
+    promotion,
     regions,
+    sharding,
     symbols,
+    trainers,
     training,
     weights,
 )
@@ -29,7 +34,9 @@ from precision_lint.frameworks.torch.objects import (
     Parameters,
     Part,
     Scaler,
+    ShardingPolicy,
     State,
+    Trainer,
     cast_name,
 )
 from precision_lint.interpreter.events import Event, Observation
@@ -58,7 +65,15 @@ from precision_lint.tensors.tensor import (
     for_a_key,
     tensors_in,
 )
-from precision_lint.training.events import GradientRead, HalfWork, Region, autocast_name
+from precision_lint.training.events import (
+    Delegated,
+    Forward,
+    GradientRead,
+    HalfWork,
+    Recast,
+    Region,
+    autocast_name,
+)
 from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
 
@@ -71,18 +86,19 @@ _Found = TypeVar("_Found")
 
 
 class TorchSemantics(Context):
-    watched = frozenset({"grad", "requires_grad"})
+    watched = frozenset({"grad", "requires_grad", "data"})
 
     def start(self, assumed: Sequence[Hashable]) -> None:
         start = {"grad": const(True), "inside": const(False), "function": NONE, "autocast": NONE}
         self.vm.settings.update({"floats": _FLOAT32, "weights": _FLOAT32, **start}.items())
-        self.scalers, self.cleared = set(), set()
+        self.scalers, self.cleared, self.trainer = set(), set(), None
         if assumed:
             self.assume(assumed)
+        self.vm.settings["inputs_follow"] = const(bool(assumed))
 
     def assume(self, modes: Sequence[Hashable]) -> None:
         regions, weights = zip(*map(_mode, modes), strict=True)
-        choice = Unknown()
+        choice, self.vm.settings["inputs_follow"] = Unknown(), const(False)
         for key, values in (("autocast", regions), ("weights", weights)):
             chosen = join([either(values, choice), EMPTY])
             self.vm.settings[key] = values[0] if len(set(chosen.items)) == 1 else chosen
@@ -97,14 +113,15 @@ class TorchSemantics(Context):
         return [module.cells[Module.WEIGHTS] for value in arguments for module in value.of(Module)]
 
     def forget_defaults(self) -> None:
-        if not self.autocast.has(Region):
+        is_assumed = any(cast.site is None for cast in self.casts)
+        if not self.autocast.has(Region) and not is_assumed:
             self.vm.set("autocast", one(UNSURE))
 
     def half_policies(self) -> tuple[PolicyRef, ...]:
         return tuple(dict.fromkeys([*(region.policy for region in self.regions), *self.casts]))
 
     def is_float32_only(self, event: Event) -> bool:
-        acts = isinstance(event, HalfWork | events.ApexCall) or getattr(event, "scaler", None)
+        acts = isinstance(event, HalfWork | Delegated) or getattr(event, "scaler", None)
         return not event.live or not acts
 
     def exports(self, api: Api) -> bool:
@@ -120,11 +137,13 @@ class TorchSemantics(Context):
             return super().is_relevant(item)
         if type(item) is Const:
             return item.value in (*HALF, "fp16", "bf16")
-        return isinstance(item, Module | Optimizer | Scaler | Autocast | Parameters | State)
+        if type(item) is Unknown:
+            return item.cells is not None and Module.WEIGHTS in item.cells
+        return isinstance(item, Module | Parameters) or self.is_set_up_object(item)
 
     def is_set_up_object(self, item: object) -> bool:
         is_flowing = type(item) is Tensor and item.scaling is not None
-        return is_flowing or isinstance(item, Optimizer | Scaler | Autocast | State)
+        return is_flowing or isinstance(item, Optimizer | Scaler | Autocast | State | Trainer)
 
     def comparable(self, item: object) -> object:
         if type(item) is Api and modules.kind_of(item):
@@ -147,12 +166,11 @@ class TorchSemantics(Context):
         item = anonymity.anonymous(item)
         if type(item) is not Tensor or item.scaling:
             return self.summary_result(item)
-        return for_a_key(
-            item._replace(origin=None) if isinstance(item.origin, ExplicitDtype) else item
-        )
+        is_dull = isinstance(item.origin, ExplicitDtype) and not promotion.is_promoted(item)
+        return for_a_key(item._replace(origin=None) if is_dull else item)
 
     def summary_result(self, item: object) -> Hashable:
-        if isinstance(item, State):
+        if isinstance(item, State | ShardingPolicy):
             raise NeedsContext
         return super().summary_result(item)
 
@@ -167,14 +185,20 @@ class TorchSemantics(Context):
         if isinstance(item, Api):
             if name == "__name__" and (kind := modules.kind_of(item)):
                 return const(kind)
+            if item.name == "torch" and name in ("pi", "e", "inf"):
+                return const(getattr(math, name))
             is_version = name == "__version__" and item.name in ("torch", "torch.version")
             return const(symbols.ANALYSED, versioned=True) if is_version else None
-        return modules.attribute(item, name) or introspection.attribute(self, item, name)
+        return modules.attribute(self, item, name) or introspection.attribute(self, item, name)
 
     def accessed(self, receiver: Value, name: str, site: Site, stored: Value | None) -> None:
         vm = self.vm
         if name == "grad" and stored is None and not self.inside:
             vm.record(GradientRead(), site)
+        if name == "data":
+            if stored and not vm.is_in_layer and vm.recording.kind == "entry":
+                vm.record(Recast(), site)
+            return
         loop = (
             next((n for n in site.ancestors() if isinstance(n, ast.For)), None) if stored else None
         )
@@ -208,10 +232,13 @@ class TorchSemantics(Context):
             return introspection.extent(key, item)
         if isinstance(item, Tensor):  # An index that is taken from a list of them has no axes.
             picked = item.dtype in INTEGERS[1:] and type(key) not in (Seq, Tensor)
-            return one(item._replace(scalar=picked or (key is None and item.scalar)))
+            found = promotion.indexed(item._replace(scalar=key is None and item.scalar), key)
+            return one(found._replace(scalar=True) if picked else found)
         return modules.element(self, item, key)
 
     def indexed(self, receiver: Value, key: Value, stored: Value | None, site: Site) -> None:
+        if stored is not None:
+            modules.store(self, receiver, key, stored, site)
         if receiver.has(Tensor):
             dtype_errors.note_index(self, key, site)
             if stored is not None:
@@ -237,13 +264,15 @@ class TorchSemantics(Context):
         if isinstance(callee, Unknown) and callee.parent and isinstance(callee.label, str):
             callee = Method(callee.parent, callee.label)
         if isinstance(callee, Method):
-            for package in (training, modules, regions, autograd):
+            for package in (trainers, training, modules, regions, autograd):
                 found: Value | None = package.method(self, callee, args, site)
                 if found is not None:
                     return found
             receiver, name = callee
             may_be_a_tensor = type(receiver) is Tensor or type(receiver) is Unknown
             if may_be_a_tensor and (found := functions.method(self, receiver, name, args, site)):
+                return found
+            if name == "from_pretrained" and (found := weights.loaded(self, args, site)):
                 return found
             if name == "autocast":
                 return unknown(Reason(Why.OUTSIDE, site, name))
@@ -252,6 +281,7 @@ class TorchSemantics(Context):
         unseen = not isinstance(callee, Method) or isinstance(callee.receiver, Unknown)
         if unseen and not weights.is_frozen(held):
             self.note_work(site)
+        promotion.note_opaque_call(self, held, args, site)
         return None
 
     def _function(self, api: Api, args: Args, site: Site) -> Value | None:
@@ -274,13 +304,18 @@ class TorchSemantics(Context):
             conversions.to_numpy(
                 self, [(site.at(w), args.first()) for w in written] or [(None, NONE)], name, site
             )
-        if (found := training.call(self, api, args, site)) or not name.startswith("torch."):
+        found = training.call(self, api, args, site) or trainers.call(self, api, args, site)
+        if found or not name.startswith("torch."):
+            return found
+        if name.startswith("torch.distributed.") and (
+            found := sharding.call(self, api, args, site)
+        ):
             return found
         if name.startswith("torch.set_default_") and "type" in name:
             self.vm.needs_context()
-            kept = introspection.dtype_name(args.first().only(object)) == "float32"
+            chosen = args.first().map(lambda item: one(_default(item, site)))
             for setting in ("floats", "weights"):
-                self.vm.set(setting, _FLOAT32 if kept else one(Tensor(None, None, WEIGHT)))
+                self.vm.set(setting, chosen)
         return (
             modules.call(self, api, args, site)
             or introspection.call(self, api, args)
@@ -294,6 +329,7 @@ class TorchSemantics(Context):
         values = args.values()
         if self.vm.recording.kind != "import":
             training.note_unseen(self, values, self.vm.run.module.top)
+            weights.hand_over(self, values if not self.vm.is_in_layer else ())
         if (self.vm.watched or self.inside) and any(value.has(Tensor) for value in values):
             for item in result.of(Unknown):
                 item.reason = item.reason._replace(of_tensors=True)
@@ -318,7 +354,7 @@ class TorchSemantics(Context):
         """What an optimizer of the project computes does not matter."""
         derived = any(type(base) is Api and training.is_optimizer(base) for base in cls.order)
         plain = derived and args.first("params").has(Parameters)
-        return training.optimizer(self, args) if plain else None
+        return training.optimizer(self, args, site) if plain else None
 
     def is_layer(self, item: object) -> TypeGuard[Instance]:
         return type(item) is Module
@@ -334,24 +370,44 @@ class TorchSemantics(Context):
         """Its parts take the dtype that it has been cast to since it was made."""
         self.vm.settings["weights"] = layer.cells[Module.WEIGHTS]
 
-    def is_worth_checking(self, cls: Class, method: Function) -> bool:
-        return any(type(base) is Api and modules.kind_of(base) for base in cls.order)
+    def is_worth_checking(self, cls: Class | None, function: Function) -> bool:
+        """An object that is called may be a pipeline, which holds models."""
+        bases = cls.order if cls else ()
+        is_module = any(type(base) is Api and modules.kind_of(base) for base in bases)
+        if is_module and function.name in self.vm.vocabulary.hooks:
+            return True
+        if not self.vm.workspace.settings.assume_policy:
+            return is_module or cls is None
+        is_named = is_module or cls is None
+        return (
+            function.name == "__call__"
+            or bool(self.activations(function))
+            or (is_named and shared_guesses.activation_of(function.node) is not None)
+        )
 
     def call_hook(self, instance: Instance, name: str) -> bool:
+        self.vm.settings["inputs_follow"] = const(False)  # A method makes its tensors for real.
         if not isinstance(instance, Module) or name != "forward" or instance.cls is None:
             return False
         forward = (instance.cls.find("forward") or NONE).only(Function)
         half = self.activations(forward) if forward else {}
-        modules.apply(self, instance, Args((), half, more=True), instance.cls.site)
+        result = modules.apply(self, instance, Args((), half, more=True), instance.cls.site)
+        if forward:
+            self.returned(forward, result)
         return True
+
+    def returned(self, function: Function, result: Value) -> None:
+        promotion.note_returned(self, function, result)
 
     def arguments(self, function: Function) -> Args:
         return Args((), self.activations(function), more=True)
 
     def noted(self, note: object, site: Site) -> None:
         vm = self.vm
+        if promotion.noted(self, note):
+            return
         if isinstance(note, tuple):
-            vm.record(events.Forward(*note[1:]), note[0])
+            vm.record(Forward(*note[1:]), note[0])
             return
         assert isinstance(note, Value)
         if vm.settings.get("_idle", NONE).literal():
@@ -363,6 +419,13 @@ class TorchSemantics(Context):
             seen = [(e.region, e.condition, e.iterations) for e in last if type(e) is HalfWork]
             if region.dtype and (region, path, vm.iterations) not in seen:
                 vm.record(HalfWork(region), site).condition = path
+
+
+def _default(dtype: object, site: Site) -> Tensor:
+    """What floats and weights are made as, once this is the default dtype."""
+    named = conversions.typed(dtype, site, "torch.set_default_dtype")
+    is_followed = named.is_half or named.dtype == "float32"
+    return Tensor(named.dtype, named.policy, WEIGHT) if is_followed else Tensor(None, None, WEIGHT)
 
 
 def _mode(given: Hashable) -> tuple[Value, Value]:

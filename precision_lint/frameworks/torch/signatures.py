@@ -9,6 +9,15 @@ from typing import Any, NamedTuple
 DATA = Path(__file__).with_name("signatures.jsonl")
 MODES = ("plain", "cpu", "cuda")
 
+
+# What no probe shows without a GPU. These come from PyTorch's source and its issue tracker.
+CUDA_REFUSES_FLOAT32_WEIGHTS = frozenset({"nn.LayerNorm", "nn.functional.layer_norm"})
+"""A CPU's kernel takes them beside a half input."""
+CUDNN_CASTS_TO_FLOAT16 = frozenset({"nn.RNN"})
+"""In a bfloat16 region too."""
+NOT_AUTOCAST_UP_TO = dict.fromkeys(("rms_norm", "nn.functional.rms_norm", "nn.RMSNorm"), (2, 10))
+"""The last release that was seen to leave each alone under CUDA's autocast."""
+
 Result = Any
 """A dtype, `half`, `raises`, `banned`, None if it could not be observed, or a list of these."""
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 from precision_lint.frameworks.torch import events, guesses, modules, symbols, weights
 from precision_lint.frameworks.torch.context import Context
+from precision_lint.frameworks.torch.libraries import FLAGS
 from precision_lint.frameworks.torch.objects import (
     Module,
     Optimizer,
@@ -26,6 +27,7 @@ from precision_lint.tensors.tensor import Tensor, as_tensor, scalings_of
 from precision_lint.training.events import (
     Backward,
     Cleared,
+    HalfWeights,
     Measured,
     Owners,
     Saved,
@@ -43,6 +45,7 @@ MANUAL = one(Tensor(scaling=Scaling("loss", manual=True)))
 _THE_SCALE = one(Tensor(weak_dtype="float", scaling=Scaling("scale", 1)))
 _CLIPPING = ("clip_grad_norm_", "clip_grad_norm", "clip_grad_value_")
 _SIZES = frozenset({"norm", "vector_norm", "mean", "std", "get_total_norm", "add_histogram"})
+_ADAM_RATE = 1e-3
 _CLAMPS = frozenset({"clamp_", "clip_"})
 _OTHER_OPTIMIZERS = re.compile(
     r"(transformers|apex\.optimizers|bitsandbytes\.optim)\.\w*(Adam|SGD|LAMB)\w*"
@@ -55,10 +58,15 @@ def is_optimizer(api: Api) -> bool:
     return (ours and not others) or bool(_OTHER_OPTIMIZERS.fullmatch(api.name))
 
 
-def optimizer(torch: Context, args: Args) -> Optimizer:
+def optimizer(torch: Context, args: Args, site: Site, name: str = "") -> Optimizer:
+    """`name` is that of its class, unless that is the project's."""
     torch.vm.needs_context()
-    made = Optimizer(torch.vm.state.cells(), torch.vm.iterations)
+    made = Optimizer(torch.vm.state.cells(), site, torch.vm.iterations)
     made.cells[" parameters"] = args.first("params")
+    made.plain = name.startswith("torch.optim.")
+    rate = args.get(1, "lr") or (NONE if args.more else const(_ADAM_RATE))
+    if "Adam" in name and isinstance(size := rate.literal(), float):
+        made.step_size = size
     return made
 
 
@@ -72,7 +80,7 @@ def call(torch: Context, api: Api, args: Args, site: Site) -> Value | None:
         vm.record(ScalerMade(_acting(made)), site)
         return one(made)
     if is_optimizer(api):
-        return one(optimizer(torch, args))
+        return one(optimizer(torch, args, site, name))
     if name.startswith(symbols.APEX):
         return _apex(torch, last, args, site)
     if name.startswith("torch.nn.utils.") and last in _CLIPPING:
@@ -218,8 +226,17 @@ def _may_be_a_scale(factor: ast.expr) -> bool:
 
 
 def _step(torch: Context, scaler: Unknown | None, given: Value, site: Site) -> None:
-    event = Stepped(scaler, *_described(given), _halved(given), torch.regions)
-    torch.vm.record(event, site)
+    vm, trainer = torch.vm, torch.trainer
+
+    def through(precision: object) -> Value:
+        owned = identity(trainer) if trainer and precision == FLAGS["fp16"] else None
+        acting = owned or scaler
+        vm.record(Stepped(acting, *_described(given), _halved(torch, given), torch.regions), site)
+        if owned:
+            vm.record(Updated(owned), site)
+        return NONE
+
+    vm.each(trainer.precision if trainer else NONE, through)
 
 
 def _described(given: Value) -> tuple[frozenset[Unknown], Owners, tuple[Iteration, ...] | None]:
@@ -238,20 +255,15 @@ def _owners(parameters: Value) -> Owners:
     return frozenset(map(identity, weights.submodules(module))) if module else None
 
 
-def _halved(given: Value) -> Site | None:
-    """Where an optimizer's parameters became float16, if there is no doubt that all are."""
-    for parameters in (
-        p for o in given.of(Optimizer) for p in o.cells[" parameters"].of(Parameters)
-    ):
-        (module,) = parameters.cells["module"].items
-        if type(module) is Tensor:  # An unknown module that has been cast looks like one.
-            return module.policy.site if module.policy and module.dtype == "float16" else None
-        assert isinstance(module, Unknown)
-        held = [each.cells for each in weights.submodules(module)]
-        every = [cells.get(Module.HALVED, NONE) if cells else NONE for cells in held]
-        if all(value.has(Site) for value in every):
-            return every[0].of(Site)[0]
-    return None
+def _halved(torch: Context, given: Value) -> list[HalfWeights]:
+    """Under a library's trainer, its launcher may have been told to keep master weights."""
+    return [
+        half._replace(optimizer=each.site, step_size=each.step_size)
+        if each.plain and not torch.trainer
+        else half
+        for each in given.given(torch.vm.state.path).of(Optimizer)
+        for half in weights.trained(torch, each.cells[" parameters"])
+    ]
 
 
 def _note_measure(torch: Context, name: str, values: list[Value], site: Site) -> None:

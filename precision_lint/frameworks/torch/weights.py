@@ -1,19 +1,24 @@
 """What happens to the parameters of a module and of those that it holds."""
 
+import math
+from collections.abc import Iterable, Iterator
+
+from precision_lint.frameworks.torch import conversions, libraries, signatures
 from precision_lint.frameworks.torch.context import Context
 from precision_lint.frameworks.torch.objects import WEIGHT, Module, Parameters
 from precision_lint.interpreter.constants import combine
 from precision_lint.interpreter.objects import (
-    Api,
     Args,
     Mapping,
     Parts,
     Seq,
     within,
 )
-from precision_lint.interpreter.values import NONE, Const, Unknown, Value, const, one
-from precision_lint.tensors.dtypes import FLOATS
+from precision_lint.interpreter.values import NONE, Const, Unknown, Value, const, one, unknown
+from precision_lint.tensors.dtypes import FLOATS, HALF
+from precision_lint.tensors.ranges import Range
 from precision_lint.tensors.tensor import PLAIN, Tensor, as_tensor
+from precision_lint.training.events import HalfWeights
 from precision_lint.workspace.modules import Site
 
 
@@ -32,50 +37,130 @@ def as_weight(item: object) -> Value:
     return one(tensor._replace(origin=WEIGHT) if tensor.dtype in FLOATS else tensor)
 
 
-def registered(torch: Context, value: Value) -> Value:
+def registered(torch: Context, value: Value, buffer: Site | None = None) -> Value:
     """A parameter or a buffer, in the dtype that its module is cast to, if it is."""
 
     def cast(item: object, weight: object) -> Value:
-        is_float = as_tensor(item).dtype in FLOATS and as_tensor(weight).is_half
-        return one(weight) if is_float else as_weight(item)
+        tensor = as_tensor(item)
+        if buffer and tensor.dtype == "float32" and not tensor.range:
+            item = tensor = tensor._replace(range=Range(-math.inf, math.inf, buffer, "buffer"))
+        is_cast = tensor.dtype in FLOATS and as_tensor(weight).is_half
+        return one(_rounded(tensor, as_tensor(weight))) if is_cast else as_weight(item)
 
-    return (
-        combine([value, torch.vm.settings["weights"]], cast)
-        if torch.casts
-        else value.map(as_weight)
-    )
-
-
-def of(parameters: Parameters) -> Value:
-    def weights(item: object) -> Value:
-        return item.cells[Module.WEIGHTS] if isinstance(item, Module) else one(PLAIN)
-
-    return parameters.cells["module"].map(weights)
+    return combine([value, torch.vm.settings["weights"] if torch.casts else NONE], cast)
 
 
-def convert(torch: Context, module: Unknown, target: Value, site: Site) -> None:
+def own(item: object) -> Value:
+    """The weights of a module. One of a library is unknown, but may have been given a dtype."""
+    if type(item) is Tensor:  # An unknown module that has been cast looks like one.
+        return as_weight(item.bare()) if item.is_half else one(PLAIN)
+    cells = item.cells if isinstance(item, Unknown) else None
+    return (cells and cells.get(Module.WEIGHTS)) or one(PLAIN)
+
+
+def of(torch: Context, module: object) -> Value:
+    """Any one of the weights of a module and of those that it holds."""
+    found = own(module)
+    if torch.vm.is_in_layer or not isinstance(module, Unknown):
+        return found
+    dtypes = {frozenset(t.dtype for t in own(each).of(Tensor)) for each in submodules(module)}
+    return found if len(dtypes) == 1 and not is_mastered(module) else one(PLAIN)
+
+
+def listed(torch: Context, module: object, name: str) -> Value | None:
+    """`state_dict` or `named_parameters`, of a module that may be half."""
+    vm, found = torch.vm, of(torch, module)
+    if not any(tensor.is_half for tensor in found.of(Tensor)):
+        return None
+    if name == "named_parameters":
+        return vm.sequence([vm.sequence([unknown(), found], tuple)], exact=False)
+    made = Mapping(vm.state.cells(optional=True))
+    made.cells[Mapping.REST] = found
+    return one(made)
+
+
+def trained(torch: Context, parameters: Value) -> list[HalfWeights]:
+    """The casts that may have made all of these half."""
+    groups = []
+    for item in _leaves(parameters):
+        if isinstance(item, Parameters):
+            groups += [of(torch, module) for module in item.cells["module"].live]
+        else:
+            groups.append(item)
+    every = [
+        [as_tensor(item) for item in group.given(torch.vm.state.path).live] for group in groups
+    ]
+    return [
+        HalfWeights(dtype, policy.site, all(t.dtype == dtype for group in every for t in group))
+        for dtype, policy, origin, *_ in (every[0] if every else ())
+        if dtype in HALF and policy and policy.site and origin == WEIGHT
+        if all(any(other.dtype == dtype for other in group) for group in every)
+    ]
+
+
+def _leaves(parameters: Value, depth: int = 3) -> Iterator[Parameters | Value]:
+    """What an optimizer is given, without the lists and the groups around it."""
+    item = parameters.only(object)
+    if isinstance(item, Parameters):
+        yield item
+    elif isinstance(item, Mapping) and depth:
+        yield from _leaves(item.cells.get(Const("params")) or unknown(), depth - 1)
+    elif isinstance(item, Seq) and depth:
+        for part in item.contents():
+            yield from _leaves(part, depth - 1)
+    else:
+        yield parameters
+
+
+def hand_over(torch: Context, values: Iterable[Value]) -> None:
+    """Code out of sight may keep float32 copies of the modules that it gets, or cast them back."""
+    for value in values:
+        inner = [part for listing in value.of(Seq) for part in listing.contents()]
+        for module in (item for each in (value, *inner) for item in each.of(Unknown)):
+            if any(tensor.is_half for tensor in own(module).of(Tensor)):
+                torch.vm.state.write(torch.vm.cells_of(module), Module.MASTERED, const(True))
+
+
+def is_mastered(module: Unknown) -> bool:
+    return bool(module.cells and module.cells.get(Module.MASTERED, NONE).literal())
+
+
+def convert(torch: Context, module: Unknown, target: Value) -> None:
     vm = torch.vm
-    halved = target.map(lambda item: one(site) if as_tensor(item).dtype == "float16" else NONE)
 
     def retyped(old: object, new: object) -> Value:
-        is_weight = type(old) is Tensor and old.origin == WEIGHT
-        return one(as_tensor(new).bare()._replace(origin=WEIGHT) if is_weight else old)
+        if type(old) is not Tensor or old.origin != WEIGHT:
+            return one(old)
+        return one(_rounded(old, as_tensor(new).bare()._replace(origin=WEIGHT)))
 
     for each in submodules(module):
         cells = vm.cells_of(each)
-        vm.state.write(cells, Module.HALVED, halved)
+        if Module.WEIGHTS not in cells:
+            vm.state.write(cells, Module.WEIGHTS, one(Tensor(None, None, WEIGHT)))
         for key, value in list(cells.items()):
             if any(tensor.origin == WEIGHT for tensor in value.of(Tensor)):
                 vm.state.write(cells, key, combine([value, target], retyped))
 
 
+def _rounded(old: Tensor, new: Tensor) -> Tensor:
+    """A buffer that was computed in float32 keeps the mark of a cast to half precision."""
+    span = old.range if old.range and old.range.kind in ("buffer", "rounded") else None
+    return new._replace(range=span._replace(kind="rounded") if span and new.is_half else span)
+
+
 def loaded(torch: Context, args: Args, site: Site) -> Value | None:
-    """What a library's `from_pretrained` gives, if it is asked for float16."""
-    dtype = (args.get(None, "torch_dtype", "dtype") or NONE).only(Api)
-    if dtype is None or dtype.name != "torch.float16":
+    """What a library's `from_pretrained` gives, if it may be asked for a half dtype."""
+    given = args.get(None, *libraries.LOADER_KEYWORDS) or NONE
+
+    def weight(item: object) -> Value:
+        named = torch.vm.vocabulary.api(f"torch.{item.value}") if type(item) is Const else item
+        return one(conversions.typed(named, site, "from_pretrained")._replace(origin=WEIGHT))
+
+    found = given.map(weight)
+    if "quantization_config" in args.keywords or not any(t.is_half for t in found.of(Tensor)):
         return None
     made = Unknown()
-    torch.vm.cells_of(made)[Module.HALVED] = one(site)
+    torch.vm.cells_of(made)[Module.WEIGHTS] = found
     return one(made)
 
 
@@ -107,3 +192,11 @@ def freeze(torch: Context, modules: Value, trains: Value) -> None:
 def is_frozen(item: object) -> bool:
     cells = item.cells if isinstance(item, Unknown) else None
     return bool(cells) and cells is not None and Const(True) in cells.get(Module.FROZEN, NONE).live
+
+
+def has_own_weights(item: object) -> bool:
+    """Whether it is one of PyTorch's own modules, of a kind that has parameters."""
+    if not isinstance(item, Module) or Module.WEIGHTLESS in item.cells:
+        return False
+    signature = signatures.of(f"nn.{item.kind}")
+    return bool(signature and signature.weighted)
