@@ -9,7 +9,7 @@ from precision_lint.config.settings import Settings
 from precision_lint.runtime import packages
 from precision_lint.runtime.compare import endings
 from precision_lint.runtime.compare.grounds import ran_half
-from precision_lint.runtime.diagnosis import faults, scaler_misuse, shadow, speed
+from precision_lint.runtime.diagnosis import faults, rounding, scaler_misuse, shadow, speed
 from precision_lint.runtime.diagnosis.faults import Fault
 from precision_lint.runtime.diagnosis.placing import Placed, Sources
 from precision_lint.runtime.environments import BACKENDS
@@ -61,6 +61,7 @@ class Examiner(NamedTuple):
         ):
             raise VerifyError(f"{program.script}: {_unobserved(trace)}")
         found = [*scaler_misuse.found(probe), *faults.found(trace, probe, program.root)]
+        found += rounding.buffers(probe)
         notes, error, warning = [*_limits(trace), *speed.hints(trace, probe)], "", ""
         if _has_unreported_error(trace, probe):
             if ran_half(trace) and self._float32_gets_further(program, trace):
@@ -76,6 +77,7 @@ class Examiner(NamedTuple):
         if twin and twin["probe"]:
             found += shadow.jumps(trace, probe, twin["probe"])
             found += shadow.flushed(trace, probe, twin, program.root)
+        found += [*rounding.updates(trace, probe, program.root, notes), *rounding.stalled(probe)]
         found += speed.float32_layers(probe)
         sources = Sources(program, self.settings, trace)
         findings = sources.placed([_with_policy(fault, probe) for fault in found])

@@ -16,7 +16,7 @@ from precision_lint.engine import linting, registry
 from precision_lint.engine.analysis import Analysis
 from precision_lint.interpreter.facts import Facts
 from precision_lint.runtime import recognising
-from precision_lint.runtime.diagnosis import faults, scaler_misuse
+from precision_lint.runtime.diagnosis import faults, rounding, scaler_misuse
 from precision_lint.runtime.diagnosis.faults import Fault
 from precision_lint.runtime.programs import Program
 from precision_lint.runtime.recorder.schema import Trace
@@ -32,7 +32,7 @@ _SAME_FAULT = {
     faults.JUMP: ("PRC207",),
     faults.IDS: (faults.IDS,),
     **dict.fromkeys(faults.DTYPE_ERRORS, (*faults.DTYPE_ERRORS, "PRC218", "PRC219")),
-    **{code: (code,) for code in scaler_misuse.CODES},
+    **{code: (code,) for code in (*scaler_misuse.CODES, rounding.STATE, rounding.BUFFER)},
 }
 
 

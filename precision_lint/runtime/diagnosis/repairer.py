@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from precision_lint.engine.outcome import AppliedFix
-from precision_lint.runtime.diagnosis import faults, placing
+from precision_lint.runtime.diagnosis import faults, placing, rounding
 from precision_lint.runtime.diagnosis.examination import Examination, Examiner
 from precision_lint.runtime.diagnosis.placing import Placed
 from precision_lint.runtime.diagnosis.remedies import Remedy, remedies
@@ -97,7 +97,12 @@ def _reach(examination: Examination) -> tuple[int, int]:
 
 
 def _is_new(finding: Placed, after: Examination, start: Examination) -> bool:
-    """What only a shadow shows may have been there all along, if none was run before."""
+    """What only a shadow shows may have been there all along, if none was run before.
+
+    No remedy narrows a weight or a buffer, so their rounding was only hidden by the fault.
+    """
+    if finding.fault.code in rounding.CODES:
+        return False
     if finding.fault.code in _NEEDS_SHADOW and start.shadow is None:
         return False
     return not any(_same(old, start, finding, after) for old in start.findings)

@@ -13,6 +13,7 @@ from typing import Any, Callable
 import numpy as np
 
 from .archive import Array, measure, norm, sample
+from .lost_updates import LostUpdates
 from .schema import Optimizer, Step
 from .session import Session, ending, on_host
 
@@ -47,6 +48,7 @@ class StepLog:
     ) -> None:
         self.session = session = backward.session
         self.record = record
+        self.lost = LostUpdates(session)
         self._backward = backward
         self._settings = settings
         self._index = len(session.trace["optimizers"])
@@ -141,6 +143,7 @@ class StepLog:
         if replica == 0:
             step["skipped"], step["learning_rate"], step["sparse"] = False, float(rate), sparse
             step["gradients"] = dict(zip(keys, map(measure, gradients, stored)))
+            self.lost.given(keys, gradients)
         return [rate, *(old if new is None else new for old, new in zip(gradients, stored))]
 
     @on_host
@@ -176,6 +179,7 @@ class StepLog:
                     update = sample(after) - sample(before)
                 step["updates"][key] = measure(update, self._share("update", step, key, update))
                 step["weight_norms"][key] = norm(sample(before))
+                self.lost.taken(step, key, before, after)
         # A replay keeps the original's count, so that both take the same steps.
         skipped = self._reference.get(step["number"], step)["skipped"]
         if skipped and not step["injected"] and self._overflows < self.session.patience:

@@ -119,10 +119,47 @@ class ScalerMisuse(TypedDict):
     raised: bool
 
 
+class LostUpdate(TypedDict):
+    """What one step did to one half-precision weight."""
+
+    optimizer: int
+    step: int
+    weight: str
+    dtype: str
+    elements: int  # those whose gradient is not zero
+    share: float  # of the gradient's magnitude, in elements that did not move
+
+
+class RoundedBuffer(TypedDict):
+    """A buffer that a cast of its module rounded, and the first result that this spoilt."""
+
+    name: str
+    module: str
+    dtype: str
+    cast: Place | None
+    registered: Place | None
+    op: str
+    used: Place | None
+    error: float  # the largest, as a share of the result's largest magnitude
+
+
+class StalledState(TypedDict):
+    """A half tensor that updates in place no longer move."""
+
+    place: Place | None
+    dtype: str
+    updates: int
+    share: float  # of what those updates add
+    largest: float
+
+
 class Probe(TypedDict):
     symptoms: list[Symptom]
     backward: list[Symptom]  # for each step with a non-finite gradient, where that began
     lapses: list[ScalerMisuse]
+    lost_updates: list[LostUpdate]
+    rounded_buffers: list[RoundedBuffer]
+    stalled: list[StalledState]
     failure: OpRecord | None  # the innermost operation that raised, if none has run since
     layers: list[LayerLog]
     drifts: list[Drift]

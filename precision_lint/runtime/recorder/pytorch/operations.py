@@ -16,6 +16,7 @@ from ..probing.stage import CallSite, Frame, ProbeState
 from ..probing.values import Marks
 from .functions import Functions
 from .objectives import graph, is_leaf
+from .rounding import Buffers, RunningState
 
 REMEMBERED_OPS = 200_000
 _UNINITIALISED = ("empty", "new_empty", "resize", "set_")
@@ -32,12 +33,15 @@ class Operations:
         self._forward: collections.OrderedDict[int, Frame] = collections.OrderedDict()
         self._tested: Marks[Any] = Marks()  # for what comes of an `isnan`, the tensor it tested
         self._caller = stage.frame  # of the backward pass
+        self._buffers, self._state = Buffers(stage, self._bridge), RunningState(stage, self._bridge)
 
     def install(self) -> None:
         torch = self._torch
         wrap(torch.autograd, "_engine_run_backward", self._differentiate)
         wrap(torch.amp.GradScaler, "scale", self._scale)
         self._functions.hook(_READS, self._read)
+        self._buffers.install()
+        self._state.install()
 
         def dispatch(_: Any, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
             if context.recording or context.quiet:
@@ -75,7 +79,11 @@ class Operations:
         elif written is not None:
             inputs[0] = written.detach().clone()
             flow.same(inputs[0], written)
+        watchers = () if backward else (self._buffers, self._state)
+        waiting = [watcher.before(op, name, args, kwargs) for watcher in watchers]
         result = op(*args, **kwargs)
+        for after in filter(None, waiting):
+            after(result)
         outputs = bridge.tensors(result)
         if name.startswith(_UNINITIALISED):
             if outputs and (place := self._stage.frame.spot.place):
