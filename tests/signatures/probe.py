@@ -12,6 +12,7 @@ import re
 import signal
 import sys
 
+import registry
 import tensorflow as tf
 from guessing import SHAPES, Floats, Whole, candidates, realised
 
@@ -45,13 +46,20 @@ HOMES = {
 # These reach files or devices, change settings, or take code.
 LEFT_OUT = re.compile(
     r"(^|_)(load|save|set|print|assert|Assert|device|scope|session|serialize|deserialize|register"
-    r"|enable|disable|experimental|py|numpy|function|get|decode|encode|timestamp|no)(_|$)|^TFSM"
+    r"|enable|disable|experimental|py|numpy|function|get|(?<!ctc_)decode|encode|timestamp|no)"
+    r"(_|$)|^TFSM"
 )
 TAKES_CODE = re.compile(r"f|fn|func|function|body|cond|\w+_fn|\w+_fun|layer|cell|cells|module")
 PAIRED = ("x", "y", "x1", "x2", "labels", "logits")
 NOT_DATA = re.compile(
     r"name|\w*(axis|axes|dtype|type|seed|shape|dims?|format|size|strides?)|kwargs"
 )
+# A graph converts other kinds of numbers less readily than an eager call does.
+EAGER_ONLY = ("integers", "booleans", "whole", "truths")
+
+
+class Described(str):
+    """A result that is already given as its dtypes."""
 
 
 def public(scope):
@@ -90,6 +98,8 @@ def caller(function):
 
 def dtypes_of(result):
     """`a` for a tensor, `[a]` for a list of like ones, and `a,b` for a tuple."""
+    if isinstance(result, Described):
+        return str(result)
     if isinstance(result, tuple | list) and result:
         parts = [dtypes_of(part) for part in result]
         if not all(parts) or any("," in part or "[" in part for part in parts):
@@ -113,6 +123,8 @@ def works(outcome):
 
 def refusal(error, dtype):
     """TensorFlow lists the kernels that it has when the CPU lacks one."""
+    if isinstance(error, registry.NoKernel):
+        return error.args[0]
     wanted = "DT_HALF" if dtype == "float16" else "DT_BFLOAT16"
     kernels = re.findall(r"device='GPU'(?:; ([^\n]*))?", str(error))
     return "cpu" if any(wanted in kernel for kernel in kernels) else "anywhere"
@@ -133,9 +145,9 @@ def example(function):
     return None
 
 
-def extras(function, given):
+def extras(function, call, given):
     """The optional parameters that take a float tensor too, each with one that it takes."""
-    call, shapes = caller(function), [v.shape for v in given.values() if isinstance(v, Floats)]
+    shapes = [v.shape for v in given.values() if isinstance(v, Floats)]
     for p in parameters(function):
         numeric = p.default is None or type(p.default) in (int, float)
         if numeric and p.name not in given and not NOT_DATA.fullmatch(p.name):
@@ -158,9 +170,33 @@ def role(call, given, name, half):
 
 def function_entry(function):
     entry = {"params": " ".join(map(spelt, parameters(function)))}
-    call, given = caller(function), example(function)
-    if given is None:
+    given = example(function)
+    return entry if given is None else observed(function, caller(function), given, entry)
+
+
+def registry_entry(function):
+    """What a function refuses, by the ops that it puts in a graph. Nothing else is recorded."""
+    entry = {"params": " ".join(map(spelt, parameters(function)))}
+    names = [spelt(p) for p in parameters(function) if p.default is p.empty]
+    if any(TAKES_CODE.fullmatch(name) or name[0] == "*" for name in names):
         return entry
+    traced = registry.in_graph(caller(function))
+
+    def call(given):
+        result = traced(given)
+        parts = result if isinstance(result, tuple) else (result,)
+        return Described(",".join(dtypes_of(part) if tf.is_tensor(part) else "" for part in parts))
+
+    tried = registry.candidates(names)
+    given = next((each for each in tried if works(attempt(call, realised(each)))), None)
+    found = {} if given is None else observed(function, call, given, entry.copy())
+    if not found.keys() & {"no_float16", "no_bfloat16", "full"}:
+        return entry
+    found["result"] = ",".join(part or "unknown" for part in found["result"].split(","))
+    return {field: value for field, value in found.items() if field not in EAGER_ONLY}
+
+
+def observed(function, call, given, entry):
     floats = [name for name, value in given.items() if isinstance(value, Floats)]
     entry["result"] = full = attempt(call, realised(given))
     usable = None
@@ -179,7 +215,7 @@ def function_entry(function):
     )
     if usable and (floats[1:] or given[floats[0]].count):
         roles = {name: role(call, given, name, usable) for name in floats}
-    for name, value in extras(function, given) if usable != "" else ():
+    for name, value in extras(function, call, given) if usable != "" else ():
         if floats and usable and works(attempt(call, realised({**given, name: value}, usable))):
             roles[name] = role(call, {**given, name: value}, name, usable)
             if roles[name] in ("agree", "promote") and roles.get(floats[0]) == "lead":
@@ -197,7 +233,7 @@ def function_entry(function):
         if outcome != entry["result"].replace("same", dtype):
             entry[field] = outcome if works(outcome) else "refused"
     entry |= not_floats(call, given)
-    return entry | (with_dtype(function, given) if "dtype" in entry["params"].split() else {})
+    return entry | (with_dtype(function, call, given) if "dtype" in entry["params"].split() else {})
 
 
 def not_floats(call, given):
@@ -226,14 +262,14 @@ def held(layer):
     }
 
 
-def with_dtype(function, given):
+def with_dtype(function, call, given):
     """Which halves a function can be asked for, and which arguments must then be in them."""
-    call, entry = caller(function), {}
+    entry = {}
     for half in HALF if not any(isinstance(v, Floats) for v in given.values()) else ():
         outcome = attempt(call, {**realised(given), "dtype": half})
         entry |= {} if works(outcome) else {f"no_{half}": refusal(outcome, half)}
     asked, typed = {**given, "dtype": HALF[0]}, []
-    for name, value in [*given.items(), *extras(function, given)]:
+    for name, value in [*given.items(), *extras(function, call, given)]:
         if isinstance(value, Floats):
             ours = {**asked, name: value}
             alike, apart = (realised(ours, HALF[0], {name: d}) for d in (HALF[0], "float32"))
@@ -287,7 +323,13 @@ def isolated(work):
 
 
 def entry_of(name, thing):
-    return class_entry(name, thing) if inspect.isclass(thing) else function_entry(thing)
+    if inspect.isclass(thing):
+        return isolated(functools.partial(class_entry, name, thing))
+    entry = isolated(functools.partial(function_entry, thing))
+    if entry and "result" in entry:
+        return entry
+    found = isolated(functools.partial(registry_entry, thing))
+    return found if found and "result" in found else entry
 
 
 if __name__ == "__main__":
@@ -297,6 +339,6 @@ if __name__ == "__main__":
     for name, thing in public(sys.argv[1]):
         if name in sys.argv[2:] or not sys.argv[2:]:
             if thing not in known:
-                known[thing] = isolated(functools.partial(entry_of, name, thing))
+                known[thing] = entry_of(name, thing)
             if known[thing]:
                 print(json.dumps([name, known[thing]]), flush=True)

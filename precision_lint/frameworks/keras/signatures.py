@@ -54,7 +54,8 @@ class Signature(NamedTuple):
     """`params` are in order, and one with a star takes the rest.
 
     The `result` is a dtype, or `same` for that of the float arguments. `[a]` is a list and `a,b` a
-    tuple. It is empty if no call could be found that runs. Arguments that must `agree` raise if
+    tuple. It is empty if no call could be found that runs, and a part that is no dense tensor is
+    `unknown`. Arguments that must `agree` raise if
     they do not, and those that `promote` give the wider dtype. The result follows those that
     `lead` if there are any, and those that are `typed` must have the `dtype` that is asked for.
     Others must be `full` float32,
