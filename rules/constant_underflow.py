@@ -11,7 +11,8 @@ def check(facts: Facts) -> Iterator[Finding[Unrepresentable]]:
     """A constant below 3e-8 meets a float16 tensor, and becomes zero.
 
     An epsilon that is zero no longer guards a division, a square root or a logarithm.
-    bfloat16 has the range of float32, and is not affected.
+    bfloat16 has the range of float32, and is not affected. In PyTorch, the default epsilon of
+    `normalize` is such a constant.
 
     Bad in Keras:
         keras.mixed_precision.set_global_policy("mixed_float16")
@@ -41,7 +42,8 @@ def check(facts: Facts) -> Iterator[Finding[Unrepresentable]]:
     result is cast back.
     """
     for use in facts.observed(Unrepresentable):
-        if abs(use.number) < 1:
+        # Only a vector of zeros needs this epsilon, so it is left alone without a caller in sight.
+        if abs(use.number) < 1 and not (use.name == "normalize" and use.policy.project_wide):
             message = f"{use.shown} is 0 in float16, under {use.policy}"
             advice = "compute this in float32 and cast the result back, or use at least 1e-4"
             yield Finding(use.site, message, advice, use, set_at([use.policy]))

@@ -42,7 +42,12 @@ def check(facts: Facts) -> Iterator[Finding[Refused]]:
     back. Unsafe for other libraries, some versions of which take half precision, and for
     TFLite, which is given a float32 copy of the model.
     """
-    for use in {use.site: use for use in facts.observed(Refused) if not use.cpu_only}.values():
+    refused = (
+        use
+        for use in facts.observed(Refused)
+        if not use.cpu_only and not (use.by_length and use.policy.project_wide)
+    )
+    for use in {use.site: use for use in refused}.values():
         advice = "cast its arguments to float32, and the result back"
         if use.function.startswith("tf.lite."):
             advice = "copy the weights into a float32 model, and convert that"

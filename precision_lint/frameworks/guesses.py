@@ -23,7 +23,7 @@ def activation_of(function: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda)
     """The parameter that takes the activations, unless it is annotated as something else."""
     first = next((each for each in function.args.args if each.arg not in ("self", "cls")), None)
     is_activation = first is not None and first.arg in ACTIVATIONS and not _is_other(first)
-    return first.arg if first and is_activation else None
+    return first.arg if first and is_activation and not _is_unpacked(function, first) else None
 
 
 def activations_of(function: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> list[ast.arg]:
@@ -49,3 +49,13 @@ def _is_other(parameter: ast.arg) -> bool:
 def is_about_boxes(site: Site) -> bool:
     names = syntax.identifiers(site.statement) | {syntax.defined_name(site.scope)}
     return any(map(_BOXES.search, names))
+
+
+def _is_unpacked(function: ast.AST, parameter: ast.arg) -> bool:
+    """Whether it is a tuple of several things, as in `tokens, lengths = inputs`."""
+    return any(
+        isinstance(node, ast.Assign)
+        and isinstance(node.targets[0], ast.Tuple)
+        and syntax.variable_name(node.value) == parameter.arg
+        for node in (() if isinstance(function, ast.Lambda) else syntax.inner_statements(function))
+    )

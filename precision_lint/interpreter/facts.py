@@ -65,6 +65,13 @@ class Facts:
         """Whether a run made up the arguments of a function that has real callers."""
         return not run.optional and run.function in self._called
 
+    def is_test(self, run: Run) -> bool:
+        return any(
+            each.is_test and each.runs[0].module is run.module
+            for each in self._accounts
+            if each.runs
+        )
+
     def in_sight(self) -> "Facts":
         """The same, without the layers that were checked only under the modes of the project."""
         accounts = [a._replace(runs=[r for r in a.runs if not r.optional]) for a in self._accounts]

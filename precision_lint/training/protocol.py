@@ -261,8 +261,10 @@ def stale_regions(facts: Facts) -> Iterator[tuple[Site, Stepped]]:
 
 
 def half_weights(facts: Facts, dtype: str) -> Iterator[tuple[Stepped, HalfWeights]]:
+    """A test that trains half weights is about just that."""
     for step, _ in each(facts, Stepped):
-        if not any(event.live for event in step.run.history(Recast)):
+        is_recast = step.halved and any(event.live for event in step.run.history(Recast))
+        if step.halved and not is_recast and not facts.is_test(step.run):
             yield from ((step, weights) for weights in step.halved if weights.dtype == dtype)
 
 

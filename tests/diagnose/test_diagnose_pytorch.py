@@ -155,7 +155,7 @@ def test_a_cancellation_is_a_jump_in_the_error(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("lines", "repaired"),
+    ("lines", "applied"),
     [
         (["return (h * 300) * (h * 300) / 9e4"], "(h * 300).float() * (h * 300).float()"),
         (

@@ -126,6 +126,7 @@ class KerasTraining(Training):
                         yield Fault(policy.set_by.site, "rounded", advice, None, places)
 
     def bfloat16_weights(self) -> Iterator[tuple[HalfWeights, Site]]:
+        """No rate is large enough, since the state of Keras's optimizers is rounded too."""
         for call in self.facts.events(events.Fitted):
             compiles = (
                 each
@@ -134,15 +135,16 @@ class KerasTraining(Training):
             )
             compiled = next(compiles, None)
             optimizer = compiled and compiled.result.only(Optimizer)
-            if not call.live or not optimizer or optimizer.cls or not optimizer.made:
+            if not optimizer or optimizer.cls or not optimizer.made:
+                continue
+            if not call.live or self.facts.is_test(call.run):
                 continue
             made = call.run.history(events.LayerMade)
             policies = [each.policy.only(Policy) for each in made if each.live and each.computes]
             pure = [policy for policy in policies if policy and policy.name == "bfloat16"]
             if pure and not any(policy is None or policy.is_mixed for policy in policies):
                 place = _where_named(pure[0], call.site) or call.site
-                size = _step_size(optimizer.made)
-                yield HalfWeights("bfloat16", place, True, optimizer.made.site, size), call.site
+                yield HalfWeights("bfloat16", place, True, optimizer.made.site), call.site
 
 
 def _where_named(policy: Policy, near: Site) -> Site | None:
@@ -151,14 +153,6 @@ def _where_named(policy: Policy, near: Site) -> Site | None:
         return policy.set_by.site
     spelt = [node for node in near.module.parents if syntax.literal(node) == policy.name]
     return near.at(spelt[0]) if len(spelt) == 1 else None
-
-
-def _step_size(made: Call) -> float | None:
-    """Adam moves each weight by about its rate. It has a default, which a bare name gets too."""
-    name = made.api.name if made.api else ""
-    rate = made.args.get(0, "learning_rate") if made.api else None
-    size = rate.literal() if rate else 1e-3
-    return size if isinstance(size, float) and ("Adam" in name or not made.api) else None
 
 
 def _round(apply: GradientsApplied, step: Step) -> Round:

@@ -1,5 +1,6 @@
 """Every spelling of the mixed-precision API: what it is, and which targets still have it."""
 
+import re
 from functools import cache
 from typing import NamedTuple
 
@@ -7,6 +8,8 @@ from precision_lint.config.settings import Target
 from precision_lint.interpreter.objects import Api
 
 FRAMEWORKS = frozenset({"tensorflow", "keras", "tf_keras"})
+_KERAS_CORE_OPS = re.compile(r"^keras_core\.(src\.)?(ops|backend\.tensorflow(\.\w+)?)\.(?=\w+$)")
+"""The preview of Keras 3 had the same operations."""
 VERSIONS: dict[Target, dict[str, str]] = {
     "keras2": {"tf": "2.15.0", "keras": "2.15.0"},
     "keras3": {"tf": "2.22.0", "keras": "3.16.0"},
@@ -70,7 +73,7 @@ class Symbol(NamedTuple):
 def identify(path: str) -> tuple[str, Symbol | None]:
     """The name that all spellings of `path` share, and its symbol if it has one."""
     if path.partition(".")[0] not in FRAMEWORKS:
-        return path, None
+        return _KERAS_CORE_OPS.sub("keras.ops.", path), None
     path = plain(path)
     root = keras_root(path)
     if root is not None:

@@ -127,6 +127,8 @@ def _by_name(
         return dtype.map(lambda item: one(conversions.typed(item, site, f"torch.{name}")))
     result = apply(torch, signature, meaning, operands, site)
     numerics.note_call(torch, last, args, result, site)
+    if last in ("sin", "cos"):
+        return promotion.on_purpose(result)
     if last in promotion.ADDS_AXES:
         return result.map(lambda item: one(promotion.with_axes(as_tensor(item))))
     if not signature.reduces or len(args.values()) > 1:

@@ -118,12 +118,8 @@ def attribute(torch: Context, item: object, name: str) -> Value | None:
         return None
     if name == "module":  # of a wrapper, which stands for what it wraps
         return one(item)
-    has_weights = item.kind != "Module" and name in (
-        "weight",
-        "bias",
-        "running_mean",
-        "running_var",
-    )
+    statistics = ("running_mean", "running_var") if "BatchNorm" in item.kind else ()
+    has_weights = item.kind != "Module" and name in ("weight", "bias", *statistics)
     return item.cells[Module.WEIGHTS] if has_weights else None
 
 
@@ -240,7 +236,8 @@ def _as_sharded(regions: Value, item: object) -> Value:
 
 
 def _apply(torch: Context, module: Module, args: Args, site: Site) -> Value:
-    if torch.vm.building and torch.casts:  # A constructor runs before its model is cast.
+    is_early = torch.vm.building or "constructing" in torch.vm.settings
+    if is_early and torch.casts:  # A constructor runs before its model is cast.
         return unknown()
     torch.note_forward(site, is_loss=module.kind.endswith("Loss"))
     grad = const(False) if weights.is_frozen(module) else torch.vm.settings["grad"]

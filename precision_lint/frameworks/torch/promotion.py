@@ -73,6 +73,13 @@ def with_axes(tensor: Tensor) -> Tensor:
     return _relabelled(tensor, ("element",), "default")._replace(scalar=False)
 
 
+def on_purpose(result: Value) -> Value:
+    """An angle needs float32, so it was right to promote what went into it."""
+    return result.map(
+        lambda t: one(t._replace(origin=None) if type(t) is Tensor and is_promoted(t) else t)
+    )
+
+
 def followed(torch: Context, operands: Operands, result: Value, site: Site) -> Value:
     """The result of an operation outside autocast, marked if that is a promotion."""
     vm = torch.vm

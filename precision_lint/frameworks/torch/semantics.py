@@ -360,7 +360,7 @@ class TorchSemantics(Context):
         return type(item) is Module
 
     def made_under(self, layer: Instance, args: Args) -> tuple[tuple[str, Value], ...]:
-        return (("floats", self.vm.settings["floats"]),)
+        return ("floats", self.vm.settings["floats"]), ("constructing", const(True))
 
     def importing(self) -> None:
         """What a module makes at its top is the same whoever imports it."""
