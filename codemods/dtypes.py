@@ -38,7 +38,7 @@ def smaller_mask(finding: Finding[Unrepresentable], draft: Draft) -> None:
 @fixes("PRC213")
 def float32_norm(finding: Finding[None], draft: Draft) -> None:
     if not taints.steps_from(draft.facts, finding.site):
-        raise NoFix("it is part of arithmetic that begins further up; fix that first")
+        raise NoFix("cast up where this arithmetic begins, and cast its result back")
     ends = draft.syntax.lift(finding.site)
     draft.unsafe(IN_FLOAT32 if ends else f"{IN_FLOAT32}, and so is its result")
 

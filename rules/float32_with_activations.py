@@ -4,12 +4,12 @@ from precision_lint.engine.registry import ANY, rule
 from precision_lint.findings import Finding, set_at
 from precision_lint.frameworks.keras import queries
 from precision_lint.interpreter.facts import Facts
-from precision_lint.tensors.observations import Mismatch, Promotion, PromotionUsed
+from precision_lint.tensors.observations import IdleCast, Mismatch, Promotion, PromotionUsed
 from precision_lint.workspace.modules import Site
 
 
 @rule("PRC204", "float32-with-activations", targets=ANY)
-def check(facts: Facts) -> Iterator[Finding[list[Mismatch] | Promotion]]:
+def check(facts: Facts) -> Iterator[Finding[list[Mismatch] | Promotion | None]]:
     """A tensor that is always float32 is combined with half-precision activations.
 
     It comes from a cast to `float32`, a function such as `tf.zeros` whose dtype was left out, a
@@ -73,7 +73,7 @@ def check(facts: Facts) -> Iterator[Finding[list[Mismatch] | Promotion]]:
         )
 
 
-def _promotions(facts: Facts) -> Iterator[Finding[Promotion]]:
+def _promotions(facts: Facts) -> Iterator[Finding[Promotion | None]]:
     uses = {}
     for use, _ in sorted(facts.observed_in(PromotionUsed), key=lambda pair: not pair[0].returned):
         uses[use.start] = use
@@ -90,3 +90,12 @@ def _promotions(facts: Facts) -> Iterator[Finding[Promotion]]:
             found,
             [(source, "this is float32"), (use.site, effect), *set_at([found.policy])],
         )
+    for idle in facts.observed(IdleCast):
+        if idle.site in uses:
+            yield Finding(
+                idle.site,
+                f"this cast leaves the result in float32, under {idle.policy}",
+                "keep the parameter's dtype in a variable before it is cast up, and cast to that",
+                None,
+                [(idle.source, "the parameter is float32 from here on"), *set_at([idle.policy])],
+            )

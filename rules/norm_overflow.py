@@ -8,7 +8,7 @@ from precision_lint.tensors.observations import SquaresRooted
 
 @rule("PRC213", "norm-overflow", targets=ANY)
 def check(facts: Facts) -> Iterator[Finding[None]]:
-    """A norm is computed from float16 squares.
+    """A norm is computed from float16 squares, or from a float16 variance.
 
     The square of 256 is already infinite, and that of 0.0001 is zero. A hand-written RMS norm then
     gives zeros or NaN, and activations grow that large only after hours of training.

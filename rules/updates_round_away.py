@@ -16,8 +16,8 @@ def check(facts: Facts) -> Iterator[Finding[None]]:
 
     bfloat16 has 8 bits of precision, so an update below a 256th of a weight may round to nothing.
     With Adam at a rate of 1e-5, no weight above 0.004 ever moves. The linter stays quiet if
-    PyTorch's rate is large, if the dtype is one choice among several, or if the optimizer or a trainer may
-    keep master weights or round stochastically. `diagnose` measures how much is lost.
+    PyTorch's rate is large, if the dtype is one choice among several, or if the optimizer or a
+    trainer may keep master weights or round stochastically. `diagnose` measures how much is lost.
 
     Bad in Keras:
         keras.mixed_precision.set_global_policy("bfloat16")

@@ -54,9 +54,11 @@ def normalize_in_float32(finding: Finding[Unrepresentable], draft: Draft) -> Non
 
 
 @fixes("PRC204")
-def follow_activations(finding: Finding[Promotion], draft: Draft) -> None:
+def follow_activations(finding: Finding[Promotion | None], draft: Draft) -> None:
     """float32 stays as it is, and float64 would have promoted the operand anyway."""
     found = finding.subject
+    if found is None:
+        raise NoFix("other uses of the parameter may rely on float32")
     if not found.fits:
         raise NoFix("its values need float32; cast the result to the activations' dtype instead")
     if not found.dtype_expr:

@@ -12,6 +12,10 @@ ACTIVATIONS = frozenset(
     | {"logits", "query", "q", "sample", "latents", "pixel_values", "inputs_embeds", "tensor"}
 )
 """A first parameter of such a name is a layer's activations, if no caller in sight says more."""
+_LENGTH = re.compile(
+    "seq(uence)?_?len|key_len|max_(len|pos|seq)|n_ctx|context_len|block_size|n_pos", re.IGNORECASE
+)
+_POSITION = re.compile("position_ids|cache_position|(start|cache_update|cache)_index")
 _BOXES = re.compile("box|area|anchor|(?<![a-z])[a-z]?iou|inter(s|$)", re.IGNORECASE)
 _MORE_ACTIVATIONS = re.compile(
     r"x_in|k|v|key|value|noise|video|probs|probabilities|(\w+_)?(samples?|outputs?|latents?|images?"
@@ -59,3 +63,13 @@ def _is_unpacked(function: ast.AST, parameter: ast.arg) -> bool:
         and syntax.variable_name(node.value) == parameter.arg
         for node in (() if isinstance(function, ast.Lambda) else syntax.inner_statements(function))
     )
+
+
+def is_a_length(code: ast.AST | None) -> bool:
+    """Whether the end of a range may be more than a half dtype can count."""
+    return code is not None and any(map(_LENGTH.search, syntax.identifiers(code)))
+
+
+def is_a_position(place: Site | None) -> bool:
+    """Whether a variable of unknown value is named like a position in a sequence."""
+    return place is not None and bool(_POSITION.fullmatch(syntax.variable_name(place.node)))

@@ -39,6 +39,7 @@ from precision_lint.interpreter.values import (
     NONE,
     Condition,
     Const,
+    Number,
     Overflow,
     Unknown,
     Value,
@@ -46,6 +47,7 @@ from precision_lint.interpreter.values import (
     one,
     unknown,
 )
+from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
 
 MAX_DEPTH = 150
@@ -257,6 +259,9 @@ def _bind(vm: Machine, function: Function, args: Args, frame: Frame) -> None:
         if default is not None and surely:
             return default
         missing = unknown(Reason(Why.ARGUMENT, frame.module.sites[parameter], parameter.arg))
+        is_number = default is not None and isinstance(default.literal(), float)
+        if is_number and syntax.variable_name(parameter.annotation) == "float" and not vm.building:
+            missing = one(Number(float))
         if default is not None and vm.building:
             if parameter.arg.endswith("_dtype"):
                 return missing  # Whoever runs it in another precision is meant to say so here.

@@ -21,6 +21,7 @@ from precision_lint.interpreter.objects import Args, Frame, Generator, Mapping, 
 from precision_lint.interpreter.reasons import Reason, Why
 from precision_lint.interpreter.values import (
     NONE,
+    Condition,
     Const,
     Prefixed,
     Value,
@@ -174,7 +175,13 @@ def _tell_apart(vm: Machine, tested: Iterable[ast.expr], frame: Frame) -> None:
         if value and len(value.options) > 1 and any(map(vm.framework.fixpoint_key, value.items)):
             pairs = combinations([condition for _, condition in value], 2)
             if any(compatible(*pair) for pair in pairs):
-                vm.state.write(frame.cells, path[0], either([Value((o,)) for o in value]))
+                alike: dict[object, list[tuple[object, Condition]]] = {}
+                for option in value:
+                    alike.setdefault(vm.framework.fixpoint_key(option[0]) or option, []).append(
+                        option
+                    )
+                groups = [Value(tuple(options)) for options in alike.values()]
+                vm.state.write(frame.cells, path[0], either(groups))
 
 
 def _subscript(vm: Machine, node: ast.Subscript, frame: Frame) -> Value:

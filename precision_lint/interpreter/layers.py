@@ -23,6 +23,7 @@ class LayerChecks:
         self, vm: Machine, module: Module, begin: Callable[[Site], AbstractContextManager[Run]]
     ) -> None:
         self._vm, self._module, self._begin = vm, module, begin
+        self._called: set[Class] = set()
 
     def check(self, definitions: Sequence[Key]) -> None:
         vm, module = self._vm, self._module
@@ -64,7 +65,18 @@ class LayerChecks:
             instance = made.of(Instance)[0]
             if name == "__init__":
                 return
+            self._inherited_hook(cls, instance)
             if not vm.framework.call_hook(instance, name):
                 receiver = one(cls) if method.binding == "classmethod" else made
                 self._enter(method, args.after(receiver))
             vm.recording.made = [each for each in vm.recording.made if each is not instance]
+
+    def _inherited_hook(self, cls: Class, instance: Instance) -> None:
+        """A base class of the project's may be what calls the methods of this one."""
+        vm, name = self._vm, self._vm.vocabulary.hooks[0]
+        hook = (cls.find(name) or NONE).only(Function)
+        if hook and hook.owner is not cls and cls not in self._called:
+            self._called.add(cls)
+            entered = set(vm.recording.entered)
+            vm.framework.call_hook(instance, name)
+            vm.recording.entered &= entered  # They are still checked with half arguments too.

@@ -48,7 +48,9 @@ def _clashes(
     # Two values that each may be either dtype are usually the same dtype.
     unsure = any(t.float32 and possible(vm.state.path, c) for t, c in lead.cases(Tensor))
     for half, when in halves(vm, lead, *HALF) if not unsure else ():
-        meeting = [t for t, c in stray.cases(Tensor) if possible(vm.state.path, c, when)]
+        cases = [(t, c) for t, c in stray.cases(Tensor) if possible(vm.state.path, c, when)]
+        others = [c for t, c in cases if t.is_half]
+        meeting = [t for t, c in cases if not any(possible(c, other) for other in others)]
         for tensor in meeting if not any(t.is_half for t in meeting) else ():
             sure = tensor is sole and (
                 tensor.dtype in FLOATS

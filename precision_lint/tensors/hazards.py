@@ -81,10 +81,11 @@ def arithmetic(
     spans = [side and side.range for side in sides]
     places = tuple(place for (place, _), side in zip(operands, sides, strict=True) if side)
     kind: type[RangeHazard] | None = None
+    squares = next((span for span in spans if span and span.kind == "squares"), None)
     if name == "square":
         return None if first.taint else Taint(site, "norm", "float16")
-    if name in ("sqrt", "rsqrt") and first.range and first.range.kind == "squares":
-        kind, site, places = observations.SquaresRooted, first.range.site or site, ()
+    if name in ("sqrt", "rsqrt") and squares:
+        kind, site, places = observations.SquaresRooted, squares.site or site, ()
     elif name == "log" and first.range in ranges.PROBABILITIES:
         kind = observations.LogOfProbability
     elif name == "add" and spans == [ranges.LOWEST] * 2:

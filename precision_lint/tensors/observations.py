@@ -55,6 +55,14 @@ class Promotion(Observation):
 
 
 @dataclass(frozen=True)
+class IdleCast(Observation):
+    """This cast is to the dtype of a parameter that was itself cast up, at `source`."""
+
+    source: Site
+    policy: PolicyRef
+
+
+@dataclass(frozen=True)
 class PromotionUsed(Observation):
     """What the operation at `start` promoted is `returned` here, or else needed in half."""
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from precision_lint.interpreter.constants import combine
 from precision_lint.interpreter.machine import Machine
 from precision_lint.interpreter.semantics import Operands
-from precision_lint.interpreter.values import Condition, Const, Value, one
+from precision_lint.interpreter.values import Condition, Const, Unknown, Value, one
 from precision_lint.tensors import agreement, arrays, hazards, observations, ranges, scaling, taints
 from precision_lint.tensors.dtypes import (
     ASSUMED,
@@ -273,6 +273,13 @@ def converting(
     if all(tensor.is_half for tensor in result.of(Tensor)):
         result = taints.kept_angle(value, followed)
     return taints.begun(semantics, hazards.positions(vm, value, result, site), "cast", [], result)
+
+
+def as_positions(operand: Operands) -> Operands:
+    """What is unknown about an operand is taken to be positions in a long sequence."""
+    (place, value), span = operand[0], Range(0, math.inf, None, "positions")
+    positions = one(Tensor(range=span))
+    return [(place, value.map(lambda i: positions if type(i) is Unknown else one(i)))]
 
 
 def _after_cast(old: Tensor, new: Tensor, site: Site) -> Range | None:

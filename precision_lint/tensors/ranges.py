@@ -68,6 +68,7 @@ EXTENT = Range(-math.inf, math.inf, None, "extent")
 LOGARITHMS = Range(-math.inf, 0, None, "logarithms")
 PROBABILITIES = SHARES, PROBABILITY
 
+SQUARING = frozenset({"square", "var", "reduce_variance", "moments"})
 _GIVEN = {
     "softmax": SHARES,
     "zeros_like": SHARES,
@@ -80,7 +81,7 @@ _GIVEN |= dict.fromkeys(("sin", "cos", "tanh", "l2_normalize", "normalize", "sig
 def mapped(name: str, old: Range | None, site: Site) -> Range | None:
     """The range of a function of one tensor."""
     kind = old and old.kind
-    if name == "square":
+    if name in SQUARING:
         return UNIT if old in (UNIT, *PROBABILITIES) else Range(0, math.inf, site, "squares")
     if (name in ("sum", "mean") and kind == "squares") or (
         name in ("abs", "relu") and old == EXTENT

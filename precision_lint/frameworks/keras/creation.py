@@ -1,5 +1,8 @@
 """Operations that choose their result's dtype: casts, and those that make a tensor."""
 
+import math
+
+from precision_lint.frameworks import guesses
 from precision_lint.frameworks.keras import meanings, vocabulary
 from precision_lint.frameworks.keras.context import Context
 from precision_lint.frameworks.keras.objects import Policy
@@ -7,7 +10,7 @@ from precision_lint.frameworks.keras.signatures import Signature
 from precision_lint.interpreter.constants import combine
 from precision_lint.interpreter.objects import Api, Args, Seq
 from precision_lint.interpreter.semantics import Operands
-from precision_lint.interpreter.values import NONE, Const, Value, one, unknown
+from precision_lint.interpreter.values import NONE, Const, Unknown, Value, one, unknown
 from precision_lint.tensors import agreement, arrays, hazards, operations, ranges, taints
 from precision_lint.tensors.dtypes import ASSUMED, HALF, ExplicitDtype, promoted
 from precision_lint.tensors.ranges import Range
@@ -50,7 +53,8 @@ def result_type(keras: Context, args: Args) -> Value:
 
 
 def counted(args: Args, site: Site) -> Range | None:
-    """An end that is not a constant counts as far only if it is the length of a leading axis.
+    """An end that is not a constant counts as far only if it is the length of a leading axis,
+    or is named like the length of a sequence.
 
     With a step, the numbers are indices of frequencies or the like.
     """
@@ -58,7 +62,11 @@ def counted(args: Args, site: Site) -> Range | None:
         return None
     limit = args.get(1, "limit", "stop") or args.first("start")
     ends = [as_tensor(item, site).range for item in limit.items]
-    return Range(0, max((end.high for end in ends if end), default=0), site, "positions")
+    count = max((end.high for end in ends if end), default=0)
+    is_open = any(value.has(Unknown) for value in args.positional[:2])
+    if is_open and any(guesses.is_a_length(each.node) for each in site.arguments[:2]):
+        count = math.inf
+    return Range(0, count, site, "positions")
 
 
 def converted(item: object, site: Site, function: str) -> Value:
@@ -98,6 +106,8 @@ def created(
         wanted = dtype.map(lambda item: typed(keras, item, ExplicitDtype(site, "cast", api.name)))
         value = keras.read(args.first(signature.params[0]))
         operand = [(operands[0][0] if len(operands) == 1 else None, value)]
+        if guesses.is_a_position(operand[0][0]):
+            operand = [*operations.as_positions(operand)]
         return operations.converting(keras, operand, wanted, site, api.name)
     makes = name in meanings.CONVERSIONS or name == "arange" or (parameter and not operands)
     if not dtype and not makes:

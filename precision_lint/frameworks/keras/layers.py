@@ -29,7 +29,13 @@ from precision_lint.tensors.tensor import DType, Tensor, as_tensor
 from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
 
-_LAYER_HOMES = ("keras.layers.", "keras.models.", "keras.engine.", "keras.applications.")
+_LAYER_HOMES = (
+    "keras.layers.",
+    "keras.models.",
+    "keras.engine.",
+    "keras.applications.",
+    "keras.__internal__.layers.",
+)
 _MERGES = frozenset({"concatenate", "add", "multiply", "average", "subtract", "maximum", "dot"})
 _INPUT = Tensor(origin=Reason(Why.UNMODELLED, None, "a model's input"), symbolic=True)
 _SET_BY_CONSTRUCTOR = frozenset(

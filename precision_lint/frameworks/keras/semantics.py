@@ -336,6 +336,8 @@ class KerasSemantics(Context):
         if isinstance(callee, Unknown) and callee.parent and isinstance(callee.label, str):
             callee = Method(callee.parent, callee.label)
         if isinstance(callee, Method):
+            if callee.name == "get" and as_tensor(callee.receiver).origin == ASSUMED:
+                return one(callee.receiver)  # A dictionary of inputs, whose floats Keras has cast.
             variables.method(self, callee, args, site)
         for package in _WITH_METHODS if isinstance(callee, Method) else ():
             result: Value | None = package.method(self, callee, args, site)

@@ -11,7 +11,7 @@ from precision_lint.interpreter.semantics import Functions
 from precision_lint.interpreter.values import NONE, Const, Unknown, Value, const, one, unknown
 from precision_lint.tensors.dtypes import ASSUMED, PolicyRef
 from precision_lint.tensors.semantics import TensorSemantics
-from precision_lint.tensors.tensor import Tensor, as_tensor
+from precision_lint.tensors.tensor import DType, Tensor, as_tensor
 from precision_lint.training.events import Region
 from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
@@ -51,7 +51,7 @@ class Context(TensorSemantics):
         if self.vm.workspace.settings.assume_policy:
             more = filter(guesses.is_annotated_tensor, guesses.activations_of(function.node))
             names.update(parameter.arg for parameter in more)
-        if not any(names) or not self.casts or _is_only_given_float32(self.vm, function):
+        if not self.casts or (any(names) and _is_only_given_float32(self.vm, function)):
             return {}
 
         def like(weight: object) -> Value:
@@ -60,7 +60,13 @@ class Context(TensorSemantics):
                 one(Tensor(tensor.dtype, tensor.policy, ASSUMED)) if tensor.is_half else unknown()
             )
 
-        return dict.fromkeys(sorted(filter(None, names)), self.vm.settings["weights"].map(like))
+        half = self.vm.settings["weights"].map(like)
+        given = dict.fromkeys(sorted(filter(None, names)), half)
+        parameters = (*function.node.args.args, *function.node.args.kwonlyargs)
+        is_told = self.vm.workspace.settings.assume_policy and len(half.options) == 1
+        if is_told and any(each.arg == "dtype" for each in parameters):
+            given["dtype"] = one(DType.of(half.of(Tensor)[0])._replace(origin=None))
+        return given
 
     @property
     def has_gradients(self) -> bool:

@@ -3,7 +3,8 @@
 import ast
 import math
 
-from precision_lint.frameworks.torch import guesses, introspection, signatures
+from precision_lint.frameworks.guesses import is_a_length, is_a_position
+from precision_lint.frameworks.torch import guesses, introspection, promotion, signatures
 from precision_lint.frameworks.torch.context import Context
 from precision_lint.frameworks.torch.objects import cast_name
 from precision_lint.interpreter.constants import combine
@@ -87,7 +88,10 @@ def cast(torch: Context, operand: Operands, name: str, args: Args, site: Site) -
     target = wanted(torch, name, args, site)
     if target is None:
         return operand[0][1]
-    return operations.converting(torch, operand, target, site, name)
+    if is_a_position(operand[0][0]):
+        operand = operations.as_positions(operand)
+    result = operations.converting(torch, operand, target, site, name)
+    return promotion.after_cast(torch, operand[0][1], result, site)
 
 
 def to_numpy(torch: Context, operand: Operands, function: str, site: Site) -> None:
@@ -184,7 +188,7 @@ def _positions(torch: Context, name: str, made: Value, args: Args, site: Site) -
     count = max((span.high for span in spans if span), default=0)
     written = syntax.argument(site.node, max(min(1, len(args.positional) - 1), 0), "end")
     if not count and written and not any(value.has(Const) for value in bounds[-1:]):
-        count = math.inf if guesses.LENGTH.fits_part_of(written) else 0
+        count = math.inf if is_a_length(written) else 0
     if name == "arange" and (args.get(2, "step") or one(Const(1))).literal() not in (1, -1):
         count = 0
     if not count and name == "randint":

@@ -49,7 +49,5 @@ REGION = Guess("^(?!.*contextlib).*(autocast|(?<![a-z])amp|precision|ctx|context
 DEVICE = Guess("dev|rank|gpu|cuda|cpu")
 DTYPE = Guess("dtype")
 """These two tell apart the arguments of `to`."""
-LENGTH = Guess("seq_?len|max_(len|pos|seq)|n_ctx|context_len|block_size|n_pos")
-"""The end of a range, which may then be more than a half dtype can count."""
 FORWARD_DECORATOR, BACKWARD_DECORATOR = Guess("fwd"), Guess("bwd")
 """Projects often wrap `custom_fwd` and `custom_bwd`."""

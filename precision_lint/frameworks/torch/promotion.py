@@ -15,12 +15,12 @@ from precision_lint.frameworks.torch.objects import GIVEN, WEIGHT, Module
 from precision_lint.interpreter.objects import Args, Function, Instance, Seq, within
 from precision_lint.interpreter.reasons import Why
 from precision_lint.interpreter.semantics import Operands
-from precision_lint.interpreter.values import Condition, Const, Unknown, Value, one, possible
+from precision_lint.interpreter.values import NONE, Condition, Const, Unknown, Value, one, possible
 from precision_lint.tensors import observations
 from precision_lint.tensors.dtypes import HALF, ExplicitDtype, How, is_autocast
 from precision_lint.tensors.semantics import halves
-from precision_lint.tensors.tensor import Origin, Tensor
-from precision_lint.workspace import syntax
+from precision_lint.tensors.tensor import Origin, Tensor, as_tensor
+from precision_lint.workspace import syntax, variables
 from precision_lint.workspace.modules import Site
 
 ADDS_AXES = frozenset({"unsqueeze", "flatten", "view", "reshape", "expand", "repeat"})
@@ -102,6 +102,25 @@ def followed(torch: Context, operands: Operands, result: Value, site: Site) -> V
                     vm.observe(observations.Promotion(site, place, *about))
                     return _from(result, ExplicitDtype(site, "promotion", ""))
     return result
+
+
+def after_cast(torch: Context, operand: Value, result: Value, site: Site) -> Value:
+    """In `x = x.float(); f(x).type_as(x)`, the cast back comes too late to find the old dtype."""
+    like = syntax.dotted(syntax.argument(site.node, 0, "dtype"))
+    frame, receiver = torch.vm.frame, site.receiver
+    if not (like and like[1:] in ((), ("dtype",)) and frame and receiver and torch.casts):
+        return result
+    tensor = frame.cells.get(like[0], NONE).only(Tensor)
+    source = tensor and tensor.float32
+    is_idle = all(as_tensor(item).dtype == "float32" for item in operand.live)
+    if not (source and source.how == "upcast" and is_idle):
+        return result
+    is_rebound = variables.lookup(site, like[0]).is_parameter and source.site.scope is site.scope
+    if not is_rebound or like[0] not in syntax.identifiers(receiver.node):
+        return result
+    for policy in torch.casts:
+        torch.vm.observe(observations.IdleCast(site, source.site, policy))
+    return _from(result, ExplicitDtype(site, "promotion", ""))
 
 
 def _from(value: Value, origin: Origin, only: Origin = None) -> Value:
