@@ -91,16 +91,21 @@ def note_clash(
     cases = promotion.told_apart(full[1].given(vm.state.path).cases(Tensor))
     if any(tensor.dtype != "float32" or tensor.scalar for tensor, _ in cases):
         return
+    cases.sort(key=lambda case: not promotion.is_followed(case[0].origin))
     for low, when in halves(vm, half[1], *HALF):
         high = next((t for t, c in cases if possible(vm.state.path, c, when)), None)
         assert low.dtype and low.policy
         # Code out of sight may have converted the weights for a tensor that was cast by hand.
         if high is None or low.scalar or (high.origin == WEIGHT and not is_autocast(low.policy)):
             continue
+        if _is_of_another_mode(torch, low):
+            continue
         # If nothing tells the two apart, the other operand may be float32 only when this one is.
         if any(t.dtype == "float32" and possible(when, c) for t, c in half[1].cases(Tensor)):
             continue
         if low.origin == WEIGHT and not _PINNING.isdisjoint(site.module.names):
+            continue
+        if promotion.is_doubtful(full[1].given(vm.state.path), high, when):
             continue
         if promotion.note_failure(torch, high, low, site):
             continue
@@ -123,6 +128,12 @@ def note_clash(
         consumer = "an assignment through an index" if name == "[]=" else f"torch.{name}"
         about = got.bare(), due.dtype or "", dtype_expr, low.policy, place is not None
         vm.observe(observations.Unexpected(place or site, consumer, *about))
+
+
+def _is_of_another_mode(torch: Context, half: Tensor) -> bool:
+    """Whether its region is still in force in the mode that made it, and that mode is not this."""
+    around = torch.vm.settings["autocast"].of(Region)
+    return not torch.regions and any(region.policy == half.policy for region in around)
 
 
 def note_index(torch: Context, key: Value, site: Site) -> None:

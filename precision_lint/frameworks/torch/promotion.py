@@ -13,13 +13,13 @@ from precision_lint.frameworks.torch import guesses
 from precision_lint.frameworks.torch.context import Context
 from precision_lint.frameworks.torch.objects import GIVEN, WEIGHT, Module
 from precision_lint.interpreter.objects import Args, Function, Instance, Seq, within
-from precision_lint.interpreter.reasons import Why
+from precision_lint.interpreter.reasons import Reason, Why
 from precision_lint.interpreter.semantics import Operands
 from precision_lint.interpreter.values import NONE, Condition, Const, Unknown, Value, one, possible
 from precision_lint.tensors import observations
 from precision_lint.tensors.dtypes import HALF, ExplicitDtype, How, is_autocast
 from precision_lint.tensors.semantics import halves
-from precision_lint.tensors.tensor import Origin, Tensor, as_tensor
+from precision_lint.tensors.tensor import Origin, Tensor, as_tensor, is_unknown_tensor
 from precision_lint.workspace import syntax, variables
 from precision_lint.workspace.modules import Site
 
@@ -27,6 +27,7 @@ ADDS_AXES = frozenset({"unsqueeze", "flatten", "view", "reshape", "expand", "rep
 _SOURCES: tuple[How, ...] = "default", "argument"
 _ONE_AXIS = "torch.linspace", "torch.logspace", "torch.tensor"
 """These make the schedules that a step looks one number up in."""
+_CAST = Reason(Why.UNMODELLED, None, "a cast of integers, or of what is not known")
 _NEEDS_HALF = "the module raises on its float32 input"
 
 
@@ -36,11 +37,24 @@ def is_followed(origin: object) -> bool:
     return origin == GIVEN or (type(origin) is ExplicitDtype and origin.how in hows)
 
 
+def kept(origin: Origin) -> Origin:
+    """As much of an operand's origin as can matter to a result. Less leaves fewer possibilities."""
+    if type(origin) is ExplicitDtype and origin.how == "cast":
+        return _CAST
+    return origin if is_followed(origin) else None
+
+
+def settled(result: Tensor) -> Tensor:
+    return result._replace(origin=None) if result.origin == _CAST else result
+
+
 def leading(operands: Sequence[Tensor]) -> Tensor:
     """Of some float32 operands, the one whose origin the result has."""
 
     def rank(tensor: Tensor) -> int:
         how = tensor.float32.how if tensor.float32 else None
+        if how == "cast" or tensor.origin == _CAST:
+            return 4
         if not is_followed(tensor.origin):  # It may have been cast up on purpose.
             return 0
         return 1 if how in (None, "promotion") else 3 if how == "element" else 2
@@ -63,9 +77,9 @@ def indexed(tensor: Tensor, key: object) -> Tensor:
     if type(key) is Seq or key == Const(None):
         return with_axes(tensor)
     is_tensor = type(key) is Tensor and key.dtype and not key.scalar
-    if key is None or is_tensor or not tensor.float32:
+    is_flat = tensor.float32 is not None and tensor.float32.function in _ONE_AXIS
+    if is_tensor or not tensor.float32 or (key is None and not is_flat):
         return tensor
-    is_flat = tensor.float32.function in _ONE_AXIS
     return _relabelled(tensor, _SOURCES, "element")._replace(scalar=is_flat)
 
 
@@ -145,6 +159,17 @@ def told_apart(cases: list[tuple[Tensor, Condition]]) -> list[tuple[Tensor, Cond
     return alone or cases
 
 
+def is_doubtful(value: Value, full: Tensor, when: Condition) -> bool:
+    """Whether a float32 tensor may come from a path that these weights never take.
+
+    Code that is cast up on purpose often has several arms, of which the others are not known.
+    """
+    return not is_followed(full.origin) and any(
+        (type(item) is Unknown or is_unknown_tensor(item)) and possible(condition, when)
+        for item, condition in value
+    )
+
+
 def note_failure(torch: Context, full: Tensor, half: Tensor, site: Site) -> bool:
     """An operation raises on these two. Returns whether the fault lies further up."""
     if full.origin == GIVEN:
@@ -169,7 +194,11 @@ def through_a_module(
     given = args.first().given(torch.vm.state.path)
     cases = told_apart(given.cases(Tensor))
     tensors = [tensor for tensor, _ in cases if tensor.dtype and tensor.origin != WEIGHT]
+    tensors.sort(key=lambda tensor: not is_followed(tensor.origin))
     full = tensors[0] if {tensor.dtype for tensor in tensors} == {"float32"} else None
+    modes = (when for _, when in halves(torch.vm, torch.vm.settings["weights"], *HALF))
+    if full and all(is_doubtful(given, full, when) for when in modes):
+        full = None
     rest = [_from(value, None, GIVEN) for value in args.positional[1:]]
     keywords = {name: _from(value, None, GIVEN) for name, value in args.keywords.items()}
     is_cast = full is not None and args.positional and torch.casts

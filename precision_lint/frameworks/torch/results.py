@@ -66,7 +66,7 @@ def decide(
         (
             t.dtype,
             t.policy,
-            t.origin if site or t.origin == WEIGHT or promotion.is_followed(t.origin) else None,
+            t.origin if site or t.origin == WEIGHT else promotion.kept(t.origin),
             t.weak_dtype,
             t.scalar,
         )
@@ -144,9 +144,9 @@ def _tensor(
     alike = next((tensor for tensor in known if tensor.dtype == result), None)
     if alike and alike.origin == WEIGHT and any(tensor.origin != WEIGHT for tensor in known):
         alike = alike._replace(origin=None)
-    elif alike and promotion.is_followed(alike.origin):
+    elif alike and result == "float32" and any(promotion.is_followed(t.origin) for t in known):
         alike = promotion.leading([tensor for tensor in known if tensor.dtype == result])
     made = Tensor(
         result, None, ExplicitDtype(site, "result", f"torch.{signature.name}") if site else None
     )
-    return alike.bare() if alike else made
+    return promotion.settled(alike.bare()) if alike else made
