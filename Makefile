@@ -8,6 +8,7 @@
 #   make bench   measure the tool beside its peers [BENCH_FLAGS="--help"]
 #   make generated   migrate 500 generated programs, and run them [GENERATED_FLAGS="--help"]
 #   make generated-torch   fix 300 generated PyTorch programs, and run them [GENERATED_FLAGS="--help"]
+#   make bench-fixes CLONES=DIR   count the maintainers' fixes whose fault is found
 #   make bench-runtime   measure what diagnose finds, and what it and verify cost
 #   make bench-enable   take float32 programs and library models to mixed precision
 #   make bench-dtypes   measure the dtype analysis on real libraries [BENCH_FLAGS="--help"]
@@ -18,7 +19,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 PYTEST := $(BIN)/pytest -n 2 --dist loadgroup
 
-.PHONY: demo install install-dev lint check quick docs signatures generated generated-torch bench bench-dtypes bench-runtime bench-enable
+.PHONY: demo install install-dev lint check quick docs signatures generated generated-torch bench bench-dtypes bench-fixes bench-runtime bench-enable
 
 # --diff exits with 1 when there is something to change, which is what the demo expects.
 demo: install
@@ -72,6 +73,9 @@ bench-dtypes: install-dev
 	$(BIN)/python benchmarks/dtypes/run.py ops $(BENCH_FLAGS)
 	$(BIN)/python benchmarks/dtypes/run.py agreement $(BENCH_FLAGS)
 	$(BIN)/python benchmarks/dtypes/run.py casts $(BENCH_FLAGS)
+
+bench-fixes: install-dev
+	$(BIN)/python benchmarks/real_fixes/run.py $(CLONES) $(BENCH_FLAGS)
 
 bench-runtime: install-dev
 	$(BIN)/python benchmarks/runtime.py planted $(BENCH_FLAGS)

@@ -59,13 +59,13 @@ def test_a_cast_model_counts_as_checked(tmp_path, cast, condition):
         f"model = Net()\nx = torch.randn(2, 16)\n{condition}model.{cast}; x = x.{cast}\nmodel(x)\n"
     )
     done = lint(project(tmp_path, {"main.py": TORCH_LAYER + ending}))
-    assert "PRC210" in done.stdout
+    assert "PRC204" in done.stdout
     assert "Checked 1 of 1 layer" in done.stderr
     assert "Not checked" not in done.stderr
 
 
 @pytest.mark.parametrize(
-    ("policy", "codes"), [("float16", ["PRC210"]), ("bfloat16", ["PRC210"]), ("mixed_float16", [])]
+    ("policy", "codes"), [("float16", ["PRC204"]), ("bfloat16", ["PRC204"]), ("mixed_float16", [])]
 )
 def test_a_plain_dtype_means_cast_weights_and_a_mixed_one_autocast(tmp_path, policy, codes):
     project(tmp_path, {"net.py": TORCH_LAYER})
@@ -98,7 +98,7 @@ class Denoiser(keras.Model):
     ("source", "said"),
     [
         ("import jax.numpy as jnp\n", "JAX code is not checked, as in main.py."),
-        ("import lightning as L\n", "The precision that Lightning sets is not read"),
+        ("import lightning as L\n", "The precision that Lightning sets is not known"),
         ("import accelerate\naccelerate.Accelerator()\n", "The precision that Accelerate sets"),
     ],
 )
@@ -128,11 +128,6 @@ QUIET = {
         "self.norm = torch.nn.LayerNorm(16, elementwise_affine={})",
         "return self.norm(x.float())",
         ("False", "True"),
-    ),
-    "a tensor without axes does not promote": (
-        "self.last = torch.nn.Linear(16, 4)",
-        "return self.last(x * torch.full({}, 2.0))",
-        ("()", "(16,)"),
     ),
     "an integer and a setting make an index": (
         "self.width = width",
@@ -190,7 +185,7 @@ def is_new(found):
 if is_new(version.parse(torch.__version__)):
     Net().half()(torch.randn(2, 16).half())
 """
-    assert [code for *_, code in findings(project(tmp_path, {"main.py": source}))] == ["PRC210"]
+    assert [code for *_, code in findings(project(tmp_path, {"main.py": source}))] == ["PRC204"]
 
 
 def test_a_step_without_a_caller_takes_data_and_not_activations(tmp_path):
@@ -243,4 +238,4 @@ class Model(torch.nn.Module):
         return self.stack(x)
 """
     project(tmp_path, {"parts.py": parts, "model.py": model})
-    assert findings(tmp_path, "--assume-policy=float16") == [("parts.py", 12, "PRC210")]
+    assert findings(tmp_path, "--assume-policy=float16") == [("parts.py", 11, "PRC204")]

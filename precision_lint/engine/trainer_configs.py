@@ -3,8 +3,6 @@
 import re
 from collections.abc import Iterator
 
-import yaml
-
 from precision_lint.config import discovery
 from precision_lint.frameworks.base import Framework
 from precision_lint.source.document import CONFIG_SUFFIXES, Document
@@ -19,6 +17,8 @@ MAX_BYTES = 1 << 15
 
 def modes(workspace: Workspace, framework: Framework) -> Iterator[PolicyRef]:
     """A file that cannot be read is passed over, since nothing says that it is a trainer's."""
+    import yaml
+
     root = workspace.settings.root
     for path in sorted(discovery.walk(root, CONFIG_SUFFIXES)):
         try:

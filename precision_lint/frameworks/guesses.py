@@ -17,10 +17,47 @@ _LENGTH = re.compile(
 )
 _POSITION = re.compile("position_ids|cache_position|(start|cache_update|cache)_index")
 _BOXES = re.compile("box|area|anchor|(?<![a-z])[a-z]?iou|inter(s|$)", re.IGNORECASE)
-_MORE_ACTIVATIONS = re.compile(
-    r"x_in|k|v|key|value|noise|video|probs|probabilities|(\w+_)?(samples?|outputs?|latents?|images?"
-    r"|\w*emb|embeds|embeddings?|features|logits|scores|boxes|hidden_states)(_?\d)?"
+MORE_ACTIVATIONS = ACTIVATIONS | frozenset(
+    [
+        "x_in",
+        "k",
+        "v",
+        "key",
+        "value",
+        "noise",
+        "video",
+        "image",
+        "images",
+        "img",
+        "imgs",
+        "samples",
+        "original_samples",
+        "model_output",
+        "output",
+        "outputs",
+        "latent",
+        "emb",
+        "embeds",
+        "embedding",
+        "embeddings",
+        "posemb",
+        "scores",
+        "attention_scores",
+        "probs",
+        "probabilities",
+        "box",
+        "boxes",
+        "boxes1",
+        "boxes2",
+        "boxes_1",
+        "boxes_2",
+        "bboxes",
+        "gt_boxes",
+        "bounding_boxes",
+        "encoder_hidden_states",
+    ]
 )
+"""Where the user says that inputs are half, so is any parameter of such a name."""
 
 
 def activation_of(function: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> str | None:
@@ -33,10 +70,7 @@ def activation_of(function: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda)
 def activations_of(function: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> list[ast.arg]:
     """All the parameters that take activations, where the user says that inputs are half."""
     return [
-        each
-        for each in function.args.args
-        if (each.arg in ACTIVATIONS or _MORE_ACTIVATIONS.fullmatch(each.arg))
-        and not _is_other(each)
+        each for each in function.args.args if each.arg in MORE_ACTIVATIONS and not _is_other(each)
     ]
 
 

@@ -36,10 +36,13 @@ def checked_alone(
     places = {number: index.definitions[number] for number in functions}
     taking = {n for n in taking if (places[n][0], places[n][1][0]) in layers}
     if workspace.settings.assume_policy:  # Any other code needs a half caller, or the user's word.
+        more = index.having({f"{name}=" for name in vocabulary.assumed_activations})
+        methods = {name for _, (owner, name) in index.definitions if owner}
+        more |= index.leading_to(vocabulary.sources, stop=methods, depth=1)
         taking |= {
             number
-            for number, (file, (_, name)) in places.items()
-            if ours >> file & 1 and name != "__init__"
+            for number in more & functions
+            if ours >> places[number][0] & 1 and places[number][1][1] != "__init__"
         }
     losses = index.having({"y_pred="}) & functions
     return index.by_file(hooks | taking | losses | index.having(vocabulary.models) & functions)

@@ -20,6 +20,7 @@ from precision_lint.interpreter.machine import Machine
 from precision_lint.interpreter.objects import Args, Frame, Generator, Mapping, Super
 from precision_lint.interpreter.reasons import Reason, Why
 from precision_lint.interpreter.values import (
+    ALWAYS,
     NONE,
     Condition,
     Const,
@@ -27,7 +28,7 @@ from precision_lint.interpreter.values import (
     Value,
     compatible,
     const,
-    either,
+    join,
     one,
     unknown,
 )
@@ -166,7 +167,7 @@ def _compare(vm: Machine, node: ast.Compare, frame: Frame) -> Value:
 
 
 def _tell_apart(vm: Machine, tested: Iterable[ast.expr], frame: Frame) -> None:
-    """A test can narrow a variable only if no two of its possibilities hold at once."""
+    """A test can narrow a variable only if no two of its dtypes hold at once."""
     for side in tested:
         if type(side) is ast.Constant:
             continue
@@ -174,14 +175,27 @@ def _tell_apart(vm: Machine, tested: Iterable[ast.expr], frame: Frame) -> None:
         value = frame.cells.get(path[0]) if path else None
         if value and len(value.options) > 1 and any(map(vm.framework.fixpoint_key, value.items)):
             pairs = combinations([condition for _, condition in value], 2)
-            if any(compatible(*pair) for pair in pairs):
-                alike: dict[object, list[tuple[object, Condition]]] = {}
-                for option in value:
-                    alike.setdefault(vm.framework.fixpoint_key(option[0]) or option, []).append(
-                        option
-                    )
-                groups = [Value(tuple(options)) for options in alike.values()]
-                vm.state.write(frame.cells, path[0], either(groups))
+            if len(value.options) > 2 or any(compatible(*pair) for pair in pairs):
+                vm.state.write(frame.cells, path[0], _one_dtype_at_a_time(vm, value))
+
+
+def _one_dtype_at_a_time(vm: Machine, value: Value) -> Value:
+    """All that follows a dtype shares the answer that it is not that one.
+
+    So an arm that several of them take still excludes it, once their conditions are merged. The
+    names of the half dtypes sort first, and what is unknown goes last.
+    """
+    alike: dict[str, list[tuple[object, Condition]]] = {}
+    for number, option in enumerate(value):
+        alike.setdefault(str(vm.framework.fixpoint_key(option[0]) or f"~{number}"), []).append(
+            option
+        )
+    parts, earlier = [], ALWAYS
+    for name in sorted(alike):
+        question = value.question.derive(("is", name))
+        parts.append(Value(tuple(alike[name])).when(earlier | {(question, True)}))
+        earlier |= {(question, False)}
+    return join(parts)
 
 
 def _subscript(vm: Machine, node: ast.Subscript, frame: Frame) -> Value:

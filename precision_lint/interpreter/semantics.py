@@ -71,6 +71,10 @@ class Vocabulary(NamedTuple):
     """
     activations: frozenset[str] = frozenset()
     """A function or method with a parameter of such a name is checked without a caller too."""
+    assumed_activations: frozenset[str] = frozenset()
+    """The same for any function, if the user assumes a mode."""
+    sources: frozenset[str] = frozenset()
+    """Then one is checked too that makes its own tensors with these, itself or through a helper."""
     converted_arguments: tuple[tuple[str, int], ...] = ()
     """The methods that it calls, each with how many of the first arguments it makes tensors."""
     takes_functions: frozenset[str] = frozenset()

@@ -24,6 +24,7 @@ EXPECTED = {
     "PRC141": (raises("No module named 'apex'"), TRAINS),
     "PRC202": (raises("without overflow"), near(1)),
     "PRC203": (prints("nan"), near(0)),
+    "PRC204": (raises("same dtype"), near(1)),
     "PRC206": (prints("inf"), near(80000)),
     "PRC207": (number(lambda codes: codes < 600), near(1024)),
     "PRC210": (raises("dtypes match"), near(1)),
@@ -34,6 +35,10 @@ EXPECTED = {
     "PRC215": (prints("inf"), near(20)),
     "PRC218": (near(100), near(12)),  # Only CUDA raises.
     "PRC219": (raises("same dtype"), near(1)),
+    "PRC220": (near(1), near(0.368)),
+    "PRC221": (near(2.953), near(1)),
+    "PRC222": (near(0), near(0.02)),
+    "PRC223": (prints("inf"), near(90000)),
     "PRC301": (near(0), TRAINS),
     "PRC302": (raises("AssertionError"), TRAINS),
     "PRC303": (near(1024), TRAINS),
@@ -42,8 +47,11 @@ EXPECTED = {
     "PRC308": (raises("already been called"), TRAINS),
     "PRC309": (near(0), TRAINS),
     "PRC310": (near(0.5), TRAINS),
+    "PRC311": (prints("torch.float32"), prints("torch.float16")),
     "PRC404": (raises("FP16 gradients"), TRAINS),
     "PRC408": (near(3), TRAINS),
+    "PRC409": (near(0), TRAINS),
+    "PRC410": (raises("uniform dtype"), near(1)),
 }
 each_fault = pytest.mark.parametrize("code", EXPECTED)
 

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 
-from precision_lint.frameworks.guesses import ACTIVATIONS
+from precision_lint.frameworks.guesses import ACTIVATIONS, MORE_ACTIVATIONS
 from precision_lint.frameworks.keras import symbols
 from precision_lint.interpreter.semantics import Vocabulary
 from precision_lint.tensors.dtypes import HALF, PolicyRef
@@ -52,6 +52,7 @@ VOCABULARY = Vocabulary(
     bases=frozenset({"Layer()", "Model()"}),
     hooks=("call", "train_step", "test_step", "predict_step", "compute_loss", "update_state"),
     activations=ACTIVATIONS,
+    assumed_activations=MORE_ACTIVATIONS,
     converted_arguments=(
         *(("call", 1), ("train_step", 1), ("test_step", 1)),
         *(("update_state", 2), ("compute_loss", 3)),

@@ -64,7 +64,8 @@ class Context(TensorSemantics):
         given = dict.fromkeys(sorted(filter(None, names)), half)
         parameters = (*function.node.args.args, *function.node.args.kwonlyargs)
         is_told = self.vm.workspace.settings.assume_policy and len(half.options) == 1
-        if is_told and any(each.arg == "dtype" for each in parameters):
+        has_dtype = any(each.arg == "dtype" for each in parameters)
+        if is_told and has_dtype and "arange" in syntax.words(function.node):
             given["dtype"] = one(DType.of(half.of(Tensor)[0])._replace(origin=None))
         return given
 

@@ -2,7 +2,7 @@
 
 import ast
 
-from precision_lint.frameworks.torch import events, promotion, results, signatures
+from precision_lint.frameworks.torch import events, model_inputs, results, signatures
 from precision_lint.frameworks.torch.context import Context
 from precision_lint.frameworks.torch.objects import UNSURE, WEIGHT, Part
 from precision_lint.frameworks.torch.signatures import Signature
@@ -88,10 +88,9 @@ def note_clash(
 ) -> None:
     """One operand may be half, and the other is float32 whatever the region."""
     vm = torch.vm
-    cases = promotion.told_apart(full[1].given(vm.state.path).cases(Tensor))
+    cases = model_inputs.told_apart(full[1].given(vm.state.path).cases(Tensor))
     if any(tensor.dtype != "float32" or tensor.scalar for tensor, _ in cases):
         return
-    cases.sort(key=lambda case: not promotion.is_followed(case[0].origin))
     for low, when in halves(vm, half[1], *HALF):
         high = next((t for t, c in cases if possible(vm.state.path, c, when)), None)
         assert low.dtype and low.policy
@@ -105,9 +104,9 @@ def note_clash(
             continue
         if low.origin == WEIGHT and not _PINNING.isdisjoint(site.module.names):
             continue
-        if promotion.is_doubtful(full[1].given(vm.state.path), high, when):
+        if model_inputs.is_doubtful(full[1].given(vm.state.path), high, when):
             continue
-        if promotion.note_failure(torch, high, low, site):
+        if model_inputs.note_failure(torch, high, low, site):
             continue
         if blamed := vm.settings["function"].only(Site):
             vm.observe(events.BackwardClash(blamed, site, low.policy))

@@ -6,7 +6,7 @@ from precision_lint.frameworks.torch import (
     conversions,
     functions,
     introspection,
-    promotion,
+    model_inputs,
     signatures,
     weights,
 )
@@ -126,7 +126,7 @@ def attribute(torch: Context, item: object, name: str) -> Value | None:
 def _dtype(torch: Context, item: Unknown) -> Value | None:
     """That of a model's weights. A model that is only named like one follows the mode."""
     found = weights.own(item)
-    if type(item) is Unknown and not item.cells and torch.casts and promotion.is_a_model(item):
+    if type(item) is Unknown and not item.cells and torch.casts and model_inputs.is_a_model(item):
         found = torch.vm.settings["weights"]
     if not any(tensor.is_half for tensor in found.of(Tensor)):
         return None
@@ -248,16 +248,17 @@ def _apply(torch: Context, module: Module, args: Args, site: Site) -> Value:
             return _built_in(torch, module, args, site)
         if not torch.vm.checks_dtypes:
             return unknown()
-        if module.pending:
-            plain, home = one(_plain(torch, module)), module.cls.site.module
+        return model_inputs.through_a_module(torch, partial(_own, torch, module, site), args, site)
 
-            def summarised(given: Args) -> Value | None:
-                return torch.vm.summarised(_called, given.after(plain), site, home, True)
 
-            with torch.as_if_with_gradients():
-                result = promotion.through_a_module(torch, summarised, args, site)
-            return result or _called(torch.vm, args.after(one(module)))
+def _own(torch: Context, module: Module, site: Site, args: Args) -> Value:
+    """Call a module of the project, through its summary if it has not been constructed yet."""
+    if not module.pending or module.cls is None:
         return _forward(torch, module, args, site)
+    given, home = args.after(one(_plain(torch, module))), module.cls.site.module
+    with torch.as_if_with_gradients():
+        result = torch.vm.summarised(_called, given, site, home, True)
+    return result or _called(torch.vm, args.after(one(module)))
 
 
 def _plain(torch: Context, module: Module) -> Module:

@@ -15,6 +15,7 @@ from precision_lint.frameworks.torch import (
     functions,
     guesses,
     introspection,
+    model_inputs,
     modules,
     promotion,
     regions,
@@ -281,7 +282,7 @@ class TorchSemantics(Context):
         unseen = not isinstance(callee, Method) or isinstance(callee.receiver, Unknown)
         if unseen and not weights.is_frozen(held):
             self.note_work(site)
-        promotion.note_opaque_call(self, held, args, site)
+        model_inputs.note_opaque_call(self, held, args, site)
         return None
 
     def _function(self, api: Api, args: Args, site: Site) -> Value | None:
@@ -397,14 +398,14 @@ class TorchSemantics(Context):
         return True
 
     def returned(self, function: Function, result: Value) -> None:
-        promotion.note_returned(self, function, result)
+        model_inputs.note_returned(self, function, result)
 
     def arguments(self, function: Function) -> Args:
         return Args((), self.activations(function), more=True)
 
     def noted(self, note: object, site: Site) -> None:
         vm = self.vm
-        if promotion.noted(self, note):
+        if model_inputs.noted(self, note):
             return
         if isinstance(note, tuple):
             vm.record(Forward(*note[1:]), note[0])

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from precision_lint.frameworks.guesses import ACTIVATIONS
+from precision_lint.frameworks.guesses import ACTIVATIONS, MORE_ACTIVATIONS
 from precision_lint.frameworks.torch import libraries, symbols
 from precision_lint.interpreter.semantics import Vocabulary
 
@@ -47,6 +47,8 @@ VOCABULARY = Vocabulary(
     bases=frozenset({"Module()", "LightningModule()", "PreTrainedModel()", "ModelMixin()"}),
     hooks=("forward", "training_step", "validation_step", "test_step", "predict_step"),
     activations=ACTIVATIONS,
+    assumed_activations=MORE_ACTIVATIONS,
+    sources=frozenset({"randn", "arange"}),
     identify=symbols.spelling,
     main_modes=_main_modes,
 )
