@@ -4,6 +4,8 @@ from precision_lint.engine.registry import ANY, rule
 from precision_lint.findings import Finding, set_at
 from precision_lint.interpreter.facts import Facts
 from precision_lint.tensors.observations import SquaresRooted
+from precision_lint.tensors.ranges import SQUARING
+from precision_lint.workspace import syntax
 
 
 @rule("PRC213", "norm-overflow", targets=ANY)
@@ -41,6 +43,10 @@ def check(facts: Facts) -> Iterator[Finding[None]]:
     it is cast back.
     """
     for use in {use.site: use for use in facts.observed(SquaresRooted)}.values():
+        # A variance needs more than one large value, so it takes a caller in sight to report it.
+        is_variance = syntax.called_name(use.site.node) in SQUARING - {"square"}
+        if is_variance and use.policy.project_wide:
+            continue
         message = f"these squares overflow from 256 in float16, under {use.policy}"
         advice = "compute the norm in float32, and cast the result back"
         yield Finding(use.site, message, advice, None, set_at([use.policy]))

@@ -239,3 +239,12 @@ class Model(torch.nn.Module):
 """
     project(tmp_path, {"parts.py": parts, "model.py": model})
     assert findings(tmp_path, "--assume-policy=float16") == [("parts.py", 11, "PRC204")]
+
+
+@pytest.mark.parametrize(("keyword", "codes"), [("", ["PRC204"]), (", dtype='float32'", [])])
+def test_a_loss_is_left_alone_where_models_end_in_float32(tmp_path, keyword, codes):
+    files = {
+        "model.py": f"{POLICY}import loss\nkeras.Sequential([keras.layers.Dense(4{keyword})])\n",
+        "loss.py": "import tensorflow as tf\ndef f(y, y_pred):\n return y_pred - tf.ones(4)\n",
+    }
+    assert [code for *_, code in findings(project(tmp_path, files))] == codes

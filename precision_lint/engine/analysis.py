@@ -9,15 +9,14 @@ from typing import Any, Literal, NamedTuple
 from precision_lint import frameworks
 from precision_lint.config.selection import Selection
 from precision_lint.config.settings import Settings
-from precision_lint.engine import entry_points, registry, trainer_configs
+from precision_lint.engine import entry_points, registry
 from precision_lint.engine.entry_points import Explorers, Job
+from precision_lint.engine.modes import ProjectModes
 from precision_lint.engine.pool import Pool
 from precision_lint.interpreter.facts import EntryFacts, Facts
 from precision_lint.interpreter.store import Store
 from precision_lint.interpreter.survey import Entry, Group, outline_hash, survey
-from precision_lint.tensors.dtypes import PolicyRef
 from precision_lint.workspace.cache import digest
-from precision_lint.workspace.modules import site_at
 from precision_lint.workspace.outline import Outline
 from precision_lint.workspace.workspace import Workspace
 
@@ -56,8 +55,7 @@ class Analysis:
         """How many expressions have been evaluated, and not spared by the cache."""
         self._accounts: tuple[Store | None, dict[str, EntryFacts]] = None, {}
         self._surveyed = b""
-        self._configured: dict[str, dict[str, PolicyRef]] = {}
-        """For each framework, the modes that config files set."""
+        self._modes: dict[str, ProjectModes] = {}
         self._grouped: dict[Path, str] | None = None
 
     def _needs_dtypes(self) -> bool:
@@ -100,51 +98,27 @@ class Analysis:
         self._grouped = dict(workspace.digests)
         return self.explorers.groups
 
-    def modes(self, framework: str) -> list[PolicyRef]:
-        """The ways in which the project runs models in half precision, each where first set."""
-        if assumed := self.settings.assume_policy:
-            return [PolicyRef(assumed)]
-        found: dict[str, PolicyRef] = {}
-        workspace = self.workspace
-        for group in (group for group in self.groups() if group.framework == framework):
-            for path in group.mode_setters:
-                key = f"modes {framework} {workspace.digests[path]}"
-                if (stored := workspace.cache.get(key)) is None:
-                    modes = frameworks.REGISTERED[framework].modes_in(workspace.module(path))
-                    stored = tuple((mode.name, mode.site.position) for mode in modes if mode.site)
-                    workspace.cache.put(key, stored)
-                for name, position in stored:
-                    if name not in found:
-                        site = site_at(workspace.module(path), position)
-                        found[name] = PolicyRef(name, site, project_wide=True)
-        if any(group.unread for group in self.groups() if group.framework == framework):
-            if framework not in self._configured:
-                workspace.looked_around = True
-                configured = trainer_configs.modes(workspace, frameworks.REGISTERED[framework])
-                self._configured[framework] = {mode.name: mode for mode in configured}
-            found = self._configured[framework] | found
-        main = frameworks.REGISTERED[framework].vocabulary.main_modes(sorted(found))
-        return [found[name] for name in main]
+    def modes(self, framework: str) -> ProjectModes:
+        if framework not in self._modes:
+            groups = [group for group in self.groups() if group.framework == framework]
+            self._modes[framework] = ProjectModes(
+                self.workspace, frameworks.REGISTERED[framework], groups
+            )
+        return self._modes[framework]
 
     def explore(self, wanted: Collection[Path]) -> Iterator[list[View]]:
         """For each set of linked files that holds a wanted one, its views, ready to be judged."""
         self.explorers.checks_dtypes = self._needs_dtypes()
-        self._accounts, self._configured = (None, {}), {}
+        self._accounts, self._modes = (None, {}), {}
         linked: dict[Path, list[View]] = {}
-        modes: dict[str, list[PolicyRef]] = {}
         for number, group in enumerate(self.groups()):
             if ours := [path for path in wanted if path in group.roles]:
-                if group.framework not in modes:
-                    checks = self.explorers.checks_dtypes
-                    modes[group.framework] = self.modes(group.framework) if checks else []
-                views = self._views(number, group, ours, modes[group.framework])
+                views = self._views(number, group, ours)
                 linked.setdefault(group.graph.files[0], []).extend(views)
         self._run({job.name: job for views in linked.values() for v in views for job in v.jobs})
         yield from linked.values()
 
-    def _views(
-        self, number: int, group: Group, wanted: Sequence[Path], modes: Sequence[PolicyRef]
-    ) -> list[View]:
+    def _views(self, number: int, group: Group, wanted: Sequence[Path]) -> list[View]:
         graph, context = group.graph, self.explorers.context(group)
         numbers = {path: place for place, path in enumerate(graph.files)}
         made: dict[Path, Job | None] = {}
@@ -152,7 +126,7 @@ class Analysis:
         def jobs(paths: Iterable[Path]) -> list[Job]:
             for path in (paths := list(dict.fromkeys(paths))):
                 if path not in made:
-                    entry = self._entry(group, path, modes)
+                    entry = self._entry(group, path)
                     made[path] = entry and Job(number, entry, digest([context, entry]))
             return sorted(
                 filter(None, map(made.get, paths)), key=lambda j: group.order[j.entry.path]
@@ -177,7 +151,9 @@ class Analysis:
         files = frozenset(p for p in wanted if p not in partly or group.roles[p].sets_up)
         return [View(group, files, jobs(needed), True, frozenset(partly)), *views]
 
-    def _entry(self, group: Group, path: Path, modes: Sequence[PolicyRef]) -> Entry | None:
+    def _entry(self, group: Group, path: Path) -> Entry | None:
+        is_checked = self.explorers.checks_dtypes and path in group.layers
+        modes = self.modes(group.framework).of(path) if is_checked else []
         assumed = (self.settings.assume_policy,) if self.settings.assume_policy else ()
         functions = group.scripts.get(path, () if path == self.explorers.watched else None)
         layers = tuple(
@@ -231,12 +207,12 @@ class Analysis:
 
     def facts(self, view: View) -> Facts:
         store, framework = self.explorers.store(view.group), view.group.framework
-        modes = self.modes(framework) if any(job.entry.layers for job in view.jobs) else []
         if self._accounts[0] is not store:  # The trees have been released.
             self._accounts = store, {}
         known = self._accounts[1]
-        for name in (job.name for job in view.jobs if job.name not in known):
-            known[name] = entry_points.entry_facts(store, name, modes)
+        for job in (job for job in view.jobs if job.name not in known):
+            modes = self.modes(framework).of(job.entry.path) if job.entry.layers else []
+            known[job.name] = entry_points.entry_facts(store, job.name, modes)
         accounts = [known[job.name] for job in view.jobs]
         vocabulary = frameworks.REGISTERED[framework].vocabulary
         return Facts(self.workspace, vocabulary, accounts, view.is_complete)

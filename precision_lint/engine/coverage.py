@@ -1,5 +1,6 @@
 """Counts what the dtype pass checked in the files of a view, and what it did not."""
 
+from collections.abc import Sequence
 from functools import cache
 
 from precision_lint import frameworks
@@ -34,32 +35,23 @@ def measured(analysis: Analysis, view: View, facts: Facts) -> Coverage:
                 coverage.layers += 1
                 coverage.unreached[path, key[0]] = ""
     if coverage.unreached and not analysis.settings.assume_policy:
-        modes = [mode.name for mode in analysis.modes(group.framework)] or sorted(coverage.modes)
+        modes = analysis.modes(group.framework).names or sorted(coverage.modes)
         coverage.unreached = dict.fromkeys(coverage.unreached, _policy_for(modes))
     coverage.unread = {
         path: frameworks.UNREAD[word] for path, word in group.unread.items() if path in files
     }
-    if coverage.unread and _trainer_is_read(analysis, view):
+    if coverage.unread and analysis.modes(group.framework).knows_trainers:
         coverage.unread = {path: name for path, name in coverage.unread.items() if name == "JAX"}
     limits = (each for each, _ in facts.observed_in(Limit) if each.site.module.path in files)
     coverage.limits = {str(each.reason) for each in limits}
     return coverage
 
 
-def _trainer_is_read(analysis: Analysis, view: View) -> bool:
-    """Whether the user, a config file or the code that makes a trainer gives a mode."""
-    sites = (mode.site for mode in analysis.modes(view.group.framework))
-    return any(
-        site is None or not site.module.document.is_python or site.module.path in view.group.unread
-        for site in sites
-    )
-
-
 def _extent(walked: Walked) -> tuple[bool, int, int]:
     return walked.is_complete, walked.tensors, walked.known
 
 
-def _policy_for(modes: list[str]) -> str:
+def _policy_for(modes: Sequence[str]) -> str:
     """The value of `--assume-policy` that is most like the project's first mode."""
     mode = modes[0] if modes else "mixed_float16"
     dtype = "bfloat16" if "bfloat16" in mode else "float16"

@@ -45,6 +45,9 @@ def checked_alone(
             if ours >> places[number][0] & 1 and places[number][1][1] != "__init__"
         }
     losses = index.having({"y_pred="}) & functions
+    pinned = index.having(vocabulary.models) & index.having({"float32'"}) & index.having({"dtype'"})
+    if not workspace.settings.assume_policy and index.by_file(pinned).keys() - tests(index):
+        hooks, losses = hooks - losses, set()  # Its models give their outputs in float32.
     return index.by_file(hooks | taking | losses | index.having(vocabulary.models) & functions)
 
 

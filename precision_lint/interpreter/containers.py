@@ -26,6 +26,7 @@ from precision_lint.interpreter.values import (
     Const,
     Unknown,
     Value,
+    const,
     either,
     join,
     one,
@@ -257,6 +258,8 @@ def dictionary(vm: Machine, args: Args) -> Value:
         ]
         if pairs and all(len(pair) == 2 and pair[0].only(Const) for pair in pairs):
             made.cells.update({key.only(Const): value for key, value in pairs})
+        elif source.has(Seq) and not source.has(Mapping):
+            made.cells[Mapping.REST] = item(vm, element_of(vm, source), const(1))
         else:
             update(vm, one(made), source)
     made.cells.update({Const(name): value for name, value in args.keywords.items()})

@@ -123,3 +123,8 @@ def is_extreme(number: object) -> bool:
 def is_autocast(policy: PolicyRef | None) -> bool:
     """Whether a half dtype comes from autocast, and not from a cast that is written out."""
     return policy is not None and policy.name.endswith("autocast")
+
+
+def is_cast(mode: str) -> bool:
+    """Whether a mode is that of one model, whose weights are cast."""
+    return mode.endswith(" cast")

@@ -143,3 +143,15 @@ with torch.autocast("cuda", dtype=torch.bfloat16):
     assert all(f"{name}: float16" in shown for name in ("written", "normed", "states"))
     (tmp_path / "requirements.txt").write_text("torch>=2.13")
     assert "normed: float32" in lint(tmp_path, "dtypes", "main.py").stdout
+
+
+def test_a_cast_is_lent_only_to_what_its_script_may_run(tmp_path):
+    norm = NET.replace("self.layer(x)", "x * x.pow(2).mean().rsqrt()")
+    files = {
+        **dict.fromkeys(("trained.py", "served.py", "loaded.py"), norm),
+        "train.py": "import torch, trained\ndef f(net):\n net.half(); torch.autocast('cuda')\n",
+        "serve.py": "import torch, served\ndef f(net):\n dtype = torch.half; net.to(dtype)\n",
+    }
+    done = lint(project(tmp_path, files), "--output-format=concise").stdout.splitlines()
+    assert [line.partition(":")[0] for line in done] == ["loaded.py", "served.py"]
+    assert all("(set at serve.py:3;" in line for line in done)

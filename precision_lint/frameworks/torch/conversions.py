@@ -44,6 +44,8 @@ def typed(item: object, site: Site, function: str) -> Tensor:
     name = introspection.dtype_name(item)
     if type(item) is DType and item.policy:
         return Tensor(name, item.policy)
+    if type(item) is DType and name == "float32":  # It follows another tensor.
+        return Tensor(name)
     if name in HALF:
         return Tensor(name, PolicyRef(cast_name(name), site))
     return (

@@ -132,7 +132,9 @@ def note_clash(
 def _is_of_another_mode(torch: Context, half: Tensor) -> bool:
     """Whether its region is still in force in the mode that made it, and that mode is not this."""
     around = torch.vm.settings["autocast"].of(Region)
-    return not torch.regions and any(region.policy == half.policy for region in around)
+    return not torch.regions and any(
+        half.policy and r.policy.name == half.policy.name for r in around
+    )
 
 
 def note_index(torch: Context, key: Value, site: Site) -> None:

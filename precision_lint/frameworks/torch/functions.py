@@ -97,6 +97,8 @@ def _by_name(
     if signature is None or (name in ("nonzero", "unique") and args.keywords):
         return None
     last = name.rpartition(".")[2]
+    if name == "einsum" and _sums_nothing(args.first().literal()):
+        signature = signature._replace(plain=dict.fromkeys(signature.plain) | {"ff": "float32"})
     if _has_a_fast_length(name, args):
         signature = signature._replace(no_cpu=["bfloat16"])
     meaning = _MEANINGS.get(last, last)
@@ -137,6 +139,12 @@ def _by_name(
         if tensor.policy and all(t.range != SHARES for t in operands[0][1].of(Tensor)):
             torch.vm.observe(observations.WideReduction(site, last, False, tensor.policy))
     return result.map(lambda item: one(as_tensor(item)._replace(scalar=True)))
+
+
+def _sums_nothing(equation: object) -> bool:
+    """Such an `einsum` only multiplies, and so takes any two dtypes."""
+    given, arrow, kept = str(equation).partition("->")
+    return bool(arrow) and {letter for letter in given if letter.isalpha()} <= set(kept)
 
 
 def _has_a_fast_length(name: str, args: Args) -> bool:

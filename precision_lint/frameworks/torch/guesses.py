@@ -44,6 +44,8 @@ TOTAL = Guess("total|sum|running|epoch|avg")
 """What a loop over batches adds to."""
 SAVING = Guess("save")
 """A function that is given an optimizer's state."""
+ONLY_READS = Guess("(?<![a-z])(save|load|watch|summary|info|print)[a-z_]*$")
+"""A function that is given a model, and leaves the dtype of its weights alone."""
 REGION = Guess("^(?!.*contextlib).*(autocast|(?<![a-z])amp|precision|ctx|context)")
 """A context manager, which may then switch autocast on."""
 DEVICE = Guess("dev|rank|gpu|cuda|cpu")

@@ -9,7 +9,7 @@ from precision_lint.interpreter.values import Const, Number, Unknown, Value, con
 from precision_lint.tensors import ranges
 from precision_lint.tensors.dtypes import FLOAT16_MAX, FLOAT32_MAX, FLOATS, INTEGERS
 from precision_lint.tensors.scaling import Scaling
-from precision_lint.tensors.tensor import DType, Tensor
+from precision_lint.tensors.tensor import DType, Tensor, as_tensor
 
 GRADIENT = Tensor(scaling=Scaling("gradient"))
 _VIEWS = ("T", "mT", "H", "data")
@@ -34,6 +34,9 @@ def call(torch: Context, api: Api, args: Args) -> Value | None:
         return const(False)
     if name.endswith(_FIXED):
         return one(torch.vm.question(api))
+    if name == "torch.is_floating_point" and torch.casts:
+        # Code asks in order to follow that dtype, so what is not known is taken to have one.
+        return args.first("input").map(lambda i: const(as_tensor(i).dtype not in INTEGERS))
     if name == "torch.device":
         return args.first("type").map(
             lambda item: one(item if type(item) is Const else _device(torch))

@@ -14,20 +14,24 @@ from collections.abc import Callable, Iterable, Iterator
 from precision_lint.frameworks.torch import guesses, libraries, symbols
 from precision_lint.frameworks.torch.libraries import FLAGS, Precision
 from precision_lint.frameworks.torch.objects import cast_name
-from precision_lint.tensors.dtypes import PolicyRef
+from precision_lint.tensors.dtypes import PolicyRef, is_autocast
 from precision_lint.training.events import autocast_name
-from precision_lint.workspace import syntax
+from precision_lint.workspace import syntax, variables
 from precision_lint.workspace.modules import Module, Site
 
 _SPELLINGS = {"float16": {"float16", "half", "fp16"}, "bfloat16": {"bfloat16", "bf16"}}
 
 
 def in_code(module: Module) -> Iterator[PolicyRef]:
+    """Beside a region or a trainer, a cast of weights says nothing of the dtypes that they meet."""
+    found = []
     for node in syntax.walk(module.tree):
         reader = _reader(node) if isinstance(node, ast.Call | ast.Dict) else None
         names = list(reader(module.sites[node])) if reader else []
         if names and _counts(site := module.sites[node]):
-            yield from (PolicyRef(name, site, project_wide=True) for name in names)
+            found += [(reader, PolicyRef(name, site, project_wide=True)) for name in names]
+    is_mixed = any(is_autocast(mode) for _, mode in found) or "Accelerator" in module.names
+    yield from (mode for reader, mode in found if not (is_mixed and reader in (_casts, _loaded)))
 
 
 def in_config(config: object) -> Iterator[tuple[str, str]]:
@@ -63,6 +67,8 @@ def _counts(site: Site) -> bool:
     methods = (n for cls in around if isinstance(cls, ast.ClassDef) for n in cls.body)
     in_layer = any(syntax.defined_name(method) == "forward" for method in methods)
     is_trainer = syntax.defined_name(site.scope).endswith("_step")
+    if syntax.defined_name(site.scope) in ("half", "bfloat16", "to"):  # It only passes a cast on.
+        return False
     return (is_trainer or not in_layer) and not syntax.is_switched_off(site.module.tree, around)
 
 
@@ -99,7 +105,10 @@ def _casts(site: Site) -> list[str]:
     if not (guesses.MODEL.fits(name) or (made[:1].isupper() and not made.endswith("Tensor"))):
         return []
     given = [*call.args, *(keyword.value for keyword in call.keywords)]
-    words = {syntax.called_name(call) or "", *syntax.words(*given)}
+    names = (site.at(each) for each in given if guesses.DTYPE.fits(syntax.variable_name(each)))
+    chosen = [target.statement for name in names for target in variables.lookup(name).targets]
+    assigned = (each.value for each in chosen if isinstance(each, ast.Assign))
+    words = {syntax.called_name(call) or "", *syntax.words(*given, *assigned)}
     return [cast_name(dtype) for dtype in _dtypes(words)]
 
 

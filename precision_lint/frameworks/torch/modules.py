@@ -11,8 +11,9 @@ from precision_lint.frameworks.torch import (
     weights,
 )
 from precision_lint.frameworks.torch.context import Context
-from precision_lint.frameworks.torch.objects import Module, Parameters
+from precision_lint.frameworks.torch.objects import WEIGHT, Module, Parameters
 from precision_lint.interpreter import containers
+from precision_lint.interpreter.constants import combine
 from precision_lint.interpreter.machine import Machine
 from precision_lint.interpreter.objects import (
     Api,
@@ -91,7 +92,9 @@ def _initialise(torch: Context, module: Module, args: Args, site: Site) -> None:
             lambda item: weights.as_weight(conversions.typed(item, site, module.kind))
         )
         chosen = given if dtype.literal() is not None else module.cells[Module.WEIGHTS]
-        vm.state.write(module.cells, Module.WEIGHTS, chosen)
+        vm.state.write(
+            module.cells, Module.WEIGHTS, combine([chosen, vm.settings["weights"]], _asked)
+        )
     affine = args.get(None, "elementwise_affine")
     if affine is not None and affine.literal() is not True:  # It may have no weights at all.
         vm.state.write(module.cells, Module.WEIGHTLESS, const(True))
@@ -109,6 +112,12 @@ def _initialise(torch: Context, module: Module, args: Args, site: Site) -> None:
     for more in args.unpacked or ([unknown()] if args.more else ()):
         parts = containers.concatenate(vm, parts, more)
     vm.state.write(module.cells, Module.PARTS, parts)
+
+
+def _asked(asked: object, mode: object) -> Value:
+    """Weights that are made in float32 inside a half model may be cast with it, or kept so."""
+    is_open = as_tensor(mode).is_half and as_tensor(asked).dtype == "float32"
+    return one(Tensor(None, None, WEIGHT) if is_open else asked)
 
 
 def attribute(torch: Context, item: object, name: str) -> Value | None:
@@ -153,6 +162,11 @@ def method(torch: Context, method: Method, args: Args, site: Site) -> Value | No
         found = Parameters(vm.state.cells())
         found.cells["module"] = one(module)
         return one(found)
+    if name == "modules" and isinstance(module, Unknown) and not vm.is_in_layer:
+        part = allocate(torch, "")
+        part.cells[Module.WEIGHTS] = weights.of(torch, module)
+        is_half = any(tensor.is_half for tensor in part.cells[Module.WEIGHTS].of(Tensor))
+        return vm.sequence([one(part)], exact=False) if is_half else None
     if name in ("state_dict", "named_parameters") and isinstance(module, Unknown | Tensor):
         return weights.listed(torch, module, name) or (
             unknown() if type(module) is Module else None

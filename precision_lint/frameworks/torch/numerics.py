@@ -4,7 +4,7 @@ import ast
 
 from precision_lint.frameworks.torch import guesses
 from precision_lint.frameworks.torch.context import Context
-from precision_lint.frameworks.torch.objects import WEIGHT
+from precision_lint.frameworks.torch.objects import LENT_WEIGHT, WEIGHT
 from precision_lint.interpreter.objects import Args
 from precision_lint.interpreter.semantics import Operands
 from precision_lint.interpreter.values import Value, const
@@ -42,7 +42,7 @@ def note_operation(torch: Context, meaning: str, operands: Operands, site: Site)
         return
     for (_, value), (place, other) in (operands, operands[::-1]):
         if meaning == "multiply" and not torch.vm.is_in_layer:
-            factor = other.literal()
+            factor = other.literal() or ...  # A decay of 0 is only that of the first step.
             is_plain = place is not None and syntax.dotted(place.node)
             share = 1 - factor if isinstance(factor, float) else factor
             _note_average(torch, value, share, place if is_plain else None, site)
@@ -56,7 +56,7 @@ def _note_average(
     torch: Context, weights: Value, share: object, written: Site | None, site: Site
 ) -> None:
     for tensor, _ in halves(torch.vm, weights, *HALF):
-        if tensor.origin != WEIGHT or not tensor.dtype or not tensor.policy:
+        if tensor.origin not in (WEIGHT, LENT_WEIGHT) or not tensor.dtype or not tensor.policy:
             continue
         if isinstance(share, float):
             if 0 < share <= _ROUNDING_STEPS / EXACT_INTEGERS[tensor.dtype]:

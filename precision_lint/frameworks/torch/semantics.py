@@ -295,7 +295,7 @@ class TorchSemantics(Context):
             return args.first()
         if name == "copy.deepcopy":
             unseen = args.first().map(
-                lambda item: unknown() if type(item) is Unknown else one(item)
+                lambda item: one(weights.alike(self, item) if type(item) is Unknown else item)
             )
             return weights.copied(self, unseen, {}) if unseen.has(Module) else unseen
         if name.endswith(".from_pretrained"):
@@ -330,7 +330,9 @@ class TorchSemantics(Context):
         values = args.values()
         if self.vm.recording.kind != "import":
             training.note_unseen(self, values, self.vm.run.module.top)
-            weights.hand_over(self, values if not self.vm.is_in_layer else ())
+            callees = (str(item.reason.detail) for item in result.of(Unknown))
+            if not self.vm.is_in_layer and not guesses.ONLY_READS.fits(*callees):
+                weights.hand_over(self, values)
         if (self.vm.watched or self.inside) and any(value.has(Tensor) for value in values):
             for item in result.of(Unknown):
                 item.reason = item.reason._replace(of_tensors=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from precision_lint.frameworks.torch import conversions, libraries, signatures
 from precision_lint.frameworks.torch.context import Context
-from precision_lint.frameworks.torch.objects import WEIGHT, Module, Parameters
+from precision_lint.frameworks.torch.objects import LENT_WEIGHT, WEIGHT, Module, Parameters
 from precision_lint.interpreter.constants import combine
 from precision_lint.interpreter.objects import (
     Args,
@@ -64,7 +64,21 @@ def of(torch: Context, module: object) -> Value:
     if torch.vm.is_in_layer or not isinstance(module, Unknown):
         return found
     dtypes = {frozenset(t.dtype for t in own(each).of(Tensor)) for each in submodules(module)}
-    return found if len(dtypes) == 1 and not is_mastered(module) else one(PLAIN)
+    if len(dtypes) > 1:
+        return one(PLAIN)
+    if not is_mastered(module):
+        return found
+    return found.map(
+        lambda t: one(as_tensor(t)._replace(origin=LENT_WEIGHT) if as_tensor(t).is_half else t)
+    )
+
+
+def alike(torch: Context, module: Unknown) -> Unknown:
+    """A copy of what is not known, but for the dtype of its weights."""
+    made = Unknown()
+    if module.cells and Module.WEIGHTS in module.cells:
+        torch.vm.cells_of(made)[Module.WEIGHTS] = own(module)
+    return made
 
 
 def listed(torch: Context, module: object, name: str) -> Value | None:
