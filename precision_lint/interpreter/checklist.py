@@ -34,16 +34,15 @@ def checked_alone(
     layers = {(file, owner) for file, (owner, _) in map(index.definitions.__getitem__, hooks)}
     taking = index.having({f"{name}=" for name in vocabulary.activations}) & functions
     places = {number: index.definitions[number] for number in functions}
-    taking = {n for n in taking if (places[n][0], places[n][1][0]) in layers}
+    more = set()
     if workspace.settings.assume_policy:  # Any other code needs a half caller, or the user's word.
-        more = index.having({f"{name}=" for name in vocabulary.assumed_activations})
         methods = {name for _, (owner, name) in index.definitions if owner}
+        more = {number for number in taking if not places[number][1][0]}
+        more |= index.having({f"{name}=" for name in vocabulary.assumed_activations})
         more |= index.leading_to(vocabulary.sources, stop=methods, depth=1)
-        taking |= {
-            number
-            for number in more & functions
-            if ours >> places[number][0] & 1 and places[number][1][1] != "__init__"
-        }
+    taking = {n for n in taking if (places[n][0], places[n][1][0]) in layers} | {
+        n for n in more & functions if ours >> places[n][0] & 1 and places[n][1][1] != "__init__"
+    }
     losses = index.having({"y_pred="}) & functions
     pinned = index.having(vocabulary.models) & index.having({"float32'"}) & index.having({"dtype'"})
     if not workspace.settings.assume_policy and index.by_file(pinned).keys() - tests(index):

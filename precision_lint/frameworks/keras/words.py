@@ -52,7 +52,7 @@ VOCABULARY = Vocabulary(
     bases=frozenset({"Layer()", "Model()"}),
     hooks=("call", "train_step", "test_step", "predict_step", "compute_loss", "update_state"),
     activations=ACTIVATIONS,
-    assumed_activations=MORE_ACTIVATIONS,
+    assumed_activations=MORE_ACTIVATIONS - {"input", "inputs"},  # which may be text, or a batch
     converted_arguments=(
         *(("call", 1), ("train_step", 1), ("test_step", 1)),
         *(("update_state", 2), ("compute_loss", 3)),
