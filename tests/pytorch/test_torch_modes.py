@@ -150,7 +150,7 @@ def test_a_cast_is_lent_only_to_what_its_script_may_run(tmp_path):
     files = {
         **dict.fromkeys(("trained.py", "served.py", "loaded.py"), norm),
         "train.py": "import torch, trained\ndef f(net):\n net.half(); torch.autocast('cuda')\n",
-        "serve.py": "import torch, served\ndef f(net):\n dtype = torch.half; net.to(dtype)\n",
+        "serve.py": "import torch, served\ndef f(net):\n net.to(torch.half)\n",
     }
     done = lint(project(tmp_path, files), "--output-format=concise").stdout.splitlines()
     assert [line.partition(":")[0] for line in done] == ["loaded.py", "served.py"]

@@ -16,7 +16,7 @@ from precision_lint.frameworks.torch.libraries import FLAGS, Precision
 from precision_lint.frameworks.torch.objects import cast_name
 from precision_lint.tensors.dtypes import PolicyRef, is_autocast
 from precision_lint.training.events import autocast_name
-from precision_lint.workspace import syntax, variables
+from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Module, Site
 
 _SPELLINGS = {"float16": {"float16", "half", "fp16"}, "bfloat16": {"bfloat16", "bf16"}}
@@ -105,10 +105,7 @@ def _casts(site: Site) -> list[str]:
     if not (guesses.MODEL.fits(name) or (made[:1].isupper() and not made.endswith("Tensor"))):
         return []
     given = [*call.args, *(keyword.value for keyword in call.keywords)]
-    names = (site.at(each) for each in given if guesses.DTYPE.fits(syntax.variable_name(each)))
-    chosen = [target.statement for name in names for target in variables.lookup(name).targets]
-    assigned = (each.value for each in chosen if isinstance(each, ast.Assign))
-    words = {syntax.called_name(call) or "", *syntax.words(*given, *assigned)}
+    words = {syntax.called_name(call) or "", *syntax.words(*given)}
     return [cast_name(dtype) for dtype in _dtypes(words)]
 
 
