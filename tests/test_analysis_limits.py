@@ -1,7 +1,7 @@
 """What the analysis does at its limits: too many possibilities, and too much to follow."""
 
 import pytest
-from scratch import project
+from scratch import findings, project
 
 from precision_lint.config.settings import Settings
 from precision_lint.engine.linting import run
@@ -92,3 +92,21 @@ class Job:
 """
     project(tmp_path, files)
     assert codes(tmp_path, source) == ["PRC201"]
+
+
+def test_a_tree_of_modules_that_passes_on_a_growing_list_comes_to_an_end(tmp_path):
+    source = """import torch
+class Tree(torch.nn.Module):
+    def __init__(self, levels):
+        super().__init__()
+        self.levels, self.leaf = levels, torch.nn.Linear(4, 4)
+        self.left, self.right = Tree(levels - 1), Tree(levels - 1)
+    def forward(self, x, seen=None):
+        seen = [] if seen is None else seen
+        if self.levels == 1:
+            return self.leaf(x) - 1e9
+        seen.append(x)
+        return self.right(self.left(x, [x, *seen]), [*seen, self.leaf(x)])
+"""
+    found = findings(project(tmp_path, {"tree.py": source}), "--assume-policy=mixed_float16")
+    assert found == [("tree.py", 10, "PRC202")]

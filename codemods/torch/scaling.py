@@ -39,7 +39,8 @@ def _scaler_at(move: ScalerEvent, site: Site) -> str:
 def add_scaler(finding: Finding[protocol.Unprotected], draft: Draft) -> None:
     backward, work, moves = finding.subject
     module = backward.site.module
-    if not is_autocast(work.region.policy):
+    is_sharded = "FullyShardedDataParallel" in draft.facts.workspace.words(module.path)
+    if is_sharded or not is_autocast(work.region.policy):
         raise NoFix("FSDP needs a `ShardedGradScaler`")
     if syntax.called_name(loop_edits.receiver(backward.site).node) == "scale":
         raise NoFix("its scaler is switched off; switch it on whenever the region is float16")

@@ -1,11 +1,7 @@
 """Decides under which of a project's modes each file's layers are checked without a caller.
 
 A policy or a region holds for whatever runs under it, so it is lent to every file. A cast concerns
-one model. A file that some script with a mode imports gets only the casts of such scripts:
-
-    train.py   autocast       imports unet.py    unet.py   autocast
-    serve.py   model.half()   imports vae.py     vae.py    autocast, and the float16 cast
-                                                 extra.py  the same, since it may be loaded by name
+one model, and is lent only to the files that its script imports, by a statement or by name.
 """
 
 from collections.abc import Iterator, Sequence
@@ -49,7 +45,7 @@ class ProjectModes:
             return [PolicyRef(self._assumed)]
         near, found = self._nearest.get(path, {}), []
         for name in self.names:
-            is_lent = not near or not is_cast(name)
+            is_lent = not is_cast(name)
             if place := near.get(name) or (is_lent and self._first.get(name)):
                 site = site_at(self._workspace.module(place[0]), place[1])
                 found.append(PolicyRef(name, site, project_wide=True))

@@ -71,6 +71,8 @@ class Summaries:
         """Those that hold for the present entry point only."""
         self._requests: dict[Key, tuple[str, str, Effects]] = {}
         self._open: dict[Key, Dependencies] = {}
+        self._callers: list[tuple[Key, Site]] = []
+        """The calls whose summaries are being worked out."""
 
     def clear(self) -> None:
         """Forget what is in memory. The store still has what other files asked for."""
@@ -98,8 +100,11 @@ class Summaries:
             return None
         vm.recording.work += len(describer.objects)
         key = Key(action, home, of_layer, *described, len(describer.modes))
-        if key in self._open or len(self._open) > MAX_NESTING:
-            return self._stop_recursion(key, site, args)
+        # A module that holds its own kind may pass on a list that grows, and so repeat no key.
+        earlier = [each for each, place in self._callers if place is site]
+        if key in self._open or len(self._open) > MAX_NESTING or len(earlier) > 1:
+            first = next((each for each in (key, *earlier) if each in self._open), key)
+            return self._stop_recursion(first, site, args)
         asked = vm.recording.keys.setdefault((action, site), set())
         if key not in asked and len(asked) >= MAX_KEYS:
             return vm.stop_short(Why.KEYS, site, args.values())
@@ -108,8 +113,12 @@ class Summaries:
             return budgets.refused(vm, args, site)
         is_stored = describer.is_portable and home is not vm.recording.home and not vm.watched
         origins = vm.framework.origins_for(args)
-        effects = self._requested(key, site, origins) if is_stored else None
-        effects = effects or self._included(key, origins)
+        self._callers.append((key, site))
+        try:
+            effects = self._requested(key, site, origins) if is_stored else None
+            effects = effects or self._included(key, origins)
+        finally:
+            self._callers.pop()
         if effects is None:
             return None
         return self._apply(effects, Builder(vm, describer.modes, describer.objects, origins), site)

@@ -145,13 +145,10 @@ with torch.autocast("cuda", dtype=torch.bfloat16):
     assert "normed: float32" in lint(tmp_path, "dtypes", "main.py").stdout
 
 
-def test_a_cast_is_lent_only_to_what_its_script_may_run(tmp_path):
+def test_a_cast_is_lent_only_to_what_its_script_imports_and_not_beside_autocast(tmp_path):
     norm = NET.replace("self.layer(x)", "x * x.pow(2).mean().rsqrt()")
-    files = {
-        **dict.fromkeys(("trained.py", "served.py", "loaded.py"), norm),
-        "train.py": "import torch, trained\ndef f(net):\n net.half(); torch.autocast('cuda')\n",
-        "serve.py": "import torch, served\ndef f(net):\n net.to(torch.half)\n",
-    }
-    done = lint(project(tmp_path, files), "--output-format=concise").stdout.splitlines()
-    assert [line.partition(":")[0] for line in done] == ["loaded.py", "served.py"]
-    assert all("(set at serve.py:3;" in line for line in done)
+    serving = "import torch, served\ndef serve(net):\n    net.to(torch.half)\n"
+    project(tmp_path, {"served.py": norm, "other.py": norm, "serve.py": serving})
+    assert findings(tmp_path) == [("served.py", 10, "PRC213")]
+    (tmp_path / "train.py").write_text("import torch\ntorch.autocast('cuda')\n")
+    assert findings(tmp_path) == []

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Iterator
 from precision_lint.frameworks.torch import guesses, libraries, symbols
 from precision_lint.frameworks.torch.libraries import FLAGS, Precision
 from precision_lint.frameworks.torch.objects import cast_name
-from precision_lint.tensors.dtypes import PolicyRef, is_autocast
+from precision_lint.tensors.dtypes import PolicyRef
 from precision_lint.training.events import autocast_name
 from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Module, Site
@@ -23,15 +23,11 @@ _SPELLINGS = {"float16": {"float16", "half", "fp16"}, "bfloat16": {"bfloat16", "
 
 
 def in_code(module: Module) -> Iterator[PolicyRef]:
-    """Beside a region or a trainer, a cast of weights says nothing of the dtypes that they meet."""
-    found = []
     for node in syntax.walk(module.tree):
         reader = _reader(node) if isinstance(node, ast.Call | ast.Dict) else None
         names = list(reader(module.sites[node])) if reader else []
         if names and _counts(site := module.sites[node]):
-            found += [(reader, PolicyRef(name, site, project_wide=True)) for name in names]
-    is_mixed = any(is_autocast(mode) for _, mode in found) or "Accelerator" in module.names
-    yield from (mode for reader, mode in found if not (is_mixed and reader in (_casts, _loaded)))
+            yield from (PolicyRef(name, site, project_wide=True) for name in names)
 
 
 def in_config(config: object) -> Iterator[tuple[str, str]]:

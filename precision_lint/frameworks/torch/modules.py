@@ -23,6 +23,7 @@ from precision_lint.interpreter.objects import (
     Method,
     Parts,
     Seq,
+    within,
 )
 from precision_lint.interpreter.values import NONE, Const, Unknown, Value, const, one, unknown
 from precision_lint.tensors.dtypes import FLOATS
@@ -240,7 +241,15 @@ def apply(torch: Context, module: Module, args: Args, site: Site) -> Value:
         autocast=wrapped.map(lambda i: torch.autocast if i == Const(None) else one(i))
     ):
         result = _apply(torch, module, args, site)
-    return result.map(lambda item: one(Tensor("float32") if as_tensor(item).is_half else item))
+    return result.map(_in_float32)
+
+
+def _in_float32(output: object) -> Value:
+    """A library casts up what a model returns, however deep it is held."""
+    if type(output) is Tensor:
+        return one(Tensor("float32") if output.is_half else output)
+    is_half = any(type(item) is Tensor and item.is_half for item in within([one(output)]))
+    return unknown() if is_half else one(output)
 
 
 def _as_sharded(regions: Value, item: object) -> Value:

@@ -126,6 +126,10 @@ def method(torch: Context, method: Method, args: Args, site: Site) -> Value | No
             _backward(torch, receiver, site)
             return NONE
         vm.record(Backward(None, manual=True), site)
+    if name == "clip_grad_norm_" and (
+        type(receiver) is Module or guesses.MODEL.fits_part_of(_receiver(site))
+    ):
+        vm.record(Measured(None, True), site)  # FSDP's method
     _note_measure(torch, name, [one(receiver), *args.values()], site)
     _note_saving(torch, name, args, site)
     if not isinstance(receiver, Unknown):

@@ -26,9 +26,12 @@ _PARTS = """
 
 
 def _main_modes(modes: Sequence[str]) -> list[str]:
-    """Beside autocast on CUDA, that on a CPU is a fallback for machines without a GPU."""
-    has_cuda = any(mode.startswith("cuda") for mode in modes)
-    return [mode for mode in modes if not (has_cuda and mode.startswith("cpu"))]
+    """Beside autocast on CUDA, that on a CPU is a fallback for machines without a GPU.
+
+    A cast is then most often for serving or export, which run only a part of the code.
+    """
+    on_cuda = [mode for mode in modes if mode.startswith("cuda")]
+    return on_cuda or list(modes)
 
 
 VOCABULARY = Vocabulary(
