@@ -248,3 +248,9 @@ def test_a_loss_is_left_alone_where_models_end_in_float32(tmp_path, keyword, cod
         "loss.py": "import tensorflow as tf\ndef f(y, y_pred):\n return y_pred - tf.ones(4)\n",
     }
     assert [code for *_, code in findings(project(tmp_path, files))] == codes
+
+
+def test_a_policy_that_is_never_set_is_no_mode(tmp_path):
+    setup = "import keras\ndef f():\n    policy = keras.mixed_precision.Policy('mixed_float16')\n"
+    project(tmp_path, {"main.py": setup, "block.py": KERAS_LAYER})
+    assert [code for *_, code in findings(tmp_path)] == ["PRC402"]

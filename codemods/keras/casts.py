@@ -53,6 +53,8 @@ def bring_together(finding: Finding[list[Mismatch]], draft: Draft) -> None:
     clashes = list({(c.site, c.operand): c for c in finding.subject}.values())
     if any(clash.promotes for clash in clashes) or queries.operators_promote(draft.facts):
         draft.unsafe("the result is half precision, where it was promoted to float32")
+    if any(clash.may_agree for clash in clashes):
+        draft.unsafe("it may also change the paths on which the dtypes agree")
     for clash in clashes:
         inputs.only_repairs(draft, clash.site, clash.other, *clash.spellings[:1])
     delicate = [clash for clash in clashes if queries.needs_float32(draft.facts, clash)]

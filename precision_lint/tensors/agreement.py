@@ -5,7 +5,7 @@ from itertools import permutations
 
 from precision_lint.interpreter.reasons import Reason, Why
 from precision_lint.interpreter.semantics import Operands
-from precision_lint.interpreter.values import Value, possible
+from precision_lint.interpreter.values import Condition, Value, possible
 from precision_lint.tensors import observations
 from precision_lint.tensors.dtypes import ASSUMED, FLOATS, HALF, INTEGERS, ExplicitDtype, PolicyRef
 from precision_lint.tensors.semantics import TensorSemantics, halves
@@ -40,8 +40,23 @@ def _at_stake(semantics: TensorSemantics) -> PolicyRef | None:
     return next((policy for policy in policies if isinstance(policy, PolicyRef)), None)
 
 
+def _on_some_path(cases: list[tuple[Tensor, Condition]]) -> list[Tensor]:
+    """The tensors that some path has in place of half ones.
+
+    A half dtype that is written out was chosen by a flag, which most likely sets the policy too.
+    """
+    halved = [(tensor, condition) for tensor, condition in cases if tensor.is_half]
+    if any(isinstance(tensor.origin, ExplicitDtype) for tensor, _ in halved):
+        return []
+    return [t for t, c in cases if not any(possible(c, other) for _, other in halved)]
+
+
 def _clashes(
-    semantics: TensorSemantics, stray: Value, lead: Value, computes: bool = False
+    semantics: TensorSemantics,
+    stray: Value,
+    lead: Value,
+    computes: bool = False,
+    on_any_path: bool = False,
 ) -> list[tuple[Tensor, Tensor]]:
     vm, sole = semantics.vm, _sole(semantics, stray)
     found = []
@@ -49,8 +64,7 @@ def _clashes(
     unsure = any(t.float32 and possible(vm.state.path, c) for t, c in lead.cases(Tensor))
     for half, when in halves(vm, lead, *HALF) if not unsure else ():
         cases = [(t, c) for t, c in stray.cases(Tensor) if possible(vm.state.path, c, when)]
-        others = [c for t, c in cases if t.is_half]
-        meeting = [t for t, c in cases if not any(possible(c, other) for other in others)]
+        meeting = _on_some_path(cases) if on_any_path else [tensor for tensor, _ in cases]
         for tensor in meeting if not any(t.is_half for t in meeting) else ():
             sure = tensor is sole and (
                 tensor.dtype in FLOATS
@@ -74,7 +88,7 @@ def note(
         return None
     half = None
     for (place, value), (other, partner) in permutations(typed, 2):
-        for stray, lead in _clashes(semantics, value, partner, name in _ARITHMETIC):
+        for stray, lead in _clashes(semantics, value, partner, name in _ARITHMETIC, True):
             policy = lead.policy if lead.is_half else _at_stake(semantics)
             if policy is None or lead.dtype is None or (promotes and not stray.float32):
                 continue
@@ -105,6 +119,7 @@ def note(
                     name,
                     tuple(filter(None, dtype_expr)),
                     semantics.inside,
+                    any(tensor.is_half for tensor in value.of(Tensor)),
                 )
             )
             half = lead.dtype if lead.is_half else half

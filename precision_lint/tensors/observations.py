@@ -27,6 +27,8 @@ class Mismatch(Observation):
     spellings: tuple[str, ...]
     inside: bool
     """Whether a layer is being called, and not a loss or a training step."""
+    may_agree: bool
+    """Whether the stray operand is half on another path, on which the program works."""
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from precision_lint.frameworks.guesses import ACTIVATIONS, MORE_ACTIVATIONS
 from precision_lint.frameworks.keras import symbols
 from precision_lint.interpreter.semantics import Vocabulary
 from precision_lint.tensors.dtypes import HALF, PolicyRef
-from precision_lint.workspace import syntax
-from precision_lint.workspace.modules import Module
+from precision_lint.workspace import syntax, variables
+from precision_lint.workspace.modules import Module, Site
 
 _SETTERS = frozenset(
     {"set_policy", "set_global_policy", "set_dtype_policy", "set_floatx", "policy_scope"}
@@ -73,6 +73,7 @@ def modes_in(module: Module) -> Iterator[PolicyRef]:
                 around = list(site.ancestors())
                 is_own = getattr(site.parent, "arg", "") == "dtype"
                 is_tested = any(isinstance(each, ast.Compare | ast.Assert) for each in around)
+                is_own |= _is_never_used(site.at(site.parent))
                 if not (
                     is_own or is_tested or syntax.is_switched_off(module.tree, [node, *around])
                 ):
@@ -80,3 +81,11 @@ def modes_in(module: Module) -> Iterator[PolicyRef]:
                         each for each in around if syntax.called_name(each) in _GLOBAL_SETTERS
                     )
                     yield PolicyRef(name, site.at(next(setters, node)), project_wide=True)
+
+
+def _is_never_used(made: Site) -> bool:
+    """Whether it is a policy that is kept in a local variable, which nothing reads."""
+    target = syntax.called_name(made.node) == "Policy" and variables.assigned(made)
+    if not target or not isinstance(target.node, ast.Name) or target.scope is made.module.tree:
+        return False
+    return not variables.lookup(target).reads

@@ -70,6 +70,11 @@ class Context(TensorSemantics):
         return given
 
     @property
+    def is_before_the_cast(self) -> bool:
+        """A constructor runs before its model is cast, though its weights are held as after."""
+        return bool((self.vm.building or "constructing" in self.vm.settings) and self.casts)
+
+    @property
     def has_gradients(self) -> bool:
         return Const(False) not in self.vm.setting("grad").live
 

@@ -6,7 +6,7 @@ import math
 from precision_lint.frameworks.guesses import is_a_length, is_a_position
 from precision_lint.frameworks.torch import guesses, introspection, promotion, signatures
 from precision_lint.frameworks.torch.context import Context
-from precision_lint.frameworks.torch.objects import cast_name
+from precision_lint.frameworks.torch.objects import WEIGHT, cast_name
 from precision_lint.interpreter.constants import combine
 from precision_lint.interpreter.events import Guessed
 from precision_lint.interpreter.objects import Api, Args, Seq
@@ -90,6 +90,8 @@ def cast(torch: Context, operand: Operands, name: str, args: Args, site: Site) -
     target = wanted(torch, name, args, site)
     if target is None:
         return operand[0][1]
+    if torch.is_before_the_cast and any(t.origin == WEIGHT for t in target.of(Tensor)):
+        return one(PLAIN)
     if is_a_position(operand[0][0]):
         operand = operations.as_positions(operand)
     result = operations.converting(torch, operand, target, site, name)
@@ -193,7 +195,8 @@ def _positions(torch: Context, name: str, made: Value, args: Args, site: Site) -
         count = math.inf if is_a_length(written) else 0
     if name == "arange" and (args.get(2, "step") or one(Const(1))).literal() not in (1, -1):
         count = 0
-    if not count and name == "randint":
+    is_early = torch.is_before_the_cast and any(t.is_half for t in made.of(Tensor))
+    if is_early or (not count and name == "randint"):
         return made
     span = Range(0, count, site, "positions")
     taint = hazards.positions(torch.vm, one(Tensor(range=span)), made, site)

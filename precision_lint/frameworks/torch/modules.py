@@ -259,8 +259,7 @@ def _as_sharded(regions: Value, item: object) -> Value:
 
 
 def _apply(torch: Context, module: Module, args: Args, site: Site) -> Value:
-    is_early = torch.vm.building or "constructing" in torch.vm.settings
-    if is_early and torch.casts:  # A constructor runs before its model is cast.
+    if torch.is_before_the_cast:
         return unknown()
     torch.note_forward(site, is_loss=module.kind.endswith("Loss"))
     grad = const(False) if weights.is_frozen(module) else torch.vm.settings["grad"]
