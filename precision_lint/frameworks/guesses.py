@@ -58,6 +58,7 @@ MORE_ACTIVATIONS = ACTIVATIONS | frozenset(
     ]
 )
 """Where the user says that inputs are half, so is any parameter of such a name."""
+_OF_A_KIND = "_hidden_states", "_latents", "_embeds", "_samples"
 
 
 def activation_of(function: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> str | None:
@@ -70,7 +71,9 @@ def activation_of(function: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda)
 def activations_of(function: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda) -> list[ast.arg]:
     """All the parameters that take activations, where the user says that inputs are half."""
     return [
-        each for each in function.args.args if each.arg in MORE_ACTIVATIONS and not _is_other(each)
+        each
+        for each in function.args.args
+        if (each.arg in MORE_ACTIVATIONS or each.arg.endswith(_OF_A_KIND)) and not _is_other(each)
     ]
 
 
