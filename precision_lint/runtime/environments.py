@@ -92,7 +92,8 @@ def for_device(recipe: Recipe, device: str) -> Recipe:
 
 def own_device() -> str:
     """`any` leaves the choice to the framework. Without a GPU, it need not start for each run."""
-    return "any" if os.path.exists("/dev/nvidiactl") else "cpu"
+    drivers = "/dev/nvidiactl", "/dev/dxg", "/dev/kfd"  # NVIDIA's, WSL's and ROCm's
+    return "any" if any(map(os.path.exists, drivers)) else "cpu"
 
 
 def cache_folder() -> Path:

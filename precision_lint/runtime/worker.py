@@ -128,4 +128,5 @@ def _environment(device: str) -> dict[str, str]:
         env["JAX_PLATFORMS"] = {"cpu": "cpu", "gpu": "cuda,cpu", "tpu": "tpu,cpu"}[device]
     if device in ("cpu", "tpu"):
         env["CUDA_VISIBLE_DEVICES"] = "-1"
+        env["KERAS_TORCH_DEVICE"] = "cpu"  # Otherwise Keras takes Apple's GPU.
     return env
