@@ -120,6 +120,9 @@ def _environment(device: str) -> dict[str, str]:
         "TF_FORCE_GPU_ALLOW_GROWTH": "true",
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
         **os.environ,
+        # LLVM's OpenMP, as in conda's PyTorch, registers each fork by its process id. In a new
+        # namespace the ids repeat, and it aborts.
+        "KMP_INIT_AT_FORK": "FALSE",
         "MPLBACKEND": "Agg",
         "NVIDIA_TF32_OVERRIDE": "0",
         "PYTHONHASHSEED": "0",
