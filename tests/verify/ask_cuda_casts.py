@@ -27,7 +27,9 @@ CALLS = {
     "einsum": lambda half, full: torch.einsum("ij,jk->ik", half, full),
     "einsum without a sum": lambda half, full: torch.einsum("ij,ij->ij", full, full),
     "multi_dot": lambda half, full: torch.linalg.multi_dot([full, half, full]),
-    "rnn cell": lambda half, full: torch.rnn_tanh_cell(half, full, full, full, row(full), row(full)),
+    "rnn cell": lambda half, full: torch.rnn_tanh_cell(
+        half, full, full, full, row(full), row(full)
+    ),
     "dot": lambda half, full: torch.dot(row(half), row(full)),
     "dot of halves": lambda half, full: torch.dot(row(half), row(half)),
     "tensordot": lambda half, full: torch.tensordot(half, full, dims=1),
