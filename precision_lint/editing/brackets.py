@@ -113,14 +113,41 @@ def parenthesized(node: cst.BaseExpression) -> cst.BaseExpression:
     return node.with_changes(lpar=[cst.LeftParen()], rpar=[cst.RightParen()])
 
 
-def appended(display: cst.List, value: cst.BaseExpression) -> cst.List:
-    """A list with one more element, laid out as one more argument would be."""
-    args = [cst.Arg(each.value, comma=each.comma) for each in display.elements]
-    args[-1] = args[-1].with_changes(whitespace_after_arg=display.rbracket.whitespace_before)
-    opening = display.lbracket.whitespace_after
-    row = Row(cst.Call(cst.Name("_"), args, whitespace_before_args=opening))
-    row.insert(len(args), [cst.Arg(value)])
-    pairs = zip(display.elements, row.built().args, strict=False)
-    elements = [element.with_changes(comma=arg.comma) for element, arg in pairs]
-    elements.append(cst.Element(value, cst.Comma() if row.trailing_comma else _DEFAULT))
-    return display.with_changes(elements=elements, rbracket=cst.RightSquareBracket(row.gaps[-1]))
+def appended(display: cst.BaseExpression, more: cst.BaseExpression) -> cst.BaseExpression:
+    """A list or dictionary with the one element of `more`, laid out as an argument would be."""
+    assert isinstance(display, cst.List | cst.Dict) and isinstance(more, cst.List | cst.Dict)
+    left, right = ("lbrace", "rbrace") if type(display) is cst.Dict else ("lbracket", "rbracket")
+    opening, closing = getattr(display, left), getattr(display, right)
+    commas = [each.comma for each in display.elements]
+    row = _row_of(opening.whitespace_after, commas, closing.whitespace_before, len(commas))
+    commas = [arg.comma for arg in row.built().args[:-1]]
+    commas.append(cst.Comma() if row.trailing_comma else _DEFAULT)
+    pairs = zip((*display.elements, *more.elements), commas, strict=True)
+    return display.with_changes(
+        elements=[element.with_changes(comma=comma) for element, comma in pairs],
+        **{right: closing.with_changes(whitespace_before=row.gaps[-1])},
+    )
+
+
+def with_parameter(function: cst.FunctionDef, index: int, new: cst.Param) -> cst.FunctionDef:
+    """It is laid out as an argument would be."""
+    old = list(function.params.params)
+    opening, closing = function.whitespace_before_params, old[-1].whitespace_after_param
+    row = _row_of(opening, [each.comma for each in old], closing, index)
+    parameters = [
+        each.with_changes(comma=arg.comma, whitespace_after_param=arg.whitespace_after_arg)
+        for each, arg in zip([*old[:index], new, *old[index:]], row.built().args, strict=True)
+    ]
+    return function.with_changes(params=function.params.with_changes(params=parameters))
+
+
+def _row_of(
+    opening: Gap, commas: Sequence[cst.Comma | cst.MaybeSentinel], closing: Gap, index: int
+) -> Row:
+    """A call with this punctuation, and one more argument at an index."""
+    blank = cst.Name("_")
+    args = [cst.Arg(blank, comma=comma) for comma in commas]
+    args[-1] = args[-1].with_changes(whitespace_after_arg=closing)
+    row = Row(cst.Call(blank, args, whitespace_before_args=opening))
+    row.insert(index, [cst.Arg(blank)])
+    return row

@@ -88,9 +88,18 @@ class Prepend(Step):
 
 @dataclass(frozen=True)
 class Append(Step):
-    """An element goes at the end of a list that has some."""
+    """An element goes at the end of a list that has some, or `key: value` at a dictionary's."""
 
     code: Code
+
+
+@dataclass(frozen=True)
+class AddParameter(Step):
+    """A function gets a parameter at this `index`, which is not its first."""
+
+    index: int
+    name: str
+    annotation: str = ""
 
 
 @dataclass(frozen=True)

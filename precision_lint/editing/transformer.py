@@ -10,11 +10,12 @@ import libcst as cst
 from libcst.metadata import CodeRange
 
 from precision_lint.editing import importing, templates
-from precision_lint.editing.brackets import NOTHING, Row, appended, breaks
+from precision_lint.editing.brackets import NOTHING, Row, appended, breaks, with_parameter
 from precision_lint.editing.regions import Region
 from precision_lint.editing.steps import (
     Absorb,
     AddKeyword,
+    AddParameter,
     Append,
     Decorate,
     Enclose,
@@ -105,8 +106,9 @@ class Transformer(cst.CSTTransformer):
         if isinstance(node, cst.Call):
             node = self._call(old, node)
         for added in self._of(old, Append):
-            element = templates.expression(added.code, self._moved)
-            node = appended(cst.ensure_type(node, cst.List), element)
+            opening, closing = "{}" if isinstance(node, cst.Dict) else "[]"
+            more = templates.expression((opening, *added.code, closing), self._moved)
+            node = appended(node, more)
         replacements = self._of(old, Replace)
         if not replacements:
             return node
@@ -192,6 +194,10 @@ class Transformer(cst.CSTTransformer):
         for step in self._of(old, Decorate):
             added = cst.Decorator(cst.parse_expression(step.text))
             node = node.with_changes(decorators=[*getattr(node, "decorators", ()), added])
+        for new in self._of(old, AddParameter):
+            kind = cst.Annotation(cst.parse_expression(new.annotation)) if new.annotation else None
+            function = cst.ensure_type(node, cst.FunctionDef)
+            node = with_parameter(function, new.index, cst.Param(cst.Name(new.name), kind))
         if self._of(old, Absorb):
             self._absorbing.add(node.body)
         if isinstance(self._parents[-1], cst.If):  # an `elif`

@@ -41,13 +41,17 @@ class Program(NamedTuple):
 
     def files(self, *also: str) -> Iterator[Path]:
         """The project's Python files, and those with one of these names."""
+        for path in self.every_file():
+            wanted = path.suffix == ".py" or path.name in also
+            if wanted and path.is_file() and os.access(path, os.R_OK):
+                yield path
+
+    def every_file(self) -> Iterator[Path]:
+        """Those of the project, without hidden folders and environments."""
         for folder, folders, names in os.walk(self.root):
             kept = (f for f in folders if not (f[0] == "." or is_environment(Path(folder, f))))
             folders[:] = sorted(kept)
-            for path in (Path(folder, name) for name in sorted(names)):
-                wanted = path.suffix == ".py" or path.name in also
-                if wanted and path.is_file() and os.access(path, os.R_OK):
-                    yield path
+            yield from (Path(folder, name) for name in sorted(names))
 
 
 def is_environment(folder: Path) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from precision_lint.runtime.recorder.measurements import Checkpoint
 from precision_lint.runtime.recorder.schema import Runtime
 
 Verdict = Literal["equivalent", "different", "inconclusive"]
@@ -80,6 +81,8 @@ class Result:
     device: str = "cpu"
     log: str = ""  # the end of the output of a run that failed
     evidence: Grounds | None = None
+    checkpoints: dict[str, Checkpoint] = field(default_factory=dict, repr=False)
+    """What `enable` could load. It is in no report of `verify`."""
 
     @property
     def verdict(self) -> Verdict:

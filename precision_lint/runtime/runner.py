@@ -11,6 +11,7 @@ from precision_lint.runtime import traces
 from precision_lint.runtime.programs import Program
 from precision_lint.runtime.progress import Progress
 from precision_lint.runtime.protecting import Protector
+from precision_lint.runtime.recorder.measurements import FreeRun
 from precision_lint.runtime.recorder.processes import SIGNALLED
 from precision_lint.runtime.recorder.schema import Probing, Task, Trace
 from precision_lint.runtime.results import VerifyError
@@ -35,6 +36,9 @@ class Options(NamedTuple):
     offers_cuda: bool = True  # on a CPU, tell a PyTorch script that asks that there is a GPU
     writable: tuple[Path, ...] = ()  # where the script may really write
     unprotected: bool = False
+    survey: bool = False  # also note what `enable` needs
+    free: FreeRun = ""
+    variation: int = 0  # what a free run adds to each seed
 
 
 class Run(NamedTuple):
@@ -92,10 +96,13 @@ class Runner:
             "args": list(program.args),
             "steps": options.steps,
             "inject_at": dict(inject_at or {}),
-            "seed": options.seed,
+            "seed": options.seed + options.variation,
             "jitter": jitter,
             "watched": spans,
             "probe": probe,
+            "survey": options.survey,
+            "free": options.free,
+            "variation": options.variation,
             "every_layer": options.every_layer,
             "device": options.device,
             "offers_cuda": options.offers_cuda,

@@ -180,6 +180,8 @@ class Verifier:
             return result
         run.path.unlink()
         result.migrated = run.trace["runtime"]
+        if "survey" in run.trace:
+            result.checkpoints = run.trace["survey"]["checkpoints"]
         if options.device == "any":
             result.device = " and ".join(sorted(run.trace["devices"])) or device
         control = partial(self.control, case.original, original, options)
@@ -219,7 +221,7 @@ class Verifier:
         own = tolerance.epsilon(original.trace)
         jitter, device = jitter or own, original.worker.device if original.worker else "cpu"
         offers_cuda = "withheld-cuda" not in original.trace["flags"]
-        options = options._replace(device=device, offers_cuda=offers_cuda)
+        options = options._replace(device=device, offers_cuda=offers_cuda, survey=False)
         with self._control_lock:
             control = traces.load_control(original.path) if jitter == own else None
             if control is None and original.worker is not None:
@@ -253,12 +255,14 @@ def _modern(target: Goal, options: Options) -> tuple[Path | Recipe, str]:
 
 
 def _on_device(options: Options, pytorch: bool) -> Options:
-    """Unless a device is named, PyTorch may use a GPU and Keras takes the CPU."""
+    """Unless a device is named, a script may use a GPU if its original ran there too."""
     if pytorch and options.device == "tpu":
         raise VerifyError("a PyTorch script cannot be verified on a TPU")
     if options.device != "any":
         return options
-    return options._replace(device=environments.own_device() if pytorch else "cpu")
+    return options._replace(
+        device=environments.own_device() if pytorch or options.flavour else "cpu"
+    )
 
 
 def _is_built(place: Path | Recipe) -> bool:

@@ -124,7 +124,6 @@ def _environment(device: str) -> dict[str, str]:
         # namespace the ids repeat, and it aborts.
         "KMP_INIT_AT_FORK": "FALSE",
         "MPLBACKEND": "Agg",
-        "NVIDIA_TF32_OVERRIDE": "0",
         "PYTHONHASHSEED": "0",
     }
     if device != "any":

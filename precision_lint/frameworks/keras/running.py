@@ -9,7 +9,7 @@ from precision_lint.editing.steps import Define
 from precision_lint.frameworks.keras import events, queries, spelling, symbols
 from precision_lint.frameworks.keras.casting import KerasSyntax
 from precision_lint.frameworks.keras.objects import Policy
-from precision_lint.frameworks.running import Advice, Running, Script
+from precision_lint.frameworks.running import Advice, Enabling, Running, Script
 from precision_lint.interpreter.facts import Facts
 from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Module, Site
@@ -54,7 +54,6 @@ _REPAIRS = {
 
 class KerasRunning(Running):
     advice, repairs = _ADVICE, _REPAIRS
-    enabled_because = "every layer takes the global policy"
 
     def half_mode(self, script: Script) -> tuple[str, Site] | None:
         for layer in (event for event in script.events if isinstance(event, events.LayerMade)):
@@ -63,20 +62,21 @@ class KerasRunning(Running):
                     return policy.name, policy.set_by.site
         return None
 
-    def enablings(self, script: Script, policy: str) -> Iterator[Draft]:
+    def enablings(self, script: Script, policy: str) -> Iterator[Enabling]:
         """A script that sets float32 gets the policy there, and any other after its imports."""
+        words = f"set the global policy to `{policy}`, which each layer made after it takes"
         setters = [event.site for event in script.events if isinstance(event, events.PolicySet)]
         named = syntax.argument(setters[0].node, 0, "policy") if len(setters) == 1 else None
         if isinstance(named, ast.Constant) and named.value == "float32":
-            draft = Draft(script.facts, KerasSyntax)
+            enabling = Enabling(draft := Draft(script.facts, KerasSyntax))
             draft.replace(setters[0].at(named), style.quoted(setters[0].module, f'"{policy}"'))
-            draft.summary = f"set `{policy}`"
-            yield draft
+            enabling.explain(setters[0], policy, words)
+            yield enabling
         for anchor in _anchors(script.facts, script.module):
-            draft = Draft(script.facts, KerasSyntax)
+            enabling = Enabling(draft := Draft(script.facts, KerasSyntax))
             _set_after(draft, script.module, anchor, policy)
-            draft.summary = f"set `{policy}`"
-            yield draft
+            enabling.explain(script.module.top, policy, words)
+            yield enabling
 
     def is_enabled_too_late(self, script: Script) -> bool:
         layers = [event for event in script.events if isinstance(event, events.LayerMade)]

@@ -51,5 +51,9 @@ REGION = Guess("^(?!.*contextlib).*(autocast|(?<![a-z])amp|precision|ctx|context
 DEVICE = Guess("dev|rank|gpu|cuda|cpu")
 DTYPE = Guess("dtype")
 """These two tell apart the arguments of `to`."""
+DEVICE_OBJECT = Guess("dev")
+"""What a model is moved to, if it is more than the number of a card."""
+OPTIONS = Guess("^(args|opts?|options|cfg|conf|config|hparams|flags)$")
+"""A variable that holds the same settings in whichever function it is."""
 FORWARD_DECORATOR, BACKWARD_DECORATOR = Guess("fwd"), Guess("bwd")
 """Projects often wrap `custom_fwd` and `custom_bwd`."""

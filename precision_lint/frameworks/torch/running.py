@@ -1,12 +1,16 @@
-"""How a PyTorch script is advised, and where its regions go."""
+"""How a PyTorch script is advised, and how mixed precision is turned on in it."""
 
 from collections.abc import Iterator
 
-from precision_lint.editing import style
 from precision_lint.editing.draft import Draft
 from precision_lint.findings import NoFix
-from precision_lint.frameworks.running import Advice, Running, Script
-from precision_lint.frameworks.torch import loop_edits, spelling
+from precision_lint.frameworks.running import Advice, Enabling, Running, Script, Switch
+from precision_lint.frameworks.torch import spelling
+from precision_lint.frameworks.torch.enabling import reading, scaling, switches
+from precision_lint.frameworks.torch.enabling.devices import Devices
+from precision_lint.frameworks.torch.enabling.loop import Loop, calls_named
+from precision_lint.frameworks.torch.enabling.regions import Regions
+from precision_lint.frameworks.torch.spelling import TorchSyntax
 from precision_lint.training.events import Forward
 from precision_lint.workspace.modules import Site
 
@@ -49,7 +53,6 @@ class TorchRunning(Running):
     target = "pytorch"
     casts_operations = scaler_takes_step = True
     advice, repairs = _ADVICE, _REPAIRS
-    enabled_because = "a forward pass and its loss"
 
     def half_mode(self, script: Script) -> tuple[str, Site] | None:
         for event in script.events:
@@ -57,20 +60,40 @@ class TorchRunning(Running):
                 return f"mixed_{event.region.dtype}", event.region.policy.site
         return None
 
-    def enablings(self, script: Script, policy: str) -> Iterator[Draft]:
-        """The regions are CUDA's, unless the code never names it. A fix then adds the scaler."""
-        forwards = (event for event in script.events if isinstance(event, Forward))
-        calls = [call for call in forwards if call.site.module.path in script.editable]
-        if all(call.is_loss for call in calls):
-            raise NoFix("no call of a model is in sight, to put in a region")
-        words = set().union(*map(script.facts.workspace.words, script.editable))
-        on_cuda = any(word.partition(":")[0] == "cuda" for word in words)
-        device, dtype = '"cuda"' if on_cuda else '"cpu"', policy.removeprefix("mixed_")
-        draft = Draft(script.facts, spelling.TorchSyntax)
+    def switch(self, script: Script, policy: str) -> Switch | None:
+        return switches.existing(script, policy.removeprefix("mixed_"))
 
-        def region(site: Site) -> str:
-            return spelling.autocast(draft, site, style.quoted(site.module, device), dtype)
+    def enablings(self, script: Script, policy: str) -> Iterator[Enabling]:
+        enabling, dtype = Enabling(Draft(script.facts, TorchSyntax)), policy.removeprefix("mixed_")
+        if not switches.set_on_trainers(enabling, script, dtype):
+            _edit_loop(enabling, script, dtype)
+        yield enabling
 
-        loop_edits.enclose(draft, [call.site for call in calls], region)
-        draft.summary = f"autocast to {dtype}"
-        yield draft
+
+def _edit_loop(enabling: Enabling, script: Script, dtype: str) -> None:
+    loop = Loop(reading.actions(script) if script.actions is None else script.actions)
+    if not loop.statements("model"):
+        raise NoFix("no call of a model is in sight, to put in an autocast region")
+    for statement in loop.statements("backward"):
+        if not any(calls_named(statement, "backward")):
+            raise NoFix(f"a library runs the training at {statement}; use its precision setting")
+    draft = enabling.draft
+    devices = Devices(script, draft)
+
+    def region(site: Site) -> str:
+        return spelling.autocast(draft, site, devices.type_at(site), dtype)
+
+    def scaler(site: Site) -> str:
+        return spelling.scaler(draft, site, devices.type_at(site))
+
+    Regions(enabling, loop, dtype, region).place()
+    if devices.stays_on_cpu:
+        enabling.notes.append("the script never moves its model to a GPU, so this is CPU autocast")
+    if dtype == "float16" and loop.statements("backward"):
+        scaled = Enabling(Draft(script.facts, TorchSyntax))
+        try:
+            scaling.add_scaler(scaled, script, loop, scaler)
+        except NoFix as refusal:
+            enabling.obstacles.append(f"float16 needs loss scaling: {refusal.reason}")
+        else:
+            enabling.include(scaled)

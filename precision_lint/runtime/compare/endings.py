@@ -14,6 +14,7 @@ PYTORCH_NOTES = {
     "autocast and the scaler on. This checks the protocol, not CUDA's numerics",
     "withheld-cuda": "the script needs more of CUDA than a CPU can stand in for, so it was told "
     "that there is no GPU, and may have turned mixed precision off",
+    "one-card": "`nn.DataParallel` used one card, since its other replicas cannot be observed",
     "compile": "`torch.compile` and TorchScript were off, since compiled code cannot be observed",
 }
 _FLAGS = {

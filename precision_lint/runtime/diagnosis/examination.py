@@ -14,7 +14,7 @@ from precision_lint.runtime.diagnosis.faults import Fault
 from precision_lint.runtime.diagnosis.placing import Placed, Sources
 from precision_lint.runtime.environments import BACKENDS
 from precision_lint.runtime.programs import Program
-from precision_lint.runtime.recorder.schema import Trace
+from precision_lint.runtime.recorder.schema import Probing, Trace
 from precision_lint.runtime.recorder.symptoms import Probe
 from precision_lint.runtime.results import VerifyError
 from precision_lint.runtime.runner import Options, Run, Runner
@@ -48,18 +48,14 @@ class Examiner(NamedTuple):
     settings: Settings
     baseline: Path | None
 
-    def examine(self, program: Program, role: str = "") -> Examination:
-        run = self.runner.run(self.worker, program, self.options, probe="run", role=role)
+    def examine(self, program: Program, role: str = "", probe: Probing = "run") -> Examination:
+        run = self.runner.run(self.worker, program, self.options, probe=probe, role=role)
+        check_observable(program, run.trace)
+        return self._judged(program, run, with_shadow=probe == "run")
+
+    def _judged(self, program: Program, run: Run, *, with_shadow: bool) -> Examination:
         trace, probe = run.trace, run.trace["probe"]
-        for name in BACKENDS:
-            if f"backend:{name}" in trace["flags"]:
-                raise OtherBackend(name)
-        if probe is None or trace["ending"]["how"] == "unable":
-            raise VerifyError(f"{program.script}: {trace['ending']['message']}")
-        if "graph-mode" in trace["flags"] or (
-            "bare-keras" in trace["flags"] and not probe["layers"]
-        ):
-            raise VerifyError(f"{program.script}: {_unobserved(trace)}")
+        assert probe is not None
         found = [*scaler_misuse.found(probe), *faults.found(trace, probe, program.root)]
         found += rounding.buffers(probe)
         notes, error, warning = [*_limits(trace), *speed.hints(trace, probe)], "", ""
@@ -69,9 +65,9 @@ class Examiner(NamedTuple):
             elif endings.provoked(trace):
                 warning = endings.cut_short_warning(trace)
             else:
-                error = _error(trace)
+                error = script_error(trace)
         twin = None
-        if not found and not error and ran_half(trace):  # Else there is nothing to compare.
+        if with_shadow and not found and not error and ran_half(trace):
             twin = self._shadow(program, run, notes)
         run.path.unlink()
         if twin and twin["probe"]:
@@ -123,10 +119,19 @@ def _with_policy(fault: Fault, probe: Probe) -> Fault:
     return fault._replace(related=(*fault.related, (probe["policy"], "the policy is set here")))
 
 
-def _unobserved(trace: Trace) -> str:
-    if "graph-mode" in trace["flags"]:
-        return "it runs in TensorFlow 1's graph mode, which cannot be observed"
-    return "it imports `keras`, which in that environment is Keras 3; add --target keras3"
+def check_observable(program: Program, trace: Trace) -> None:
+    flags = trace["flags"]
+    if chosen := next((name for name in BACKENDS if f"backend:{name}" in flags), None):
+        raise OtherBackend(chosen)
+    if trace["ending"]["how"] == "unable":
+        reason = trace["ending"]["message"]
+    elif "graph-mode" in flags:
+        reason = "it runs in TensorFlow 1's graph mode, which cannot be observed"
+    elif "bare-keras" in flags and not trace["layers"]:
+        reason = "it imports `keras`, which in that environment is Keras 3; add --target keras3"
+    else:
+        return
+    raise VerifyError(f"{program.script}: {reason}")
 
 
 def _has_unreported_error(trace: Trace, probe: Probe) -> bool:
@@ -134,7 +139,7 @@ def _has_unreported_error(trace: Trace, probe: Probe) -> bool:
     return trace["ending"]["how"] == "crashed" and not reported
 
 
-def _error(trace: Trace) -> str:
+def script_error(trace: Trace) -> str:
     ending = trace["ending"]
     missing = packages.missing(ending) and "; install it, or name another interpreter with --python"
     return f"the script fails with {endings.crash(ending)}{missing}"

@@ -2,8 +2,9 @@
 
 import contextlib
 import os
+from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from precision_lint.config import projects
 from precision_lint.config.settings import Settings, Target
@@ -16,9 +17,11 @@ from precision_lint.runtime.diagnosis.examination import Examination, Examiner, 
 from precision_lint.runtime.programs import Program
 from precision_lint.runtime.request import check_paths
 from precision_lint.runtime.results import VerifyError
-from precision_lint.runtime.runner import Options, Runner
+from precision_lint.runtime.runner import Options, Run, Runner
 from precision_lint.source import writing
 from precision_lint.source.document import Change, Document
+
+_Seen = TypeVar("_Seen", Examination, Run)
 
 
 class Subject(NamedTuple):
@@ -40,14 +43,14 @@ def subject(script: Path, args: tuple[str, ...], flags: Flags, html: Path | None
     return Subject(program, settings, baseline)
 
 
-def first_examination(
-    runner: Runner, subject: Subject, options: Options, role: str = ""
-) -> tuple[Examiner, Examination]:
+def first_run(
+    runner: Runner, subject: Subject, options: Options, run: Callable[[Examiner], _Seen]
+) -> tuple[Examiner, _Seen]:
     """The first run also settles which Keras and back end the script takes."""
     program, settings, baseline = subject
     options = options._replace(device=environments.own_device())
     if own := recognising.running(program).target:
-        return _on_own_target(runner, subject, options, role, own)
+        return _on_own_target(runner, subject, options, run, own)
     options = options._replace(python=options.python or environments.checked("python3", "--python"))
     flavour = options.backend
     if flavour == "tensorflow":  # Unless a version is asked for, any will do.
@@ -73,14 +76,18 @@ def first_examination(
             raise
 
     try:
-        return (examiner := installed()), examiner.examine(program, role)
+        return (examiner := installed()), run(examiner)
     except OtherBackend as chosen:
-        return (examiner := examiner_for(str(chosen))), examiner.examine(program, role)
+        return (examiner := examiner_for(str(chosen))), run(examiner)
 
 
 def _on_own_target(
-    runner: Runner, subject: Subject, options: Options, role: str, target: str
-) -> tuple[Examiner, Examination]:
+    runner: Runner,
+    subject: Subject,
+    options: Options,
+    run: Callable[[Examiner], _Seen],
+    target: str,
+) -> tuple[Examiner, _Seen]:
     """Unless an interpreter is named or `python3` has the framework, the verifier's is used."""
     try:
         python = options.python or environments.checked("python3", "--python")
@@ -94,11 +101,11 @@ def _on_own_target(
         options._replace(python=python),
     )
     examiner = Examiner(runner, worker, options, subject.settings, subject.baseline)
-    examination = examiner.examine(subject.program, role)
-    if endings.needs_real_cuda(examination.trace):
+    seen = run(examiner)
+    if endings.needs_real_cuda(seen.trace):
         examiner = examiner._replace(options=options._replace(offers_cuda=False))
-        examination = examiner.examine(subject.program, role)
-    return examiner, examination
+        seen = run(examiner)
+    return examiner, seen
 
 
 def snapshot(program: Program) -> dict[Path, bytes]:

@@ -33,7 +33,9 @@ def carry_out(
     before = preparing.snapshot(subject.program) if fix else {}
     applied: list[str] = []
     with contextlib.closing(Runner(Progress())) as runner:
-        examiner, examination = preparing.first_examination(runner, subject, options)
+        examiner, examination = preparing.first_run(
+            runner, subject, options, lambda examiner: examiner.examine(subject.program)
+        )
         if fix and examination.findings:
             from precision_lint.runtime.diagnosis.repairer import (
                 Repairer,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import os
 from typing import Any, Callable, List
 
 from .archive import Array
@@ -30,6 +31,10 @@ class Bridge(abc.ABC):
     @property
     def keras3(self) -> bool:
         return hasattr(self.keras, "ops")
+
+    def make_observable(self) -> None:
+        """Have float32 mean float32, and not TF32. No device has been opened yet."""
+        os.environ["NVIDIA_TF32_OVERRIDE"] = "0"
 
     @abc.abstractmethod
     def observe(self, callback: Callable[[list[Array]], object], tensors: list[Any]) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import threading
+import traceback
 from types import FrameType
 from typing import Any
 
@@ -42,6 +43,11 @@ class Lines:
                 return real, line
             frame = frame.f_back
         return None
+
+    def frames(self) -> list[FrameType]:
+        """The project's running frames, outermost first."""
+        running = (frame for frame, _ in traceback.walk_stack(sys._getframe(1)))
+        return [frame for frame in running if self.real_path(frame.f_code.co_filename)][::-1]
 
     def where(self, making: object = None) -> str:
         found = self.current(making)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Literal, TypedDict
 
+from .measurements import FreeRun, Measurements
 from .symptoms import Probe
 
 FORMAT = "precision-lint-trace"
@@ -16,7 +17,7 @@ Probing = Literal[
     "run",  # the script as it is, one operation at a time
     "shadow",  # its first step in float32
     "float32",  # all that "run" does, in float32
-    "checkpoint",  # its first step, and then each model's weights are saved or loaded
+    "first-step",  # all that "run" does, until a step has been taken
 ]
 Protection = Literal["namespaces", "landlock", "none"]
 
@@ -34,6 +35,9 @@ class Task(TypedDict):
     jitter: float  # the relative error that a control run gives each weight
     watched: dict[str, list[list[int]]]  # by file, the first and last line of some statements
     probe: Probing
+    survey: bool  # also note what `enable` needs
+    free: FreeRun
+    variation: int  # what a free run adds to each seed that the script sets
     every_layer: bool  # one that is called alone counts as a model, even without weights
     device: str
     offers_cuda: bool  # on a CPU, a PyTorch script that asks is told that there is a GPU
@@ -166,7 +170,7 @@ class Runtime(TypedDict):
     keras: str  # empty where the script uses PyTorch itself
 
 
-class Trace(TypedDict):
+class Trace(Measurements):
     format: str
     version: int
     runtime: Runtime

@@ -12,7 +12,7 @@ import traceback
 from contextlib import contextmanager
 from typing import Any, Callable, Iterator, NoReturn
 
-from . import devices, probing, pytorch
+from . import devices, free, probing, pytorch, survey
 from .bridge import Bridge
 from .keras import alias, data, fit, shortening
 from .keras.layers import LayerHooks
@@ -29,8 +29,7 @@ from .session import Session, ending
 def run(job: Job, bridge: Bridge, replies: int) -> NoReturn:
     session = Session(job, bridge, replies)
     try:
-        devices.select(bridge, job["device"], job["tpu"])
-        importer = _install_for_keras(session) if bridge.keras else pytorch.install(session)
+        importer = _install(session)
         session.lines.install(bridge.tf)
         if job["image"]:
             image_hooks.install(job, bridge.tf, session.refused)
@@ -43,8 +42,22 @@ def run(job: Job, bridge: Bridge, replies: int) -> NoReturn:
     session.finish(how if bridge.keras else pytorch.explained(session, how))
 
 
+def _install(session: Session) -> Importer | None:
+    devices.select(session)
+    if session.job["free"] != "timing":
+        session.bridge.make_observable()
+    if session.job["free"]:
+        free.install(session)
+        return None
+    if session.job["survey"]:
+        survey.install(session)
+    return _install_for_keras(session) if session.bridge.keras else pytorch.install(session)
+
+
 def _install_for_keras(session: Session) -> Importer | None:
     importer = probing.install(session) if session.job["probe"] else None
+    if importer or session.job["survey"]:
+        alias.follow_backend(session)
     weights = Weights(session)
     LayerHooks(session, weights).install()
     OptimizerHooks(session, weights).install()

@@ -162,7 +162,7 @@ class Session:
         fits = all(new.size == old.size for new, old in zip(stored, arrays))
         if fits:
             stored = [new.reshape(old.shape) for new, old in zip(stored, arrays)]
-        if source != "random" and not (fits and all(map(_same, arrays, stored))):
+        if not source.startswith("random") and not (fits and all(map(_same, arrays, stored))):
             self.trace["replacements"].append(
                 {
                     "source": source,

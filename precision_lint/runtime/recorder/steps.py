@@ -186,7 +186,7 @@ class StepLog:
             self._overflows += 1
         self.session.trace["steps"].append(step)
         self.session.announce(f"step {step['number']}" + ", skipped" * step["skipped"])
-        if self.session.job["probe"] in ("shadow", "checkpoint"):
+        if self.session.job["probe"] in ("shadow", "first-step"):
             self.session.finish(ending("stopped"))
 
     def _share(self, what: str, step: Step, key: str, array: Array) -> Array | None:

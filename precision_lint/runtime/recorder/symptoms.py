@@ -79,6 +79,7 @@ class LayerLog(TypedDict):
     activations: list[int]
     gradients: list[int]
     multiply_adds: dict[str, int]  # of its own forward passes, by dtype
+    products: int  # how many operations those were in
 
 
 class Drift(TypedDict):
@@ -87,14 +88,6 @@ class Drift(TypedDict):
     layer: int
     call: int  # the outermost call that it belongs to
     error: float
-
-
-class Checkpoint(TypedDict):
-    """One model's weights, saved or loaded."""
-
-    model: str
-    error: str
-    skips_optimizer: bool
 
 
 LapseKind = Literal[
@@ -166,5 +159,4 @@ class Probe(TypedDict):
     differentiated: Place | None  # on PyTorch, the first call of `backward`
     policy: Place | None  # where a half policy was last set
     gpus: dict[str, float]  # by name, the compute capability
-    activation_bytes: int  # what the layers of the largest call return
-    checkpoints: dict[str, Checkpoint]
+    activation_bytes: int  # what the layers return in the largest of the first calls

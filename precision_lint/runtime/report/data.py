@@ -10,9 +10,9 @@ from precision_lint.runtime.results import Result
 
 def render(results: Sequence[Result]) -> str:
     """A list with one object for each case and target."""
+    names = [field.name for field in dataclasses.fields(Result) if field.repr]
     entries = [
-        {"verdict": result.verdict}
-        | {field.name: _plain(getattr(result, field.name)) for field in dataclasses.fields(result)}
+        {"verdict": result.verdict} | {name: _plain(getattr(result, name)) for name in names}
         for result in results
     ]
     return json.dumps(entries, indent=2, allow_nan=False)

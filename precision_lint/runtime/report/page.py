@@ -55,16 +55,22 @@ def _table(head: Sequence[str], rows: Iterable[Iterable[str]]) -> str:
 
 def section(result: Result) -> Iterator[str]:
     yield f"<h2>{escape(result.case)} ({result.target}): {_verdict(result)}</h2>"
-    about = [f"Original: {text.runtime(result.original)}"] if result.original else []
+    yield from details(result, ("original", "migrated"))
+
+
+def details(result: Result, sides: tuple[str, str]) -> Iterator[str]:
+    """`sides` are the names of the two runs."""
+    old, new = (side if side.startswith("float") else side.capitalize() for side in sides)
+    about = [f"{old}: {text.runtime(result.original)}"] if result.original else []
     if result.migrated:
-        about.append(f"Migrated: {text.runtime(result.migrated)}, on {result.device.upper()}")
+        about.append(f"{new}: {text.runtime(result.migrated)}, on {result.device.upper()}")
         about.append(f"Compared: {text.extent(result)}")
     about += [f"{label.capitalize()}: {words}" for label, words in text.grounds(result).items()]
     yield f'<p class="about">{"<br>".join(map(escape, about))}</p>'
     if result.reason:
         yield f"<p>{escape(result.reason)}</p>"
     yield _table(
-        ("Difference, earliest first", "Where", "Original", "Migrated", "Likely repair"),
+        ("Difference, earliest first", "Where", old, new, "Likely repair"),
         (
             map(escape, (f"{d.cause}: {d.message}", where, d.original, d.migrated, d.repair))
             for d in result.differences
@@ -75,12 +81,12 @@ def section(result: Result) -> Iterator[str]:
     notes += [f"<b>left to migrate:</b> {escape(finding)}" for finding in result.findings]
     if notes:
         yield "<ul>" + "".join(f"<li>{note}" for note in notes) + "</ul>"
-    yield f'<div class="charts">{"".join(_charts(result))}</div>'
+    yield f'<div class="charts">{"".join(_charts(result, sides))}</div>'
     if result.errors:
         yield '<p class="about">A shaded step had a non-finite gradient injected. '
         yield f"Errors are relative; zero is drawn at {EXACT:g}.</p>"
     yield _table(
-        ("Optimizer", "Step", "Loss", "Migrated", "Scale", "Migrated", ""),
+        ("Optimizer", "Step", "Loss", new, "Scale", new, ""),
         (
             (escape(s.optimizer), str(s.step), *map(number, (*s.loss, *s.scale)), text.event(s))
             for s in result.steps
@@ -90,13 +96,17 @@ def section(result: Result) -> Iterator[str]:
         yield f"<pre>{escape(result.log)}</pre>"
 
 
-def _charts(result: Result) -> Iterator[str]:
+def _charts(result: Result, sides: tuple[str, str]) -> Iterator[str]:
     for optimizer in dict.fromkeys(step.optimizer for step in result.steps):
         steps = [step for step in result.steps if step.optimizer == optimizer]
         for title, field, base in (("Loss", "loss", 0), ("Loss scale", "scale", 2)):
             series = [
-                Series(side, side, [(step.step, getattr(step, field)[index]) for step in steps])
-                for index, side in enumerate(("original", "migrated"))
+                Series(
+                    sides[index],
+                    style,
+                    [(step.step, getattr(step, field)[index]) for step in steps],
+                )
+                for index, style in enumerate(("original", "migrated"))
             ]
             marked = [step.step for step in steps if step.injected]
             yield chart(f"{title}, {optimizer}", series, marked, base)

@@ -1,14 +1,15 @@
-"""What `tensorflow` means on JAX and PyTorch, and what `keras` means beside tf-keras."""
+"""Which Keras a script gets: on JAX and PyTorch, beside tf-keras, and if it picks a back end."""
 
 from __future__ import annotations
 
 import builtins
+import os
 import sys
 import types
 from typing import Any
 
 from ..patching import Unable, called_by_script, wrap
-from ..session import Session
+from ..session import Session, ending
 
 
 def install(session: Session) -> None:
@@ -57,3 +58,16 @@ def watch_for_keras_3(session: Session) -> None:
         return original(name, *args, **kwargs)
 
     wrap(builtins, "__import__", on_import)
+
+
+def follow_backend(session: Session) -> None:
+    """Keras is already imported, so a script that chooses another back end must begin again."""
+
+    def audit(event: str, args: tuple[Any, ...]) -> None:
+        chooses = event == "os.putenv" and args[0] == b"KERAS_BACKEND" and session.bridge.keras3
+        if chooses and (name := os.fsdecode(args[1])) != session.bridge.backend:
+            session.flag(f"backend:{name}")
+            session.finish(ending("unable", f"it runs Keras on {name}"))
+
+    os.environ.pop("KERAS_BACKEND")
+    sys.addaudithook(audit)

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import importlib
+import importlib.util
 import inspect
 import sys
 from functools import partial
 from typing import Any, Iterator
 
+from ..bridge import HALF, dtype_name
 from ..patching import context, inside, is_framework, loaded, wrap, wrap_any, wrapped
-from ..session import MAX_OVERFLOWS, Session
+from ..session import MAX_OVERFLOWS, Session, ending
 from .data import replay
 
 ENTRIES = ("fit", "evaluate", "predict", "train_on_batch", "test_on_batch", "predict_on_batch")
 EPOCHS = 3  # the steps are spread over this many, so that callbacks and validation are reached
 STEPS = ("train_step", "test_step", "predict_step")
+FUNCTION_MODULES = ("eager.def_function", "eager.polymorphic_function.polymorphic_function")
 
 
 def install(session: Session) -> None:
@@ -25,9 +29,37 @@ def install(session: Session) -> None:
     if not session.bridge.keras3:
         package = keras.layers.Layer.__module__.rpartition(".")[0]
         wrap(sys.modules[package + ".data_adapter"].DataHandler, "steps", partial(_steps, session))
+    without_compilation(session)
+
+
+def without_compilation(session: Session) -> None:
+    """JAX's is off for the whole process."""
     if session.bridge.tf:
-        modules = ("eager.def_function", "eager.polymorphic_function.polymorphic_function")
-        wrap_any(loaded("Function", *modules), ["__init__"], partial(_without_xla, session))
+        wrap_any(
+            loaded("Function", *FUNCTION_MODULES), ["__init__"], partial(_without_xla, session)
+        )
+    elif session.bridge.backend == "torch":
+        wrap(sys.modules["torch"], "compile", partial(uncompiled, session))
+    elif importlib.util.find_spec("jax.experimental.rnn"):
+        wrap(
+            importlib.import_module("jax.experimental.rnn"), "lstm", partial(_as_compiled, session)
+        )
+
+
+def uncompiled(session: Session, original: Any, /, model: Any = None, **options: Any) -> Any:
+    session.flag("compile")
+    return original(model, **{**options, "disable": True})
+
+
+def _as_compiled(session: Session, original: Any, /, x: Any, *args: Any, **kwargs: Any) -> Any:
+    """Keras falls back if cuDNN's LSTM raises. Under `jit` it raises later, where none can."""
+    try:
+        return original(x, *args, **kwargs)
+    except (RuntimeError, ValueError) as error:
+        if context.step and dtype_name(x.dtype) in HALF:
+            message = f"once this step is compiled, cuDNN's LSTM refuses {x.dtype}: {error}"
+            session.finish(ending("crashed", message, type(error).__name__, session.lines.where()))
+        raise
 
 
 def _without_xla(session: Session, original: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -108,7 +140,7 @@ def _fit(session: Session, original: Any, /, *args: Any, **kwargs: Any) -> Any:
         {"on_epoch_end": schedule.epoch_ended},
         {"on_train_batch_end": schedule.batch_ended},
     )
-    _add_callbacks(session, call, first, last)
+    add_callbacks(session, call, first, last)
     callbacks = getattr(given["callbacks"], "callbacks", given["callbacks"])
     session.most_epochs = max(session.most_epochs, given.get("epochs", 1))
     session.checkpoint_paths += [str(c.filepath) for c in callbacks if hasattr(c, "filepath")]
@@ -131,7 +163,7 @@ def _evaluate(session: Session, original: Any, /, *args: Any, **kwargs: Any) -> 
         with inside("evaluating"):
             return original(*args, **kwargs)
     call = inspect.signature(original).bind(*args, **kwargs)
-    _add_callbacks(session, call, {}, {"on_test_batch_end": on_test_batch_end})
+    add_callbacks(session, call, {}, {"on_test_batch_end": on_test_batch_end})
     return original(*call.args, **call.kwargs)
 
 
@@ -151,7 +183,7 @@ def _steps(session: Session, original: Any, handler: Any) -> Iterator[int]:
         yield step
 
 
-def _add_callbacks(session: Session, call: inspect.BoundArguments, *hooks: dict[str, Any]) -> None:
+def add_callbacks(session: Session, call: inspect.BoundArguments, *hooks: dict[str, Any]) -> None:
     """Put one callback before the script's own, and one after them."""
     base = session.bridge.keras.callbacks.Callback
     first, last = (

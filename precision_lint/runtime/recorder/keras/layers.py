@@ -150,6 +150,12 @@ class LayerHooks:
             finite = bridge.are_finite(list(tensors))
             bridge.observe(partial(self._session.finiteness, layers), [finite])
 
+    def _had_recurrent_dropout(self, layer: Any) -> bool:
+        cell = layer.cell if "use_cudnn" in vars(layer) else None
+        _, record = self._records.get(id(cell), (None, None))
+        rates = record["noise"] if record else getattr(cell, "__dict__", {})
+        return bool(rates.get("recurrent_dropout"))
+
     def _note(self, layer: Any) -> Layer:
         if id(layer) not in self._records:
             keras = self._bridge.keras
@@ -169,6 +175,8 @@ class LayerHooks:
                 "where": self._made.get(id(layer), ""),
             }
             self._records[id(layer)] = (layer, created)  # the layer is kept so that its id is
+            if self._had_recurrent_dropout(layer):
+                layer.use_cudnn = False  # which that rate had ruled out, and which refuses more
             if _augments(layer):
                 vars(layer)["call"] = wrapped(layer.call, _without_training)
             if created["kind"] not in CONTAINERS:

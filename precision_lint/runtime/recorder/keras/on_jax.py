@@ -16,10 +16,13 @@ class JaxBridge(EagerBridge):
 
     def __init__(self) -> None:
         self._jax = importlib.import_module("jax")
-        self._jax.config.update("jax_disable_jit", True)
-        self._jax.config.update("jax_default_matmul_precision", "highest")  # no TF32
         self.keras = importlib.import_module("keras")
         self.framework = f"JAX {self._jax.__version__}"
+
+    def make_observable(self) -> None:
+        super().make_observable()
+        self._jax.config.update("jax_disable_jit", True)
+        self._jax.config.update("jax_default_matmul_precision", "highest")
 
     def _concrete(self, tensor: Any) -> Any:
         while isinstance(tensor, self._jax.core.Tracer):  # under jax.grad

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..archive import Array
 from ..bridge import HALF, Bridge, Exchange
-from ..patching import inside
+from ..patching import find, inside
 
 
 class TensorFlowBridge(Bridge):
@@ -21,6 +21,11 @@ class TensorFlowBridge(Bridge):
         if self.keras3:
             self.keras = importlib.import_module("keras")
         self.framework = f"TensorFlow {self.tf.__version__}"
+
+    def make_observable(self) -> None:
+        super().make_observable()
+        for enable in find(self.tf, "config.experimental.enable_tensor_float_32_execution"):
+            enable(False)
 
     def observe(self, callback: Callable[[list[Array]], object], tensors: list[Any]) -> None:
         def call(*arrays: Array) -> None:

@@ -11,21 +11,19 @@ from ..archive import Array
 from ..bridge import HALF, EagerBridge, dtype_name
 
 
-def import_torch() -> Any:
-    torch = importlib.import_module("torch")
-    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
-    return torch
-
-
 class TorchBridge(EagerBridge):
     backend = "torch"
 
     def __init__(self) -> None:
-        self.torch = torch = import_torch()
+        self.torch: Any = importlib.import_module("torch")
         self.keras = importlib.import_module("keras")
         # Keras imports the base of its optimizers for PyTorch only when it makes one.
         importlib.import_module("keras.src.backend.torch.optimizers.torch_parallel_optimizer")
-        self.framework = f"PyTorch {torch.__version__}"
+        self.framework = f"PyTorch {self.torch.__version__}"
+
+    def make_observable(self) -> None:
+        super().make_observable()
+        self.torch.backends.cuda.matmul.allow_tf32 = self.torch.backends.cudnn.allow_tf32 = False
 
     def to_numpy(self, tensor: Any) -> Array:
         plain = tensor.detach().cpu()

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import collections
-import contextlib
 import sys
 from functools import partial
 from typing import Any, Iterator
 
-from ..patching import called_by_script, context, find, inside, subclasses, wrap, wrap_any
+from ..patching import called_by_script, context, find, wrap_any
 from ..session import Session
 from ..steps import Backward, StepLog
 from . import optimizer_settings
+from .stepping import StepHooks
 from .weights import Weights
 
 # Where gradients arrive once summed, unscaled and clipped, in each generation of optimizers.
@@ -21,82 +20,38 @@ UPDATE_RULES = (
     "_distributed_tf_update_step",
 )
 TORCH_RULE = "keras.src.backend.torch.optimizers.torch_parallel_optimizer"
-BASES = ("optimizers.Optimizer", "optimizers.legacy.Optimizer", "optimizers.experimental.Optimizer")
 
 
-class OptimizerHooks:
+class OptimizerHooks(StepHooks):
     def __init__(self, session: Session, weights: Weights) -> None:
-        self._session = session
-        self._bridge = session.bridge
+        super().__init__(session)
         self._weights = weights
         self._backward = Backward(session)
         self._logs: dict[int, StepLog] = {}  # by the innermost optimizer
-        self._scaling: dict[int, Any] = {}
-        self._stepping: collections.Counter[int] = collections.Counter()
         self._made: dict[int, str] = {}
-        self._objective: Any = None  # where no tape says what the weights were differentiated for
 
     def install(self) -> None:
-        bridge, tf = self._bridge, self._bridge.tf
-        bases = find(bridge.keras, *BASES[: 1 if bridge.keras3 else None])  # its others only raise
-        wrappers = {
-            c for base in bases for c in subclasses(base) if optimizer_settings.is_wrapper(c)
-        }
-        # A wrapper's subclass inherits the hook.
-        classes = [*(c for c in wrappers if not wrappers.intersection(c.__bases__)), *bases]
-        wrap_any(classes, ["__init__"], self._create)
-        if bridge.keras3:
-            wrap_any(classes, ["apply"], self._apply)
-            wrap_any(classes, ["stateless_apply"], self._stateless_apply)
-        else:
-            wrap_any(classes, ["apply_gradients"], self._apply_gradients)
-        wrap_any(classes, ["scale_loss" if bridge.keras3 else "get_scaled_loss"], self._scale_loss)
-        if bridge.backend == "torch":
+        super().install()
+        tf, bases = self._bridge.tf, list(self._bases)
+        wrap_any(self._classes, ["__init__"], self._create)
+        if self._bridge.backend == "torch":
             bases.append(sys.modules[TORCH_RULE].TorchParallelOptimizer)
-            wrap(sys.modules["torch"].Tensor, "backward", self._differentiate)
         if tf is None:
             wrap_any(bases, ["_backend_update_step"], self._backend_update)
             return
         for base in bases:
             wrap_any([base], UPDATE_RULES, self._distributed_update)
-        wrap(tf.GradientTape, "gradient", self._gradient)
         clips = ("clip_by_global_norm", "clip_by_norm", "clip_by_value")
         wrap_any([tf, *find(tf, "compat.v2", "compat.v1")], clips, self._clip)
+
+    def _differentiated(self, variables: list[Any], targets: list[Any]) -> None:
+        keys = [self._weights.trained_key(variable) for variable in variables]
+        objective = partial(self._backward.objective, keys, self._bridge.replica())
+        self._bridge.observe(objective, targets)
 
     def _create(self, original: Any, optimizer: Any, /, *args: Any, **kwargs: Any) -> Any:
         self._made[id(optimizer)] = self._session.lines.where()
         return original(optimizer, *args, **kwargs)
-
-    def _differentiate(self, original: Any, tensor: Any, /, *args: Any, **kwargs: Any) -> Any:
-        self._session.flag("differentiates")
-        self._objective = tensor.detach()
-        return original(tensor, *args, **kwargs)
-
-    def _note_objective(self, weights: list[Any]) -> None:
-        if self._objective is not None:
-            keys = [self._weights.trained_key(weight) for weight in weights]
-            self._bridge.observe(partial(self._backward.objective, keys, 0), [self._objective])
-            self._objective = None
-
-    def _scale_loss(self, original: Any, optimizer: Any, /, *args: Any, **kwargs: Any) -> Any:
-        inner = optimizer_settings.chain(optimizer)[-1]
-        self._scaling[id(inner)] = inner
-        self._session.flag("scales")
-        scaled = original(optimizer, *args, **kwargs)
-        if self._bridge.backend == "jax":
-            self._objective = scaled
-        return scaled
-
-    def _gradient(
-        self, original: Any, tape: Any, /, target: Any, sources: Any, *args: Any, **kwargs: Any
-    ) -> Any:
-        bridge = self._bridge
-        variables = [s for s in bridge.tf.nest.flatten(sources) if hasattr(s, "assign")]
-        targets = [t for t in bridge.flatten(target) if bridge.is_tensor(t)]
-        if variables and targets and not context.quiet and bridge.supported():
-            keys = [self._weights.trained_key(variable) for variable in variables]
-            bridge.observe(partial(self._backward.objective, keys, bridge.replica()), targets)
-        return original(tape, target, sources, *args, **kwargs)
 
     def _clip(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
         bridge = self._bridge
@@ -107,63 +62,9 @@ class OptimizerHooks:
                 bridge.observe(self._backward.clipped, tensors)
         return original(*args, **kwargs)
 
-    def _apply_gradients(
-        self, original: Any, optimizer: Any, /, grads_and_vars: Any, *args: Any, **kwargs: Any
-    ) -> Any:
-        pairs = list(grads_and_vars)
-        variables = [variable for _, variable in pairs]
-        with self._step(optimizer, [gradient for gradient, _ in pairs], variables) as gradients:
-            return original(optimizer, list(zip(gradients, variables)), *args, **kwargs)
-
-    def _apply(
-        self, original: Any, optimizer: Any, /, grads: Any, trainable_variables: Any = None
-    ) -> Any:
-        variables = trainable_variables
-        if variables is None:
-            variables = getattr(optimizer, "_trainable_variables", [])
-        elif not optimizer.built and optimizer_settings.is_wrapper(type(optimizer)):
-            optimizer.build(variables)  # as `apply` is about to; the scale exists only then
-        if self._bridge.backend == "torch":
-            self._note_objective(variables)
-        with self._step(optimizer, list(grads), list(variables)) as gradients:
-            return original(optimizer, gradients, trainable_variables)
-
-    def _stateless_apply(
-        self,
-        original: Any,
-        optimizer: Any,
-        /,
-        optimizer_variables: Any,
-        grads: Any,
-        trainable_variables: Any,
-    ) -> Any:
-        if self._stepping[id(optimizer)]:
-            return original(optimizer, optimizer_variables, grads, trainable_variables)
-        weights, slots = list(optimizer._trainable_variables), list(optimizer.variables)
-        self._note_objective(weights)
-        state = zip(weights + slots, [*trainable_variables, *optimizer_variables])
-        with self._bridge.keras.StatelessScope(state_mapping=list(state)) as scope:
-            with self._step(optimizer, list(grads), weights) as gradients:
-                new = original(optimizer, optimizer_variables, gradients, trainable_variables)
-                for variable, value in zip(weights + slots, [*new[0], *new[1]]):
-                    variable.assign(value)
-            return tuple([scope.get_current_value(v) for v in part] for part in (weights, slots))
-
-    @contextlib.contextmanager
-    def _step(self, optimizer: Any, gradients: list[Any], variables: list[Any]) -> Iterator[Any]:
-        """Surround one step, and yield the gradients to take it with."""
-        with inside("recording"):
-            yield from self._take(optimizer, gradients, variables)
-
     def _take(self, optimizer: Any, gradients: list[Any], variables: list[Any]) -> Iterator[Any]:
-        bridge, nested = self._bridge, optimizer_settings.chain(optimizer)
+        bridge = self._bridge
         used = [index for index, gradient in enumerate(gradients) if gradient is not None]
-        # Replicas take turns inside a step, so on TensorFlow only wrapped optimizers are marked.
-        marked = nested if bridge.tf is None else nested[1:]
-        self._session.flag("differentiates")
-        if self._stepping[id(optimizer)] or not used or context.quiet or not bridge.supported():
-            yield gradients
-            return
         log, replica = self._log(optimizer), bridge.replica()
         keys = [self._weights.trained_key(variables[index]) for index in used]
         own = {key: self._own_copy(variables[index]) for key, index in zip(keys, used)}
@@ -172,11 +73,7 @@ class OptimizerHooks:
         scale = optimizer_settings.scale(bridge, optimizer)
         (poison,) = bridge.exchange(partial(log.begin, keys, replica), [scale])
         gradients[used[0]] = self._add(gradients[used[0]], poison)
-        self._stepping.update(map(id, marked))
-        try:
-            yield gradients
-        finally:
-            self._stepping.subtract(map(id, marked))
+        yield gradients
         counter = optimizer_settings.step_counter(optimizer)
         state = [bridge.read(copy) for copy in (bridge.copies(counter)[0], *own.values())]
         scale = optimizer_settings.scale(bridge, optimizer)

@@ -75,6 +75,12 @@ class Flow:
         elif self._origins.get(whole) and not values.state(self._stage.array(whole)):
             self._origins.discard(whole)
 
+    def is_spoilt(self, tensor: Any) -> bool:
+        return self._origins.get(tensor) is not None
+
+    def forget(self, tensor: Any) -> None:
+        self._origins.discard(tensor)
+
     def was_computed(self, tensor: Any) -> bool:
         """Whether an operation made it non-finite, unlike the `inf` that a search starts from."""
         origin = self._origins.get(tensor)

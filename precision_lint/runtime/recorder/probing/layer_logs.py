@@ -45,6 +45,7 @@ class LayerLogs:
             "activations": [],
             "gradients": [],
             "multiply_adds": {},
+            "products": 0,
         }
         self._logs.append(log)
         return log
@@ -64,12 +65,12 @@ class LayerLogs:
             if array is None or "float" not in dtype_of(tensor):
                 continue
             log = self._logs[number]
-            self.workload.returned(tensor, array.size * (2 if dtype_of(tensor) in HALF else 4))
             if log["direct"] and not self._makers.get(tensor):
                 self._makers.set(tensor, log)
             log["order"] = log["order"] or next(self._order)
             values.add_to_histogram(log["activations"], array)
             if self._calls < SHADOWED_CALLS and not session.clocks[0]:
+                self.workload.returned(tensor, array.size * (2 if dtype_of(tensor) in HALF else 4))
                 self._compare(number, sample(array, 1 << 12).astype("float32"))
         reference = session.archive.reference
         if reference and not reference["steps"] and self._calls >= SHADOWED_CALLS:

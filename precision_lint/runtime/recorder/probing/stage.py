@@ -131,7 +131,6 @@ def empty_probe() -> Probe:
         "policy": None,
         "gpus": {},
         "activation_bytes": 0,
-        "checkpoints": {},
     }
 
 

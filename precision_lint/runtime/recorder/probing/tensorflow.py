@@ -6,6 +6,7 @@ import collections
 import sys
 from typing import Any
 
+from ..keras.fit import FUNCTION_MODULES
 from ..patching import called_by_script, context, find, loaded, wrap, wrap_any
 from .flow import Flow
 from .layers import LayerProbe
@@ -14,19 +15,22 @@ from .workload import PRODUCTS
 
 REMEMBERED_OPS = 200_000
 _EAGERLY = ("run_functions_eagerly", "experimental_run_functions_eagerly")
-_FUNCTIONS = ("eager.def_function", "eager.polymorphic_function.polymorphic_function")
 
 
 def install(stage: ProbeState, flow: Flow, layers: LayerProbe) -> None:
     tf = stage.bridge.tf
     find(tf.config, *_EAGERLY)[0](True)
     wrap_any([tf.config], _EAGERLY, lambda original, /, *args, **kwargs: None)
-    wrap_any(loaded("Function", *_FUNCTIONS), ["__call__"], _Signatures(tf).check)
-    for device in tf.config.list_physical_devices("GPU"):
-        details = tf.config.experimental.get_device_details(device)
-        major, minor = details.get("compute_capability", (99, 0))
-        stage.probe["gpus"][details.get("device_name", device.name)] = major + minor / 10
-    if stage.session.job["probe"] == "run":
+    wrap_any(loaded("Function", *FUNCTION_MODULES), ["__call__"], _Signatures(tf).check)
+
+    def note_gpus() -> None:
+        for device in tf.config.list_physical_devices("GPU"):
+            details = tf.config.experimental.get_device_details(device)
+            major, minor = details.get("compute_capability", (99, 0))
+            stage.probe["gpus"][details.get("device_name", device.name)] = major + minor / 10
+
+    stage.session.at_end.append(note_gpus)  # Before then, the script may still choose its card.
+    if stage.session.job["probe"] in ("run", "first-step"):
         _Operations(stage, flow, layers).install()
 
 

@@ -28,6 +28,8 @@ class Workload:
         self._stage = stage
         self._counted: Marks[bool] = Marks()
         self._bytes = 0
+        self.paused = False
+        """In PyTorch's evaluation, which `enable` leaves in float32."""
 
     def install(self) -> None:
         """TensorFlow's adapter calls `ran` itself."""
@@ -45,17 +47,25 @@ class Workload:
         return result
 
     def ran(self, op: str, inputs: Sequence[Any], output: Any, attributes: dict[str, Any]) -> None:
-        stage = self._stage
-        layers = stage.frame.spot.layers
-        if not layers or stage.backward or context.quiet:
-            return
-        shapes = [list(tensor.shape) for tensor in (*inputs, output)]
-        if count := _multiply_adds(op, shapes, attributes):
-            counts, dtype = stage.probe["layers"][layers[0]]["multiply_adds"], dtype_of(output)
+        if self._is_counted():
+            shapes = [list(tensor.shape) for tensor in (*inputs, output)]
+            self.add(_multiply_adds(op, shapes, attributes), output)
+
+    def add(self, count: int, output: Any) -> None:
+        if count and self._is_counted():
+            log = self._stage.probe["layers"][self._stage.frame.spot.layers[0]]
+            counts, dtype = log["multiply_adds"], dtype_of(output)
             counts[dtype] = counts.get(dtype, 0) + count
+            log["products"] += 1
+
+    def _is_counted(self) -> bool:
+        stage = self._stage
+        return bool(stage.frame.spot.layers) and not (
+            self.paused or stage.backward or context.quiet
+        )
 
     def returned(self, tensor: Any, size: int) -> None:
-        if not self._counted.get(tensor):
+        if not (self.paused or self._counted.get(tensor)):
             self._counted.set(tensor, True)
             self._bytes += size
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import sys
 
+from .. import devices
 from ..keras.data import seed
 from ..patching import Unable
 from ..probing.rewriting import Importer
 from ..schema import Ending
 from ..session import Session, ending
 from . import compilers, data, probe
+from .actions import Actions
 from .bridge import PyTorchBridge
 from .functions import Functions
 from .modules import ModuleHooks
@@ -34,12 +36,14 @@ def install(session: Session) -> Importer | None:
     modules = ModuleHooks(session, bridge, parameters)
     stage = probe.stage(session) if session.job["probe"] else None
     importer = probe.install(stage, functions, modules) if stage else None
-    if not torch.cuda.is_available():
+    if not devices.has_cuda(session):
         Redirect(session, functions).install()
     modules.install(functions)
     OptimizerHooks(session, bridge, parameters).install()
     if stage:
         Protocol(stage, bridge).install()
+    if session.job["survey"]:
+        Actions(session, functions).install()
     compilers.install(session, torch)
     data.install(session, functions)
     seed(session)

@@ -7,13 +7,13 @@ import importlib
 from typing import Any, Iterator
 
 from ..archive import Array
-from ..keras.on_torch import TorchBridge, import_torch
+from ..keras.on_torch import TorchBridge
 from ..patching import inside
 
 
 class PyTorchBridge(TorchBridge):
     def __init__(self) -> None:
-        self.torch, self.keras = import_torch(), None
+        self.torch, self.keras = importlib.import_module("torch"), None
         self.framework = f"PyTorch {self.torch.__version__}"
         importlib.import_module("torch._dynamo")  # or each run's first optimizer would
 

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import sys
+from functools import partial
 from typing import Any
 
+from ..keras.fit import uncompiled
 from ..patching import called_by_script, wrap
 from ..session import Session, ending
 
 
 def install(session: Session, torch: Any) -> None:
-    def compiled(original: Any, /, model: Any = None, **options: Any) -> Any:
-        session.flag("compile")
-        return original(model, **{**options, "disable": True})
-
     def export(original: Any, /, *args: Any, **kwargs: Any) -> Any:
         if session.trace["calls"] and called_by_script():
             session.finish(ending("stopped", "where it exports its model"))
@@ -27,7 +25,7 @@ def install(session: Session, torch: Any) -> None:
         session.flag("compile")
         return obj
 
-    wrap(torch, "compile", compiled)
+    wrap(torch, "compile", partial(uncompiled, session))
     wrap(torch.nn.Module, "compile", lambda *args, **kwargs: session.flag("compile"))
     for name, hook in (("script", script), ("trace", export)):
         if hasattr(getattr(torch, "jit", None), name):  # which PyTorch 2.16 lacks

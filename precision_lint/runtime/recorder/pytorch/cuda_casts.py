@@ -47,6 +47,14 @@ PROMOTED = frozenset(
     }
 )
 """These run in the widest dtype among their operands."""
+_POOLS = ("max_pool3d", "adaptive_max_pool3d", "fractional_max_pool2d", "fractional_max_pool3d")
+KEPT = (
+    *("pad", "avg_pool3d", "adaptive_avg_pool3d", "max_unpool2d", "max_unpool3d"),
+    *(pool + indices for pool in _POOLS for indices in ("", "_with_indices")),
+)
+"""The functions that only the CPU's autocast lifts. On CUDA they give the dtype of their input."""
+RECURRENT = ("lstm", "gru", "rnn_tanh", "rnn_relu")
+"""cuDNN runs these in float16, whatever the region's dtype."""
 
 
 def install(torch: Any, as_cuda: Callable[[], bool]) -> Any:
@@ -60,7 +68,7 @@ def install(torch: Any, as_cuda: Callable[[], bool]) -> Any:
                 return op.redispatch(keys.remove(key), *args, **kwargs)
             with torch._C._ExcludeDispatchKeyGuard(torch._C.DispatchKeySet(key)):
                 dtype = _dtype(torch, name, [*args, *kwargs.values()])
-                return op(*(_cast(torch, args, dtype) if dtype else args), **kwargs)
+                return op(*(cast(torch, args, dtype) if dtype else args), **kwargs)
 
     registered = torch._C._dispatch_get_registrations_for_dispatch_key
     for qualified in set(registered("AutocastCUDA")) - set(registered("AutocastCPU")):
@@ -82,8 +90,8 @@ def _dtype(torch: Any, name: str, arguments: list[Any]) -> Any:
     return None if any(isinstance(each, torch.dtype) for each in arguments) else torch.float32
 
 
-def _cast(torch: Any, value: Any, dtype: Any) -> Any:
+def cast(torch: Any, value: Any, dtype: Any) -> Any:
     if isinstance(value, (list, tuple)):
-        return [_cast(torch, each, dtype) for each in value]
+        return [cast(torch, each, dtype) for each in value]
     floating = isinstance(value, torch.Tensor) and value.is_floating_point()
     return value.to(dtype) if floating and value.dtype != torch.float64 else value

@@ -14,6 +14,7 @@ _DRAWS = (
     *("rand", "randn", "randint", "randperm", "rand_like", "randn_like", "randint_like"),
     *("bernoulli", "multinomial", "normal", "poisson", "bernoulli_", "normal_", "uniform_"),
 )
+_RARER_DRAWS = ("random_", "binomial", "_standard_gamma", "_sample_dirichlet", "cauchy_")
 _DROPOUTS = ("dropout", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout")
 
 
@@ -31,9 +32,20 @@ def install(session: Session, functions: Functions) -> None:
     bridge = functions.bridge
 
     def draw(original: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if context.quiet or not functions.called_by_project():
+            return other_draw(original, *args, **kwargs)
         result = original(*args, **kwargs)
-        if not context.quiet and functions.called_by_project():
-            replay(session, bridge, "random", bridge.tensors(result))
+        replay(session, bridge, "random", bridge.tensors(result))
+        return result
+
+    def other_draw(original: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Until a module has been called, what a library draws is initial weights.
+
+        These are counted apart, so that a trace without them is still replayed in step.
+        """
+        result = original(*args, **kwargs)
+        if session.trace["layers"] and not (context.quiet or context.recording):
+            replay(session, bridge, "random-other", bridge.tensors(result))
         return result
 
     def attention(original: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -53,6 +65,8 @@ def install(session: Session, functions: Functions) -> None:
         return result
 
     functions.hook(_DRAWS, draw)
+    functions.hook(_RARER_DRAWS, other_draw)
+    wrap(functions.torch.Tensor, "exponential_", other_draw)  # No hook sees into `gumbel_softmax`.
     functions.hook(_DROPOUTS, lambda _, /, input, *args, **kwargs: input)
     functions.hook(["scaled_dot_product_attention"], attention)
     loaders = sys.modules["torch.utils.data.dataloader"]

@@ -17,7 +17,7 @@ from .data import replay
 from .functions import Functions
 from .parameters import Parameters
 
-_PRODUCTS = (
+PRODUCTS = (
     *("linear", "bilinear", "matmul", "__matmul__", "__rmatmul__", "mm", "bmm", "addmm", "baddbmm"),
     *("einsum", "tensordot", "scaled_dot_product_attention", "multi_head_attention_forward"),
     *(f"conv{kind}{rank}d" for kind in ("", "_transpose") for rank in (1, 2, 3)),
@@ -41,7 +41,15 @@ class ModuleHooks:
     def install(self, functions: Functions) -> None:
         wrap(self._bridge.torch.nn.Module, "__init__", self._create)
         wrap(self._bridge.torch.nn.Module, "__call__", self._call)
-        functions.hook(_PRODUCTS, self._multiply)
+        wrap(self._bridge.torch.nn.DataParallel, "forward", self._on_one_card)
+        functions.hook(PRODUCTS, self._multiply)
+
+    def _on_one_card(self, original: Any, wrapper: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """The replicas would run in threads of their own, where no hook holds."""
+        if len(wrapper.device_ids) > 1:
+            wrapper.device_ids = wrapper.device_ids[:1]
+            self._session.flag("one-card")
+        return original(wrapper, *args, **kwargs)
 
     def name(self, module: Any) -> str:
         """Its path from the outermost module that held it when that was first called."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import importlib
 import math
 import sys
 from typing import Any
@@ -32,6 +33,7 @@ class Operations:
         # By the sequence number of an autograd node, the operation that made it.
         self._forward: collections.OrderedDict[int, Frame] = collections.OrderedDict()
         self._tested: Marks[Any] = Marks()  # for what comes of an `isnan`, the tensor it tested
+        self._flop_formulas = importlib.import_module("torch.utils.flop_counter").flop_registry
         self._caller = stage.frame  # of the backward pass
         self._buffers, self._state = Buffers(stage, self._bridge), RunningState(stage, self._bridge)
 
@@ -90,6 +92,11 @@ class Operations:
                 self._stage.mark(outputs[0], (), place)
             return result
         flow.ran(_known_as(name, inputs, outputs), inputs, outputs)
+        if isinstance(result, tuple) and outputs and not flow.is_spoilt(outputs[0]):
+            for saved in outputs[1:]:  # as attention's `logsumexp`, which CUDA pads with inf
+                flow.forget(saved)
+        if outputs and (flops := self._flop_formulas.get(op.overloadpacket)):
+            self._layers.workload.add(flops(*args, **kwargs, out_val=result) // 2, outputs[0])
         self._follow_test(name, inputs, outputs)
         if written is not None and written._base is not None:
             flow.spread(written._base, written)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import sys
 from typing import Any
 
 from ..bridge import HALF
@@ -29,10 +30,16 @@ class ModuleProbe(LayerLogs):
         self._modules = modules
         self._made: Marks[tuple[Place | None, bool]] = Marks()
         self._numbers: Marks[int] = Marks()
+        self._trains = False
 
     def install(self, torch: Any) -> None:
         wrap(torch.nn.Module, "__init__", self._create)
         wrap(torch.nn.Module, "__call__", self._call)
+        wrap(torch.optim.Optimizer, "__init__", self._make_optimizer)
+
+    def _make_optimizer(self, original: Any, /, *args: Any, **kwargs: Any) -> None:
+        self._trains = True
+        original(*args, **kwargs)
 
     def _create(self, original: Any, module: Any, /, *args: Any, **kwargs: Any) -> Any:
         frame = self._stage.frame
@@ -60,6 +67,8 @@ class ModuleProbe(LayerLogs):
         place = None if self._has_source(module) else place or outer.place
         spot = CallSite(place, False, (number, *outer.layers))
         stage.probe["failure"] = None
+        if not outer.layers:
+            self.workload.paused = self._trains and not sys.modules["torch"].is_grad_enabled()
         with stage.entered(Frame(spot, module, (*enumerate(args), *kwargs.items()))):
             try:
                 result = original(module, *args, **kwargs)
@@ -107,10 +116,13 @@ def install(stage: ProbeState, functions: Functions, modules: ModuleHooks) -> Im
         spot = CallSite(whole_line(*line), False, stage.frame.spot.layers)
         return guards.attempt(spot, "index_put_", original, args, {})
 
+    def note_gpus() -> None:
+        for index in range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ():
+            major, minor = torch.cuda.get_device_capability(index)
+            probe["gpus"][torch.cuda.get_device_name(index)] = major + minor / 10
+
     functions.hook(["__setitem__"], assign)
-    for index in range(torch.cuda.device_count()):
-        major, minor = torch.cuda.get_device_capability(index)
-        probe["gpus"][torch.cuda.get_device_name(index)] = major + minor / 10
+    session.at_end.append(note_gpus)  # Before then, the script may still choose its card.
     if session.job["probe"] in ("shadow", "float32"):
         _in_float32(functions)
     else:

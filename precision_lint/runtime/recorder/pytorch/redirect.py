@@ -8,7 +8,7 @@ from typing import Any
 
 from ..patching import wrap
 from ..session import Session
-from . import cuda_casts, stand_ins
+from . import cuda_casts, stand_ins, trainers
 from .functions import Functions
 
 
@@ -37,6 +37,13 @@ class Redirect:
         functions.hook(["device"], partial(self._property, torch.device("cuda", 0)))
         functions.hook(["is_cuda"], partial(self._property, True))
         functions.hook(["lstm"], self._lstm)
+        functions.hook(["binary_cross_entropy"], self._banned)
+        reference = self._session.archive.reference
+        if reference is None or "cudnn-dtypes" in reference["flags"]:  # as an older trace has not
+            self._session.flag("cudnn-dtypes")
+            functions.hook(cuda_casts.KEPT, self._keep_dtype)
+            functions.hook(cuda_casts.RECURRENT, self._as_cudnn)
+        trainers.install(torch)
         self._casts = cuda_casts.install(torch, lambda: self._casts_as_cuda)
 
     def _property(self, on_gpu: Any, original: Any, tensor: Any) -> Any:
@@ -64,6 +71,32 @@ class Redirect:
         if kwargs.get("pin_memory"):
             kwargs["pin_memory"] = False
         return original(*args, **kwargs)
+
+    def _in_cuda_region(self) -> bool:
+        return self._casts_as_cuda and bool(self._torch.is_autocast_enabled("cpu"))
+
+    def _banned(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if self._in_cuda_region():
+            raise RuntimeError("CUDA's autocast refuses `binary_cross_entropy` and `BCELoss`")
+        return original(*args, **kwargs)
+
+    def _keep_dtype(self, original: Any, /, input: Any, *args: Any, **kwargs: Any) -> Any:
+        result = original(input, *args, **kwargs)
+        if not self._in_cuda_region():
+            return result
+        if isinstance(result, tuple):  # with indices
+            return result[0].to(input.dtype), *result[1:]
+        return result.to(input.dtype)
+
+    def _as_cudnn(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
+        torch = self._torch
+        if not self._in_cuda_region():
+            return original(*args, **kwargs)
+        torch.set_autocast_enabled("cpu", False)
+        try:
+            return original(*cuda_casts.cast(torch, args, torch.float16), **kwargs)
+        finally:
+            torch.set_autocast_enabled("cpu", True)
 
     def _lstm(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
         """oneDNN has a half-precision LSTM for only some processors."""

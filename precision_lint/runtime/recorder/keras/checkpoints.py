@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from ..patching import inside, wrap
-from .stage import ProbeState
+from ..session import Session
 
 
 class Checkpoints:
-    def __init__(self, stage: ProbeState) -> None:
-        self._session, self._found = stage.session, stage.probe["checkpoints"]
+    def __init__(self, session: Session) -> None:
+        self._session, self._found = session, session.trace["survey"]["checkpoints"]
         self._layers: dict[int, Any] = {}
 
     def install(self) -> None:
