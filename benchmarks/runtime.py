@@ -1,7 +1,7 @@
 """Measures the commands that run a script.
 
 planted  how often `diagnose` names the layer in which an overflow was planted
-cost     the CPU time of `verify` and `diagnose` on MobileNetV2, beside that of the bare scripts
+cost     the CPU time of `verify`, `diagnose` and `enable` on MobileNetV2, beside the bare scripts'
 """
 
 from __future__ import annotations
@@ -62,6 +62,8 @@ def cost(folder: Path, options: argparse.Namespace) -> None:
     old, new = map(environments.interpreter, (environments.TF28, environments.CURRENT))
     (folder / "new.py").write_text(MOBILENET)
     (folder / "old.py").write_text(MOBILENET.replace("set_global", "experimental.set"))
+    plain = "".join(line for line in MOBILENET.splitlines(True) if "policy" not in line)
+    enable = *TOOL, "enable", "plain.py", "--target", "keras3", "--python", new
     flags = "new.py", "--target", "keras3", "--steps", str(STEPS)
     jobs = (
         Job("old", (old, "old.py"), folder, (0,)),
@@ -69,13 +71,21 @@ def cost(folder: Path, options: argparse.Namespace) -> None:
         # An untrained MobileNetV2 amplifies rounding, so the verdict may be "could not tell".
         Job("verify", (*TOOL, "verify", *flags, "--before", "old.py"), folder, (0, 2)),
         Job("diagnose", (*TOOL, "diagnose", *flags, "--python", new), folder),
+        Job("plain", (new, "plain.py"), folder, (0,)),
+        Job("enable", enable, folder),
+        Job("enable --fix", (*enable, "--fix"), folder),
     )
-    rounds = [[measuring.once(job) for job in jobs] for _ in range(options.runs)]
+    rounds = []
+    for _ in range(options.runs):
+        (folder / "plain.py").write_text(plain)
+        rounds.append([measuring.once(job) for job in jobs])
     costs = dict(zip(jobs, map(measuring.median, zip(*rounds, strict=True)), strict=True))
     if any(each.failed for each in costs.values()):
         sys.exit(1)
     cpu = {job.label: each.cpu for job, each in costs.items()}
-    for label, bare in (("verify", cpu["old"] + cpu["new"]), ("diagnose", cpu["new"])):
+    bare_scripts = {"verify": cpu["old"] + cpu["new"], "diagnose": cpu["new"]}
+    bare_scripts |= dict.fromkeys(("enable", "enable --fix"), cpu["plain"])
+    for label, bare in bare_scripts.items():
         print(f"{label}: {cpu[label]:.0f} s of CPU, {cpu[label] / bare:.1f} times {bare:.0f} s")
 
 

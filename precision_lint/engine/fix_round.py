@@ -45,7 +45,12 @@ def _applied(item: Item, draft: Draft) -> AppliedFix:
     finding, document = item.finding, item.finding.site.module.document
     summary, row = draft.summary or finding.help, document.locate(finding.site.span.start).row
     about = item.rule.code, finding.message, summary, tuple(draft.risks)
-    return AppliedFix(*about, document, row, frameworks.of(draft.facts).has_targets)
+    written = tuple(
+        (module.document, step.site.position[0], step.written)
+        for module, steps in draft.steps.items()
+        for step in steps
+    )
+    return AppliedFix(*about, document, row, frameworks.of(draft.facts).has_targets, written)
 
 
 def _apply(checker: Checker, drafts: Sequence[Draft]) -> tuple[list[Module], list[list[Draft]]]:

@@ -31,6 +31,8 @@ class AppliedFix(NamedTuple):
     row: int
     has_target: bool = False
     """Whether the fix was written for one of the targets of `--target`."""
+    written: tuple[tuple[Document, int, str], ...] = ()
+    """The row of each of its steps, with the new code."""
 
 
 @dataclass

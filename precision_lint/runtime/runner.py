@@ -37,6 +37,7 @@ class Options(NamedTuple):
     writable: tuple[Path, ...] = ()  # where the script may really write
     unprotected: bool = False
     survey: bool = False  # also note what `enable` needs
+    first_scale: float = 0  # where a dynamic loss scale starts, in place of its default
     free: FreeRun = ""
     variation: int = 0  # what a free run adds to each seed
 
@@ -101,6 +102,7 @@ class Runner:
             "watched": spans,
             "probe": probe,
             "survey": options.survey,
+            "first_scale": options.first_scale,
             "free": options.free,
             "variation": options.variation,
             "every_layer": options.every_layer,

@@ -9,7 +9,7 @@ from precision_lint.editing.steps import Append
 from precision_lint.findings import NoFix
 from precision_lint.frameworks.keras.spelling import function, keras, uses_ops
 from precision_lint.frameworks.keras.vocabulary import KERAS3_ONLY
-from precision_lint.workspace import syntax
+from precision_lint.workspace import syntax, variables
 from precision_lint.workspace.modules import Module, Site
 
 
@@ -63,7 +63,10 @@ class KerasSyntax(Syntax):
         function = activation.value.text if activation else style.quoted(module, '"linear"')
         dtype = style.quoted(module, '"float32"')
         layer = f"{keras(self.draft, site, 'layers.Activation')}({function}, dtype={dtype})"
-        if site.call:
+        result = variables.assigned(site.at(site.call)) if site.call else None
+        if result and style.owns_its_lines(module, site.statement):
+            self.draft.after(result, f"{result.text} = {layer}({result.text})")
+        elif site.call:
             self.draft.wrap(site.at(site.call), f"{layer}(", ")")
         elif _ends_a_sequence(site):
             self.draft.add(Append(site.at(parent), (layer,)))

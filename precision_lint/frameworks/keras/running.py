@@ -71,16 +71,32 @@ class KerasRunning(Running):
             enabling = Enabling(draft := Draft(script.facts, KerasSyntax))
             draft.replace(setters[0].at(named), style.quoted(setters[0].module, f'"{policy}"'))
             enabling.explain(setters[0], policy, words)
-            yield enabling
+            yield _with_float32_statistics(enabling, script)
         for anchor in _anchors(script.facts, script.module):
             enabling = Enabling(draft := Draft(script.facts, KerasSyntax))
             _set_after(draft, script.module, anchor, policy)
             enabling.explain(script.module.top, policy, words)
-            yield enabling
+            yield _with_float32_statistics(enabling, script)
 
     def is_enabled_too_late(self, script: Script) -> bool:
         layers = [event for event in script.events if isinstance(event, events.LayerMade)]
         return any(policy.default for layer in layers[:1] for policy in layer.policy.of(Policy))
+
+
+def _with_float32_statistics(enabling: Enabling, script: Script) -> Enabling:
+    """`adapt` raises on half precision, and raw features may not fit in it."""
+    for module in script.modules:
+        for call in syntax.calls_in(module.tree):
+            name, site = syntax.called_name(call), module.sites[call]
+            is_keras = name not in module.binders or not isinstance(
+                module.binders[name][0], ast.ClassDef
+            )
+            has_dtype = syntax.unpacks(call) or any(each.arg == "dtype" for each in call.keywords)
+            if name == "Normalization" and is_keras and not has_dtype:
+                enabling.draft.syntax.pin_layer(site)
+                words = "keep `Normalization` in float32, as `adapt` and raw features need"
+                enabling.explain(site, "float32", words)
+    return enabling
 
 
 def _anchors(facts: Facts, module: Module) -> Iterator[ast.stmt | None]:

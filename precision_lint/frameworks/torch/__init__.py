@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from precision_lint.workspace.workspace import Workspace
 
 _BUILT_ON_IT = frozenset({"torchvision", "torchaudio", "timm", "lightning", "pytorch_lightning"})
+_USUALLY_ON_IT = frozenset({"transformers", "accelerate", "diffusers", "peft", "trl"})
+"""Some of these have had TensorFlow models too, so any sign of Keras outweighs them."""
 
 
 class Torch(Framework):
@@ -54,9 +56,10 @@ class Torch(Framework):
         return modes.in_config(config)
 
     def evidence(self, workspace: Workspace, paths: Collection[Path]) -> float:
-        return float(
-            bool(workspace.packages_in(paths) & (words.VOCABULARY.packages | _BUILT_ON_IT))
-        )
+        imported = workspace.packages_in(paths)
+        if imported & (words.VOCABULARY.packages | _BUILT_ON_IT):
+            return 1.0
+        return 0.1 if imported & _USUALLY_ON_IT else 0.0
 
     def min_versions(self, workspace: Workspace) -> Sequence[MinVersion | None]:
         return [workspace.targets.torch]

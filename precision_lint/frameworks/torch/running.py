@@ -77,14 +77,10 @@ def _edit_loop(enabling: Enabling, script: Script, dtype: str) -> None:
     for statement in loop.statements("backward"):
         if not any(calls_named(statement, "backward")):
             raise NoFix(f"a library runs the training at {statement}; use its precision setting")
-    draft = enabling.draft
-    devices = Devices(script, draft)
+    draft, devices = enabling.draft, Devices(script)
 
     def region(site: Site) -> str:
-        return spelling.autocast(draft, site, devices.type_at(site), dtype)
-
-    def scaler(site: Site) -> str:
-        return spelling.scaler(draft, site, devices.type_at(site))
+        return spelling.autocast(draft, site, devices.type_before(draft, site), dtype)
 
     Regions(enabling, loop, dtype, region).place()
     if devices.stays_on_cpu:
@@ -92,7 +88,7 @@ def _edit_loop(enabling: Enabling, script: Script, dtype: str) -> None:
     if dtype == "float16" and loop.statements("backward"):
         scaled = Enabling(Draft(script.facts, TorchSyntax))
         try:
-            scaling.add_scaler(scaled, script, loop, scaler)
+            scaling.add_scaler(scaled, script, loop, devices)
         except NoFix as refusal:
             enabling.obstacles.append(f"float16 needs loss scaling: {refusal.reason}")
         else:

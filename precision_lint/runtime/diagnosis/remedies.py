@@ -104,7 +104,9 @@ def _of_layers(finding: Placed, examination: Examination, growing: bool) -> Iter
     if scene is None:
         return
     layers = [examination.probe["layers"][number] for number in scene["layers"]]
-    outputs = list(_pins(faults.half_outputs(scene, examination.probe), sources))
+    everyone = examination.probe["layers"]
+    halves = faults.half_outputs(scene, examination.probe)
+    outputs = list(_pins([x for x in halves if not is_shared(x, everyone)], sources))
     is_dtype_error = finding.fault.code in faults.DTYPE_ERRORS
     if not is_dtype_error:  # One keyword puts a whole loss in float32.
         yield from outputs
@@ -119,10 +121,17 @@ def _of_layers(finding: Placed, examination: Examination, growing: bool) -> Iter
             yield down
     # What goes in may already have been spoilt, as a probability that was rounded to zero is.
     before = [operand["half_from"] for operand in scene["operands"] if operand["half_from"]]
-    layers += [x for x in examination.probe["layers"] if x["made"] in before and x not in layers]
+    made = [*before, *filter(None, [scene["receiver"]])]  # as the layer whose `adapt` raised
+    layers += [x for x in everyone if x["made"] in made and x not in layers]
     yield from _pins(layers, sources)
     if is_dtype_error:
         yield from outputs
+
+
+def is_shared(output: LayerLog, layers: list[LayerLog]) -> bool:
+    """Whether the code that makes a model's last layer also makes one that is used within."""
+    inner = (x for x in layers if x["activations"] and not x["is_output"])
+    return any(x["direct"] and x["made"] == output["made"] for x in inner)
 
 
 def _pins(layers: list[LayerLog], sources: Sources) -> Iterator[_Plan]:

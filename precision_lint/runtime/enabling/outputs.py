@@ -30,7 +30,8 @@ def in_float32(patch: Patch, examination: Examination) -> Patch:
     layers, sources = examination.probe["layers"], examination.sources
     steps: dict[Module, list[Step]] = {}
     reasons: dict[Site, AppliedFix] = {}
-    for layer in (x for x in layers if x["is_output"] and x["compute_dtype"] in HALF):
+    halves = (x for x in layers if x["is_output"] and x["compute_dtype"] in HALF)
+    for layer in (x for x in halves if not is_spare(x, layers)):
         for summary, site, write in _ways(layer, layers, sources):
             if site in reasons:
                 break
@@ -40,10 +41,17 @@ def in_float32(patch: Patch, examination: Examination) -> Patch:
                 for module, more in draft.steps.items():
                     steps.setdefault(module, []).extend(more)
                 why = f"`{layer['name']}` would hand {layer['compute_dtype']} to the code around it"
-                place = site.module.document, site.position[0]
+                edited = next(step.site for more in draft.steps.values() for step in more)
+                place = edited.module.document, edited.position[0]
                 reasons[site] = AppliedFix("", why, summary, tuple(draft.risks), *place)
                 break
     return patch.grown(applying.documents(steps), reasons.values())
+
+
+def is_spare(output: LayerLog, layers: list[LayerLog]) -> bool:
+    """Whether the script computes with other outputs of its model, and never with this one."""
+    siblings = (x for x in layers if x["output_of"] == output["output_of"])
+    return not output["is_consumed"] and any(x["is_consumed"] for x in siblings)
 
 
 def _ways(layer: LayerLog, layers: list[LayerLog], sources: Sources) -> Iterator[_Way]:
@@ -56,7 +64,7 @@ def _ways(layer: LayerLog, layers: list[LayerLog], sources: Sources) -> Iterator
             if isinstance(node, ast.FunctionDef) and _first_row(node) == method["span"][0]:
                 yield cast, module.sites[node], partial(_cast_returns, layer["own_results"])
     site = sources.site(layer["made"])
-    if site is None or any(x["direct"] and x["made"] == layer["made"] for x in inner):
+    if site is None or remedies.is_shared(layer, layers):
         return
     if layer["builtin"]:  # One of the project's own may ignore its dtype.
         alike = [x for x in layers if x["direct"] and x["made"] == layer["made"]]

@@ -16,6 +16,16 @@ from precision_lint.runtime.programs import Program
 from precision_lint.source.document import Change, Document
 
 _UNDER_POLICY = re.compile(r",? under `[\w ]+` \(set at .*?:\d+\)")
+_WRITINGS = {
+    r"LossScaleOptimizer": "wrap the optimizer, so that it keeps a loss scale",
+    r"scale_loss|get_scaled_loss": "scale the loss before it is differentiated",
+    r"get_unscaled_gradients|unscale_": "unscale the gradients",
+    r"finfo|\.min\b": "use the lowest number that the tensor's dtype holds",
+    r"float32_copy": "export a float32 copy of the model",
+    r"float32|\.float\(": "compute this in float32",
+    r"\.(compute_)?dtype": "give this tensor the dtype of the one that it meets",
+}
+"""What the linter's fixes write, and what that does."""
 
 
 class Edit(NamedTuple):
@@ -34,30 +44,48 @@ class Patch(NamedTuple):
         return Patch(self.program.edited(edited), (*self.reasons, *reasons))
 
     def edits(self, changes: Sequence[Change]) -> list[Edit]:
-        """A fix may have been found in one place and made in another, even in another file."""
-        new = {change.after.path: _new_rows(change) for change in changes}
+        """A fix may have been found in one place and made in others, even in other files."""
+        files = {change.after.path: (change.after, _new_rows(change)) for change in changes}
         edits = []
-        for reason in self.reasons if any(new.values()) else ():
+        for reason in self.reasons:
             path = reason.document.path
             row = partial(_row_in, Document(path, self.program.read(path)), reason.document)
             cause = _renumbered(_UNDER_POLICY.sub("", reason.message), path.name, row)
             why = f" ({reason.code}: {cause})" if reason.code else f", since {cause}" * bool(cause)
-            at = row(reason.row)
-            path = path if new.get(path) else next(each for each in new if new[each])
-            nearest = min(new[path], key=lambda each: abs(each - at))
-            edits.append(Edit(path, nearest, "; ".join((reason.summary + why, *reason.risks))))
+            for document, at, what, marker in _steps(reason):
+                final, rows = files.get(document.path, (document, []))
+                if nearest := _nearest(final, rows, _row_in(final, document, at), marker):
+                    edits.append(
+                        Edit(document.path, nearest, "; ".join((what + why, *reason.risks)))
+                    )
         return sorted(dict.fromkeys(edits), key=lambda edit: edit[:2])
+
+
+def _steps(reason: AppliedFix) -> list[tuple[Document, int, str, str]]:
+    """Where a fix wrote, what that does, and a pattern that the new line matches."""
+    known = [
+        (document, row, _WRITINGS[pattern], pattern)
+        for document, row, code in reason.written
+        for pattern in [each for each in _WRITINGS if re.search(each, code)][:1]
+        if row > 0
+    ]
+    places = [each[:2] for each in reason.written if each[1] > 0] or [(reason.document, reason.row)]
+    return known or [(*places[0], reason.summary, "")]
+
+
+def _nearest(document: Document, rows: list[int], row: int, pattern: str) -> int | None:
+    lines = document.text.split("\n")
+    fitting = [each for each in rows if re.search(pattern, lines[each - 1])]
+    return min(fitting or rows, key=lambda each: (abs(each - row), -each), default=None)
 
 
 def explained(explanation: Explanation, after: Document) -> AppliedFix:
     """The reason for an edit, at its line in the edited file."""
     site, marker, words = explanation
-    before, lines = site.module.document, after.text.split("\n")
+    before = site.module.document
     near = _row_in(after, before, max(site.position[0], 1))
-    rows = [row for row in _new_rows(Change(before, after)) if marker in lines[row - 1]]
-    return AppliedFix(
-        "", "", words, (), after, min(rows, key=lambda r: abs(r - near), default=near)
-    )
+    row = _nearest(after, _new_rows(Change(before, after)), near, re.escape(marker))
+    return AppliedFix("", "", words, (), after, row or near)
 
 
 def _new_rows(change: Change) -> list[int]:

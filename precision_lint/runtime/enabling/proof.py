@@ -35,6 +35,7 @@ class Proof:
     """The layers with the most multiply-adds in float32."""
     activation_bytes: tuple[int, int] | None = None
     lowest_scale: float | None = None
+    settling_steps: int = 0
     gpus: dict[str, float] = field(default_factory=dict)
     result: Result | None = None
     """None if faults remain, since a comparison would only repeat them."""
@@ -103,6 +104,12 @@ class Proof:
         if self.activation_bytes:
             before, after = map(size, self.activation_bytes)
             yield "activations", f"{before} in float32, {after} now"
+        if self.lowest_scale:
+            steps = counted(self.settling_steps, "step")
+            yield (
+                "loss scale",
+                f"it skips {steps} at the start, as it falls to {self.lowest_scale:g}",
+            )
         if result and result.verdict == "equivalent":
             errors = result.largest_errors()
             shown = (errors[name] for name in ("outputs", "loss", "gradients") if name in errors)
@@ -119,7 +126,11 @@ class Proof:
 
     def notes(self) -> Iterator[str]:
         for note in self.result.notes if self.result else ():
-            if note.name == "stopped" or (note.level == "warning" and note.message != self.raised):
+            if note.name == "half-output":
+                yield "an output of a model stays in half precision, and the script runs with that"
+            elif note.name == "stopped" or (
+                note.level == "warning" and note.message != self.raised
+            ):
                 yield note.message
         if any(each["skips_optimizer"] for each in self.checkpoints):
             yield (
@@ -142,9 +153,16 @@ def of(last: Examination) -> Proof:
     proof.products = sum(layer["products"] for layer in probe["layers"])
     if last.shadow and last.shadow["activation_bytes"] and probe["activation_bytes"]:
         proof.activation_bytes = last.shadow["activation_bytes"], probe["activation_bytes"]
-    skipped = (step["next_scale"] for step in last.trace["steps"] if step["skipped"])
-    proof.lowest_scale = min(skipped, default=None)
+    proof.lowest_scale = settled_scale(last.trace)
+    proof.settling_steps = sum(step["skipped"] for step in last.trace["steps"])
     return proof
+
+
+def settled_scale(trace: Trace) -> float | None:
+    """The lowest loss scale, if it fell."""
+    steps = trace["steps"]
+    fell = any(step["skipped"] for step in steps)
+    return min(min(step["scale"], step["next_scale"]) for step in steps) if fell else None
 
 
 def _heaviest(probe: Probe, root: Path) -> str:

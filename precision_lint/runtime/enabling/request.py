@@ -31,9 +31,7 @@ from precision_lint.runtime.runner import Options, Run
 from precision_lint.runtime.verifier import Verifier
 
 ROUNDS = 3
-COMPARED_STEPS = 8
-"""A new loss scale may skip the first few while it settles."""
-FEWEST_APPLIED = 3
+COMPARED_STEPS = 5
 
 
 class Wishes(NamedTuple):
@@ -129,8 +127,8 @@ def _record(verifier: Verifier, subject: Subject, options: Options) -> tuple[Exa
     return examiner, run
 
 
-def _original(examiner: Examiner, program: Program, steps: int = COMPARED_STEPS) -> Run:
-    options = examiner.options._replace(steps=steps, survey=True)
+def _original(examiner: Examiner, program: Program) -> Run:
+    options = examiner.options._replace(steps=COMPARED_STEPS, survey=True)
     run = examiner.runner.run(examiner.worker, program, options, role="the original")
     check_observable(program, run.trace)
     return run
@@ -159,31 +157,37 @@ def _describe(account: Account, patch: Patch, linter: Linter, before: dict[Path,
 def _repaired(
     linter: Linter, examiner: Examiner, patch: Patch
 ) -> tuple[Patch, Outcome, Examination]:
-    """The outputs come first, since most casts that the rest would need then fall away."""
+    """The outputs come first, since most casts that the rest would need then fall away.
+
+    One step shows most of them. If evaluation or sampling has more, the fixes are made afresh.
+    """
     if linter.keeps_outputs_in_float32:
         first = examiner.examine(patch.program, "one step under the policy", probe="first-step")
         patch = linter.with_outputs(patch, first)
     for _ in range(ROUNDS):
         examiner.runner.progress.stage("Applying the linter's fixes")
-        patch, outcome = linter.fixed(patch)
-        repairer = Repairer(examiner)
-        last = repairer.repair(examiner.examine(patch.program, "the patched script"))
-        examined = Patch(last.program, (*patch.reasons, *repairer.kept))
-        patch = linter.with_outputs(examined, last)
-        if patch == examined:
+        fixed, outcome = linter.fixed(patch)
+        last = examiner.examine(fixed.program, "the patched script")
+        if linter.with_outputs(fixed, last) == fixed:
             break
-    if repairer.kept:  # A repair may have done away with findings that had no fix.
-        outcome = linter.findings(examined)
-    return examined, outcome, last
+        bare = last if fixed == patch else examiner.examine(patch.program, "it without the fixes")
+        if (grown := linter.with_outputs(patch, bare)) == patch:
+            break
+        patch = grown
+    repairer = Repairer(examiner)
+    last = repairer.repair(last)
+    patch = Patch(last.program, (*fixed.reasons, *repairer.kept))
+    # A repair may have done away with findings that had no fix.
+    return patch, linter.findings(patch) if repairer.kept else outcome, last
 
 
 def _compared(
     verifier: Verifier, examiner: Examiner, old: Program, original: Run, new: Examination
 ) -> Result:
-    skipped = max((step["number"] for step in new.trace["steps"] if step["skipped"]), default=0)
-    if skipped + FEWEST_APPLIED > COMPARED_STEPS and original.trace["steps"]:
-        original = _original(examiner, old, skipped + FEWEST_APPLIED)
+    """A new loss scale starts where it has been seen to settle, so that updates are compared."""
     options = examiner.options._replace(flavour=examiner.worker.flavour, survey=True)
+    if not any(optimizer["dynamic"] for optimizer in original.trace["optimizers"]):
+        options = options._replace(first_scale=proof.settled_scale(new.trace) or 0)
     target = running_of(new.trace).target or examiner.settings.target
     assert target is not None
     case = Case(old.script.name, old, {target: new.program})

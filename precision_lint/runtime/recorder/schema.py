@@ -36,6 +36,7 @@ class Task(TypedDict):
     watched: dict[str, list[list[int]]]  # by file, the first and last line of some statements
     probe: Probing
     survey: bool  # also note what `enable` needs
+    first_scale: float  # where a dynamic loss scale starts, if this is not 0
     free: FreeRun
     variation: int  # what a free run adds to each seed that the script sets
     every_layer: bool  # one that is called alone counts as a model, even without weights

@@ -72,6 +72,8 @@ class LayerLog(TypedDict):
     origin: Literal["policy", "chosen", "loaded", "early"]  # of its dtype; early: before the policy
     used: bool  # called or compiled under a mixed policy
     is_output: bool  # it made what a model returned
+    output_of: str  # that model's name
+    is_consumed: bool  # a loss, or the project's code outside any layer, computed with that
     method: Place | None  # the `call` of a class of the project's
     own_results: list[int]  # the half outputs of a model that `method` made: positions, or -1
     kernel: list[int]  # the shape of its largest weight

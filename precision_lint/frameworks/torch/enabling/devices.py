@@ -17,16 +17,27 @@ _ACCELERATORS = ("cuda", "mps", "xpu", "accelerator")
 
 
 class Devices:
-    def __init__(self, script: Script, draft: Draft) -> None:
-        self._draft, self._modules = draft, script.modules
+    def __init__(self, script: Script) -> None:
+        self._modules = script.modules
         self._targets = [target for module in self._modules for target in _targets(module)]
         words = {w.partition(":")[0] for m in self._modules for w in syntax.words(m.tree)}
         self.stays_on_cpu = not self._targets and words.isdisjoint(_ACCELERATORS)
 
-    def type_at(self, site: Site) -> str:
-        """The expression for a statement that goes before this site."""
+    def after(self, site: Site) -> Site | None:
+        return self._at(site, site.span.end)
+
+    def type_before(self, draft: Draft, site: Site) -> str:
+        return self._type(draft, site, self._at(site, site.span.start))
+
+    def type_after(self, draft: Draft, site: Site) -> str:
+        return self._type(draft, site, self.after(site))
+
+    def _at(self, site: Site, offset: int) -> Site | None:
+        """The script's device, if new code at an offset beside this site can name it."""
         nearest_first = sorted(self._targets, key=lambda target: target.scope is not site.scope)
-        device = next((each for each in nearest_first if _is_at_hand(each, site)), None)
+        return next((each for each in nearest_first if _is_at_hand(each, site, offset)), None)
+
+    def _type(self, draft: Draft, site: Site, device: Site | None) -> str:
         if device is None:
             return style.quoted(site.module, '"cpu"' if self.stays_on_cpu else '"cuda"')
         values = [*self._values(syntax.dotted(device.node)[-1])]
@@ -34,7 +45,7 @@ class Devices:
             return f"{device.text}.type"
         if values and all(syntax.literal(value) in ("cpu", *_ACCELERATORS) for value in values):
             return device.text
-        return f"{self._draft.syntax.spell(site, 'torch.device')}({device.text}).type"
+        return f"{draft.syntax.spell(site, 'torch.device')}({device.text}).type"
 
     def _values(self, name: str) -> Iterator[ast.expr]:
         """What is assigned to any variable or attribute of this name, other than a namesake."""
@@ -60,7 +71,7 @@ def _targets(module: Module) -> Iterator[Site]:
             yield module.sites[given]
 
 
-def _is_at_hand(device: Site, site: Site) -> bool:
+def _is_at_hand(device: Site, site: Site, offset: int) -> bool:
     root, *attributes = syntax.dotted(device.node)
     variable = variables.lookup(site, root)
     if not variable.bindings:
@@ -71,7 +82,7 @@ def _is_at_hand(device: Site, site: Site) -> bool:
         if not (is_own or guesses.OPTIONS.fits(root) or device.scope is site.scope):
             return False
         stores = [*stores, *_stores(site.module, device.text, attributes[-1])]
-    return all(s.scope is not site.scope or s.position < site.position for s in stores)
+    return all(s.scope is not site.scope or s.span.start < offset for s in stores)
 
 
 def _stores(module: Module, text: str, attribute: str) -> Iterator[Site]:

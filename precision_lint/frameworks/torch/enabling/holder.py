@@ -6,14 +6,15 @@ anything else                   `scaler` at the top level, if one module holds t
 """
 
 import ast
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from precision_lint.editing.steps import AddKeyword, AddParameter, Prepend
 from precision_lint.findings import NoFix
 from precision_lint.frameworks.running import Enabling, Script
-from precision_lint.frameworks.torch import loop_edits
+from precision_lint.frameworks.torch import loop_edits, spelling
+from precision_lint.frameworks.torch.enabling.devices import Devices
 from precision_lint.frameworks.torch.enabling.loop import Loop, class_of, nesting
 from precision_lint.workspace import syntax, variables
 from precision_lint.workspace.modules import Site
@@ -32,9 +33,14 @@ class Holder:
     """It raises `NoFix` if there is no place from which all of the `uses` can be reached."""
 
     def __init__(
-        self, script: Script, loop: Loop, optimizers: Sequence[Site], uses: Sequence[Site]
+        self,
+        script: Script,
+        loop: Loop,
+        devices: Devices,
+        optimizers: Sequence[Site],
+        uses: Sequence[Site],
     ) -> None:
-        self._script, self._loop = script, loop
+        self._script, self._loop, self._devices = script, loop, devices
         self._first = min(uses, key=lambda use: use.key)
         taken = {name for m in script.modules for name in (*m.names, *m.attributes, *m.binders)}
         names = ("scaler", "grad_scaler", *(f"grad_scaler_{n}" for n in range(2, len(taken) + 2)))
@@ -68,20 +74,20 @@ class Holder:
             self._calls = self._route(site, home.after, self._calls)
         return self._name
 
-    def write(self, enabling: Enabling, made: Callable[[Site], str]) -> None:
-        """`made` gives the expression that makes a scaler before a site."""
+    def write(self, enabling: Enabling) -> None:
         draft, home, name = enabling.draft, self._home, self._name
+
         if home is None:
             top = self._first.at([self._first.node, *self._first.ancestors()][-2])
+            made = spelling.scaler(draft, top, self._devices.type_before(draft, top))
             if isinstance(top.node, syntax.DEFINITIONS):
-                loop_edits.define_above(draft, top, f"{name} = {made(top)}")
+                loop_edits.define_above(draft, top, f"{name} = {made}")
             else:
-                draft.before(top, f"{name} = {made(top)}")
+                draft.before(top, f"{name} = {made}")
             enabling.explain(top, "GradScaler(", _MADE)
             return
-        block = home.after.block
-        following = home.after.at([*block, block[-1]][block.index(home.after.statement) + 1])
-        draft.after(home.after, f"{'self.' * bool(home.attribute)}{name} = {made(following)}")
+        made = spelling.scaler(draft, home.after, self._devices.type_after(draft, home.after))
+        draft.after(home.after, f"{'self.' * bool(home.attribute)}{name} = {made}")
         enabling.explain(home.after, "GradScaler(", _MADE)
         for function, calls in self._calls.items():
             required = _required(function)
@@ -116,8 +122,17 @@ class Holder:
         last = max(early, key=lambda target: target.position)
         around = [last.at(node) for node in nesting(last)]
         covering = (s for s in around if all(set(s.block) & set(nesting(use)) for use in uses))
-        attribute = syntax.attribute_name(last.node)
-        return Home(next(covering) if uses else around[-1], attribute)
+        earliest = next(covering) if uses else around[-1]
+        return Home(self._with_device(earliest), syntax.attribute_name(last.node))
+
+    def _with_device(self, earliest: Site) -> Site:
+        """The first statement from here on after which the script has picked its device."""
+        for node in earliest.block[earliest.block.index(earliest.statement) :]:
+            if self._loop.has(node, "backward", "step"):
+                break
+            if self._devices.after(earliest.at(node)):
+                return earliest.at(node)
+        return earliest
 
     def _assignments(self, optimizer: Site, seen: set[Site]) -> Iterator[Site]:
         """The targets to which it is first assigned, through parameters and loops."""

@@ -10,12 +10,13 @@ A region holds no backward pass, no step and no function that autocast bans:
 
 import ast
 from collections.abc import Callable, Iterator
-from itertools import count, groupby
+from itertools import count, groupby, takewhile
 
 from precision_lint.editing import style
 from precision_lint.editing.steps import Enclose
 from precision_lint.findings import NoFix
 from precision_lint.frameworks.running import Enabling
+from precision_lint.frameworks.torch import guesses
 from precision_lint.frameworks.torch.enabling.loop import Loop, calls_named
 from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
@@ -87,6 +88,7 @@ class Regions:
         if first is None:
             return
         computing = [s for s in run[run.index(first) :] if self._loop.has(s.node, "model", "loss")]
+        computing += takewhile(_picks_the_loss, run[run.index(computing[-1]) + 1 :])
         last = computing[-1]
         if first is last and syntax.is_compound(first.node):
             self._enter(first)
@@ -98,7 +100,8 @@ class Regions:
         stored = (n for each in computing for n in ast.walk(each.node) if _is_stored(n))
         self._results.update((first.scope, ast.unparse(node)) for node in stored)
         loss_follows = any(self._loop.has(node, "banned") for node in first.block)
-        self._explain(first, has_loss=self._loop.has(last.node, "loss") and not loss_follows)
+        has_loss = self._loop.has(last.node, "loss") or _picks_the_loss(last)
+        self._explain(first, has_loss=has_loss and not loss_follows)
 
     def _explain(self, site: Site, *, has_loss: bool) -> None:
         what = "the forward pass and its loss" if has_loss else "the forward pass"
@@ -167,6 +170,14 @@ def _arguments(statement: Site) -> Iterator[list[Site]]:
             yield list(map(statement.at, given))
         else:
             pending += [n for n in ast.iter_child_nodes(node) if not isinstance(n, ast.stmt)]
+
+
+def _picks_the_loss(statement: Site) -> bool:
+    """As `loss = outputs.loss` does, which computes nothing."""
+    match statement.node:
+        case ast.Assign([ast.Name(name)], ast.Attribute() | ast.Subscript() as value):
+            return guesses.LOSS.fits(name) and style.is_simple(value)
+    return False
 
 
 def _is_stored(node: ast.AST) -> bool:

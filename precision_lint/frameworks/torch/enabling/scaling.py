@@ -1,7 +1,7 @@
 """Takes a loop's backward passes and steps through a new `GradScaler`."""
 
 import ast
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import takewhile
 
 from precision_lint.editing import style
@@ -9,24 +9,24 @@ from precision_lint.findings import NoFix
 from precision_lint.frameworks.running import Enabling, Script
 from precision_lint.frameworks.torch import guesses, loop_edits
 from precision_lint.frameworks.torch.enabling import checkpoints
+from precision_lint.frameworks.torch.enabling.devices import Devices
 from precision_lint.frameworks.torch.enabling.holder import Holder
 from precision_lint.frameworks.torch.enabling.loop import Loop, calls_named, nesting
 from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Site
 
 
-def add_scaler(enabling: Enabling, script: Script, loop: Loop, made: Callable[[Site], str]) -> None:
-    """`made` gives the expression that makes a scaler before a site."""
+def add_scaler(enabling: Enabling, script: Script, loop: Loop, devices: Devices) -> None:
     backwards, steps = _backward_calls(loop), _step_calls(loop)
     optimizers = list(map(loop_edits.receiver, steps))
-    holder = Holder(script, loop, optimizers, [*backwards, *steps])
+    holder = Holder(script, loop, devices, optimizers, [*backwards, *steps])
     for call in backwards:
         loop_edits.scale(enabling.draft, holder.at(call), call)
         enabling.explain(call, ".scale(", "scale the loss before the backward pass")
     for call in steps:
         _step(enabling, loop, holder.at(call), call)
     checkpoints.include_scaler(enabling, script, holder, optimizers)
-    holder.write(enabling, made)
+    holder.write(enabling)
 
 
 def _backward_calls(loop: Loop) -> list[Site]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import sys
 from functools import partial
 from typing import Any, Iterator
@@ -51,6 +52,9 @@ class OptimizerHooks(StepHooks):
 
     def _create(self, original: Any, optimizer: Any, /, *args: Any, **kwargs: Any) -> Any:
         self._made[id(optimizer)] = self._session.lines.where()
+        scale = self._session.job["first_scale"]
+        if scale and "initial_scale" in inspect.signature(original).parameters and len(args) < 2:
+            kwargs["initial_scale"] = kwargs.get("initial_scale") or scale
         return original(optimizer, *args, **kwargs)
 
     def _clip(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -65,6 +65,8 @@ class Guards:
         given: tuple[tuple[int | str, Any], ...] = (*enumerate(args), *kwargs.items())
         if self._is_method(callee):
             given = ((RECEIVER, callee.__self__), *given)
+        if not spot.layers:
+            stage.consume([value for _, value in given if is_tensor(value)])
         stage.probe["failure"] = None
         with stage.entered(Frame(spot, callee, given)):
             try:

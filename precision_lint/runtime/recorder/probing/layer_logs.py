@@ -38,6 +38,8 @@ class LayerLogs:
             "origin": "policy",
             "used": False,
             "is_output": False,
+            "output_of": "",
+            "is_consumed": False,
             "method": None,
             "own_results": [],
             "kernel": [],
@@ -55,8 +57,10 @@ class LayerLogs:
         self._flow.matters(result, f"the output of `{name}`")
         self._calls += 1
         self.workload.end_call()
-        for maker in filter(None, map(self._makers.get, leaves(result))):
-            maker["is_output"] = True
+        for tensor in leaves(result):
+            if maker := self._makers.get(tensor):
+                maker["is_output"], maker["output_of"] = True, name
+                self._stage.outputs.set(tensor, maker)
 
     def _returned(self, number: int, result: Any) -> None:
         session = self._session

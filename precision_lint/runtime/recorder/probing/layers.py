@@ -56,6 +56,7 @@ class LayerProbe(LayerLogs):
         return original(model, *args, **kwargs)
 
     def _loss(self, original: Any, /, *args: Any, **kwargs: Any) -> Any:
+        self._stage.consume([args, kwargs])
         result = original(*args, **kwargs)
         self._flow.matters(result, "the loss")
         return result

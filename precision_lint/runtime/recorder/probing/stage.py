@@ -12,7 +12,7 @@ from ..archive import Array
 from ..bridge import HALF, dtype_name
 from ..patching import context
 from ..session import Session
-from ..symptoms import Kind, Operand, OpRecord, Place, Probe, Symptom, whole_line
+from ..symptoms import Kind, LayerLog, Operand, OpRecord, Place, Probe, Symptom, whole_line
 from . import values
 from .values import Marks
 
@@ -46,6 +46,7 @@ class ProbeState(threading.local):
     backward = False
 
     def __init__(self, session: Session, probe: Probe, made: Marks[Maker]) -> None:
+        self.outputs: Marks[LayerLog] = Marks()  # of models, each with the layer that made it
         self.session, self.bridge, self.probe, self.made = session, session.bridge, probe, made
 
     @contextlib.contextmanager
@@ -73,6 +74,10 @@ class ProbeState(threading.local):
         first = next((m.dtype_from for m in makers if m.dtype == dtype), None)
         half = place if dtype in HALF else next((m.half_from for m in makers if m.half_from), None)
         self.made.set(tensor, Maker(place, dtype, first or place, half))
+
+    def consume(self, values: Any) -> None:
+        for maker in filter(None, map(self.outputs.get, leaves(values))):
+            maker["is_consumed"] = True
 
     def scene(self, op: str, operands: Iterable[Any] | None = None) -> OpRecord:
         """Without `operands`, the operation is the running expression or layer itself."""

@@ -46,6 +46,8 @@ class OptimizerHooks:
     def _create(self, original: Any, made: Any, /, *args: Any, **kwargs: Any) -> None:
         self._made.set(made, self._session.lines.where(made))
         original(made, *args, **kwargs)
+        if self._session.job["first_scale"] and hasattr(made, "_init_scale"):
+            made._init_scale = self._session.job["first_scale"]
 
     def _clip(self, original: Any, /, parameters: Any, *args: Any, **kwargs: Any) -> Any:
         parameters = [parameters] if self._bridge.is_tensor(parameters) else list(parameters)
