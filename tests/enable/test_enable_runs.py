@@ -5,15 +5,10 @@ import textwrap
 from pathlib import Path
 
 import pytest
-from diagnose.diagnose_support import IMPORTS, examiner
+from diagnose.diagnose_support import IMPORTS
+from enable.enable_support import patched, proved
 from scratch import lint, project
-from verify.verify_support import current_python, shared_verifier
-
-from precision_lint.config.table import Flags
-from precision_lint.runtime import environments, programs
-from precision_lint.runtime.diagnosis import preparing
-from precision_lint.runtime.enabling import request
-from precision_lint.runtime.runner import Options
+from verify.verify_support import current_python
 
 pytestmark = pytest.mark.tensorflow
 
@@ -26,13 +21,6 @@ model = keras.Sequential([keras.Input((40,)), first, keras.layers.Dense(1)])
 model.compile("sgd", "mse")
 model.fit(np.random.rand(64, 40), np.random.rand(64), batch_size=8, verbose=0)
 """
-
-
-def proved(script, target="keras3", policy="mixed_float16", backend="tensorflow"):
-    python = environments.interpreter(environments.BACKENDS[backend])
-    subject = preparing.subject(script, (), Flags(target=target), None)
-    options = Options(steps=3, backend=backend, python=python)
-    return request.proved(shared_verifier(), subject, policy, options)
 
 
 def enable(root, *arguments):
@@ -63,8 +51,7 @@ def test_the_work_is_counted_on_each_back_end(tmp_path, backend):
     assert account.obstacles() == []
     proof = account.proof
     assert proof.share == pytest.approx(40 * 64 / (40 * 64 + 64))
-    assert proof.original["activation_bytes"] == 8 * (64 + 1) * 4
-    assert proof.last.probe["activation_bytes"] == 8 * (64 * 2 + 4)
+    assert proof.activation_bytes == (8 * (64 + 1) * 4, 8 * (64 * 2 + 4))
 
 
 def test_each_output_of_a_subclassed_model_is_float32(tmp_path):
@@ -84,7 +71,7 @@ def test_each_output_of_a_subclassed_model_is_float32(tmp_path):
     account = proved(tmp_path / "train.py")
     assert account.obstacles() == []
     expected = "tf.nn.softmax(tf.cast(x, tf.float32)), tf.argmax(x), tf.cast(x * 2, tf.float32)"
-    assert expected in account.patch.program.read(tmp_path / "train.py").decode()
+    assert expected in patched(account)
 
 
 def test_a_layer_without_weights_is_compared_where_there_is_no_model(tmp_path):
@@ -110,7 +97,7 @@ def test_a_model_is_still_converted_for_tflite(tmp_path, target):
     project(tmp_path, {"train.py": source})
     account = proved(tmp_path / "train.py", target)
     assert account.obstacles() == []
-    assert b"(float32_copy(model))" in account.patch.program.read(tmp_path / "train.py")
+    assert "(float32_copy(model))" in patched(account)
 
 
 def test_a_model_that_stays_in_float32_is_no_success_and_is_not_written(tmp_path):
@@ -141,18 +128,16 @@ def test_a_checkpoint_that_no_longer_loads_is_noticed(tmp_path):
         class Net(keras.Model):
             def __init__(self):
                 super().__init__()
-                self.{0} = keras.layers.Dense(2)
+                setattr(self, self.compute_dtype, keras.layers.Dense(2))
 
             def call(self, x):
-                return self.{0}(x)
+                return getattr(self, self.compute_dtype)(x)
 
         Net()(tf.ones((1, 3)))
     """
-    scripts = {f"{x}.py": IMPORTS + textwrap.dedent(source.format(x)) for x in ("body", "core")}
-    project(tmp_path, scripts)
-    old, new = (programs.in_project(tmp_path / name, ()) for name in scripts)
-    (same,), (renamed,) = (request.checkpoints(examiner(tmp_path), old, x) for x in (old, new))
-    assert not same["error"] and "could not be loaded" in renamed["error"]
+    project(tmp_path, {"train.py": IMPORTS + textwrap.dedent(source)})
+    (obstacle,) = proved(tmp_path / "train.py").obstacles()
+    assert "no longer loads" in obstacle and "could not be loaded" in obstacle
 
 
 def test_attention_to_one_key_in_a_layer_that_is_built_by_tracing(tmp_path):
@@ -177,3 +162,107 @@ def test_attention_to_one_key_in_a_layer_that_is_built_by_tracing(tmp_path):
     """
     project(tmp_path, {"train.py": IMPORTS + textwrap.dedent(source)})
     assert proved(tmp_path / "train.py").obstacles() == []
+
+
+@pytest.mark.parametrize("target", ["keras2", "keras3"])
+def test_a_normalization_that_adapts_stays_in_float32(tmp_path, target):
+    source = """
+        x = np.random.rand(32, 8).astype("float32") * 1e5
+        norm = keras.layers.Normalization()
+        norm.adapt(tf.data.Dataset.from_tensor_slices(x).batch(4))
+        layers = [keras.Input((8,)), norm, keras.layers.Dense(64), keras.layers.Dense(8)]
+        model = keras.Sequential(layers)
+        model.compile("adam", "mse")
+        model.fit(x, x / 1e5, batch_size=4, verbose=0)
+    """
+    project(tmp_path, {"train.py": IMPORTS + textwrap.dedent(source)})
+    account = proved(tmp_path / "train.py", target)
+    assert account.obstacles() == []
+    assert 'Normalization(dtype="float32")' in patched(account)
+
+
+def test_a_subclass_whose_adapt_raises_is_repaired(tmp_path):
+    source = """
+        class Whiten(keras.layers.Normalization):
+            pass
+
+        norm = Whiten()
+        norm.adapt(tf.data.Dataset.from_tensor_slices(tf.ones((8, 40))).batch(4))
+    """
+    project(tmp_path, {"train.py": IMPORTS + textwrap.dedent(source) + FIT.format("")})
+    account = proved(tmp_path / "train.py")
+    assert account.obstacles() == []
+    assert 'Whiten(dtype="float32")' in patched(account)
+
+
+BLOCK = """
+class Block(keras.layers.Layer):
+    def __init__(self):
+        super().__init__()
+        self.dense, self.norm = keras.layers.Dense(64), keras.layers.LayerNormalization()
+
+    def call(self, x):
+        return self.norm(self.dense(x))
+
+given = keras.Input((40,))
+"""
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        """
+        features = Block()(given)
+        model = keras.Model(given, [keras.layers.Dense(1)(features), features])
+        model.compile("sgd", ["mse", None])
+        model.fit(np.random.rand(64, 40), np.random.rand(64), batch_size=8, verbose=0)
+        """,
+        """
+        model = keras.Model(given, Block()(Block()(given)))
+        model.compile("sgd", "mse")
+        model.fit(np.random.rand(64, 40), np.random.rand(64, 64), batch_size=8, verbose=0)
+        """,
+    ],
+    ids=["for an output that no loss uses", "for the last of its instances"],
+)
+def test_a_class_is_not_pinned_to_float32(tmp_path, rest):
+    project(tmp_path, {"train.py": IMPORTS + BLOCK + textwrap.dedent(rest)})
+    account = proved(tmp_path / "train.py")
+    assert account.obstacles() == []
+    assert BLOCK in patched(account)
+
+
+def test_a_model_that_only_a_sampling_loop_calls_gets_a_float32_output_and_no_cast(tmp_path):
+    source = """
+        sampler = keras.Sequential([keras.Input((4,)), keras.layers.Dense(4)])
+        x = tf.ones((2, 4))
+        for _ in range(3):
+            x = sampler(x) + tf.random.normal((2, 4))
+    """
+    project(tmp_path, {"train.py": IMPORTS + FIT.format("") + textwrap.dedent(source)})
+    account = proved(tmp_path / "train.py")
+    assert account.obstacles() == []
+    assert 'Dense(4, dtype="float32")' in patched(account) and "cast(" not in patched(account)
+
+
+def test_a_run_that_crashes_gives_no_figures(tmp_path):
+    source = FIT.format("").replace(
+        "model.fit", 'assert first.compute_dtype == "float32"\nmodel.fit'
+    )
+    project(tmp_path, {"train.py": source})
+    account = proved(tmp_path / "train.py")
+    assert account.obstacles() and account.figures() == []
+
+
+def test_updates_are_compared_from_where_the_loss_scale_settles(tmp_path):
+    project(
+        tmp_path,
+        {
+            "train.py": FIT.format("")
+            .replace("rand(64),", "rand(640)[:64] + 60,")
+            .replace('"sgd"', '"adam"')
+        },
+    )
+    account = proved(tmp_path / "train.py")
+    assert account.obstacles() == []
+    assert account.proof.settling_steps > 3 and not account.proof.skips

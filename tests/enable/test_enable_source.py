@@ -5,11 +5,8 @@ import shutil
 from pathlib import Path
 
 import pytest
+from enable.enable_support import unproved
 from scratch import lint, project
-
-from precision_lint.config.table import Flags
-from precision_lint.runtime.diagnosis import preparing
-from precision_lint.runtime.enabling import request
 
 FIXTURES = Path(__file__).parent / "fixtures"
 SCRIPTS = sorted({*FIXTURES.glob("*.py"), *FIXTURES.glob("*/main.py"), *FIXTURES.glob("keras3/*")})
@@ -18,13 +15,9 @@ ON_JAX = 'import os\nos.environ["KERAS_BACKEND"] = "jax"\nimport keras\nimport s
 SET = 'mixed_precision.set_global_policy("mixed_float16")'
 
 
-def unproved(script, target="keras3", policy="mixed_float16"):
-    return request.unproved(preparing.subject(script, (), Flags(target=target), None), policy)
-
-
 def patched(root, files, **options):
     project(root, files)
-    return unproved(root / "train.py", **options).patch.program.read(root / "train.py").decode()
+    return unproved(root / "train.py", **options).changes[-1].after.text
 
 
 @pytest.mark.parametrize(
@@ -68,14 +61,14 @@ def test_only_float16_gets_a_loss_scale(tmp_path, name, policy, target):
 def test_a_second_run_changes_nothing(tmp_path, script):
     root = project(shutil.copytree(FIXTURES, tmp_path / "project"), {})
     script = root / script.relative_to(FIXTURES)
-    contents = unproved(script).patch.program.contents
+    contents = {after.path: after.data for _, after in unproved(script).changes}
     assert script in contents
     for path, data in contents.items():
         ast.parse(data)
         path.write_bytes(data)
     again = unproved(script)
     assert again.already[0] == "mixed_float16"
-    assert not again.patch.program.contents and not again.obstacles()
+    assert not again.changes and not again.obstacles()
 
 
 def test_the_command_says_that_it_is_unproved_and_writes_nothing(tmp_path):

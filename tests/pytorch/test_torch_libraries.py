@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from verify.verify_support import TRAINERS
 
 from precision_lint.frameworks.torch import libraries
 from precision_lint.runtime import environments
@@ -13,14 +14,6 @@ from precision_lint.runtime import environments
 pytestmark = [pytest.mark.tensorflow, pytest.mark.xdist_group("torch-libraries")]
 
 BOTH = libraries.ACCELERATE, libraries.LIGHTNING
-TRAINERS = environments.TORCH._replace(
-    name="torch-trainers",
-    requirements=(
-        environments.TORCH.requirements[0],
-        *("accelerate<1.17", "lightning<2.7", "transformers<5.28", "peft<0.23"),
-    ),
-    variable="PRECISION_LINT_TRAINERS_PYTHON",
-)
 
 
 @pytest.fixture(scope="module")

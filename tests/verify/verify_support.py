@@ -19,6 +19,14 @@ from precision_lint.runtime.runner import Options
 from precision_lint.runtime.verifier import Verifier
 
 FIXTURES = Path(__file__).parent / "fixtures"
+TRAINERS = environments.TORCH._replace(
+    name="torch-trainers",
+    requirements=(
+        environments.TORCH.requirements[0],
+        *("accelerate<1.17", "lightning<2.7", "transformers<5.28", "peft<0.23"),
+    ),
+    variable="PRECISION_LINT_TRAINERS_PYTHON",
+)
 
 
 def tf23_python() -> Path:

@@ -46,7 +46,21 @@ class Account:
         return free_steps in (0, steps) and (self.speed is not None or not timing)
 
     def obstacles(self) -> list[str]:
-        """Why the patch is not one to merge."""
+        """Why the patch is not one to merge. Free runs can make up for a sensitive model."""
+        found = self.faults()
+        if self.proof and self.proof.is_too_sensitive and not (found or self.converges):
+            found.append(
+                "nothing exact differs, but this model amplifies rounding too much for single "
+                "steps to be compared; let both versions train, with --converge STEPS"
+            )
+        return found
+
+    @property
+    def converges(self) -> bool:
+        found = self.convergence.comparisons.values() if self.convergence else ()
+        return {each.verdict for each in found} == {"converges"}
+
+    def faults(self) -> list[str]:
         found = [*self.undone]
         found += [
             words for part in (self.proof, self.convergence) if part for words in part.obstacles()

@@ -43,7 +43,7 @@ class Proof:
 
     def compared(self, original: Trace, result: Result) -> None:
         self.result, lost = result, "the new program has no model with such weights"
-        if result.verdict == "equivalent":
+        if result.verdict == "equivalent" or self.is_too_sensitive:
             self.checkpoints = [
                 result.checkpoints.get(key, {**saved, "error": lost})
                 for key, saved in original["survey"]["checkpoints"].items()
@@ -79,6 +79,14 @@ class Proof:
         notes = self.result.notes if self.result else []
         return next((n.message for n in notes if n.name == "stopped-by-error"), self.warning)
 
+    @property
+    def is_too_sensitive(self) -> bool:
+        """Whether rounding alone moves the float32 model so far that single steps prove nothing."""
+        result = self.result
+        if result is None or result.verdict != "inconclusive":
+            return False
+        return any(note.name == "sensitive-model" for note in result.notes)
+
     def obstacles(self) -> Iterator[str]:
         result, share = self.result, self.share
         if self.error:
@@ -91,7 +99,7 @@ class Proof:
             where = ", ".join(filter(None, (text.place(found), found.where)))
             values = f"{found.original} in float32, and now {found.migrated}"
             yield f"it differs from float32{where and ' at ' + where}: {found.message} ({values})"
-        if result and result.verdict == "inconclusive":
+        if result and result.verdict == "inconclusive" and not self.is_too_sensitive:
             yield f"it could not be compared with float32: {result.reason}"
         for each in self.checkpoints:
             if each["error"]:

@@ -103,12 +103,12 @@ def proved(verifier: Verifier, subject: Subject, wishes: Wishes, options: Option
     account.proof = proof.of(last)
     if not account.obstacles():
         account.proof.compared(trace, _compared(verifier, examiner, program, original, last))
-    if wishes.free_steps and not account.obstacles():
+    if wishes.free_steps and not account.faults():
         account.convergence = convergence.measure(
             examiner, program, last.program, wishes.free_steps
         )
     is_timed = trace["devices"] != ["cpu"] if wishes.timing is None else wishes.timing
-    if is_timed and trace["steps"] and not account.obstacles():
+    if is_timed and trace["steps"] and not account.faults():
         account.speed = timing.measure(examiner, program, last.program)
     return account
 

@@ -54,10 +54,11 @@ def conclusion(account: Account) -> str:
         agreement = f"Under {policy} it agrees with float32 until the script raises an error"
     if account.proof.skips:
         agreement += ", apart from the updates that were not compared"
-    converges = account.convergence and not account.convergence.has("unclear")
+    if account.proof.is_too_sensitive:
+        agreement = f"It runs under {policy}, though single steps cannot be compared"
     sentences = [
         agreement,
-        "It converges as float32 does" if converges else "",
+        "It converges as float32 does" if account.converges else "",
         account.speed.verdict if account.speed else "Its speed was not measured",
         f"Enabled {policy} in {files}" if account.written else f"--fix changes {files}",
     ]
