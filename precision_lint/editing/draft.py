@@ -147,6 +147,10 @@ class Syntax(ABC):
         """Cast what the layer that is made at a site returns to float32."""
         raise NoFix("cast the layer's output to float32")
 
+    def cast_model_output(self, site: Site) -> None:
+        """Cast the one output of the model that is made at a site to float32."""
+        raise NoFix("cast the model's output to float32")
+
     def check_written(self, module: Module, targets: tuple[str, ...]) -> None:
         """Refuse the finished fix, of a rule for these targets, if the module could not run it."""
         return

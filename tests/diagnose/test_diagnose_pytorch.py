@@ -179,3 +179,32 @@ def test_the_command_finds_an_environment_by_itself(tmp_path):
     assert done.returncode == 1, done.stderr
     assert done.stdout.startswith("train.py:26:20: PRC")
     assert "Net.first" in (tmp_path / "p.html").read_text()
+
+
+ATTENTION = """
+@torch.library.custom_op("example::attend", mutates_args=())
+def attend(x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    return x.clone(), torch.tensor([0.0, torch.inf])
+
+@torch.library.custom_op("example::attend_backward", mutates_args=())
+def attend_backward(gradient: torch.Tensor, saved: torch.Tensor) -> torch.Tensor:
+    return gradient * 1000
+
+def save(ctx, inputs, output):
+    ctx.mark_non_differentiable(output[1])
+    ctx.save_for_backward(output[1])
+
+attend.register_autograd(
+    lambda ctx, gradient, _: attend_backward(gradient, *ctx.saved_tensors), setup_context=save
+)
+train(weight=0.1)
+"""
+
+
+def test_the_padding_that_a_kernel_saves_is_not_blamed_for_an_overflow_of_the_scale(tmp_path):
+    """CUDA's memory-efficient attention pads its saved `logsumexp` with inf, as this does."""
+    examination = examine(tmp_path, "return attend(h)[0]", call=ATTENTION)
+    assert (
+        examination.trace["steps"][0]["skipped"] and not examination.trace["steps"][-1]["skipped"]
+    )
+    assert findings(examination) == []

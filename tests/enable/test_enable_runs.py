@@ -128,10 +128,11 @@ def test_a_checkpoint_that_no_longer_loads_is_noticed(tmp_path):
         class Net(keras.Model):
             def __init__(self):
                 super().__init__()
-                setattr(self, self.compute_dtype, keras.layers.Dense(2))
+                setattr(self, self.compute_dtype, keras.layers.Dense(64))
+                self.head = keras.layers.Dense(1)
 
             def call(self, x):
-                return getattr(self, self.compute_dtype)(x)
+                return self.head(getattr(self, self.compute_dtype)(x))
 
         Net()(tf.ones((1, 3)))
     """
@@ -229,7 +230,7 @@ def test_a_class_is_not_pinned_to_float32(tmp_path, rest):
     project(tmp_path, {"train.py": IMPORTS + BLOCK + textwrap.dedent(rest)})
     account = proved(tmp_path / "train.py")
     assert account.obstacles() == []
-    assert BLOCK in patched(account)
+    assert BLOCK in patched(account) and patched(account).count("float32") == 1
 
 
 def test_a_model_that_only_a_sampling_loop_calls_gets_a_float32_output_and_no_cast(tmp_path):

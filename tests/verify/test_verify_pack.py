@@ -40,6 +40,7 @@ def test_the_pack_checks_the_fixtures_offline_and_names_what_is_missing(tmp_path
     results = json.loads((tmp_path / "jax-cpu.json").read_text())
     assert [result["verdict"] for result in results] == ["equivalent"] * 8
     assert "a wrong scale: different" in done.stdout
+    assert "an overflow: PRC501" in done.stdout and "enable: proved and timed" in done.stdout
     lacking = run(python, pack, "--backend", "torch")
     assert (lacking.returncode, lacking.stderr.split()[-2:]) == (2, ["lacks", "torch"])
 
@@ -53,3 +54,4 @@ def test_the_pack_checks_plain_pytorch_offline(tmp_path):
     results = json.loads((tmp_path / "pytorch-cpu.json").read_text())
     assert [result["verdict"] for result in results] == ["equivalent"] * 4
     assert "a wrong scale: different" in done.stdout
+    assert "an overflow: PRC501" in done.stdout and "enable: proved and timed" in done.stdout

@@ -78,6 +78,20 @@ class KerasSyntax(Syntax):
             arguments.remove(activation)
         self.draft.unsafe("the model gains a layer without weights, whose name its output takes")
 
+    def cast_model_output(self, site: Site) -> None:
+        is_sequence = syntax.called_name(site.node) == "Sequential"
+        position, name = (0, "layers") if is_sequence else (1, "outputs")
+        given = Arguments(self.draft, site).require(position, name).value
+        cast = style.quoted(site.module, '("linear", dtype="float32")')
+        layer = keras(self.draft, site, "layers.Activation") + cast
+        if is_sequence and isinstance(given.node, ast.List):
+            self.draft.add(Append(given, (layer,)))
+        elif is_sequence or not style.is_primary(given.node):
+            raise NoFix("its output is not written here")
+        else:
+            self.draft.wrap(given, f"{layer}(", ")")
+        self.draft.unsafe("the model gains a layer without weights, whose name its output takes")
+
 
 def _calls_of(target: Site) -> list[Site]:
     """The calls of a layer that its class keeps as an attribute, and applies in `call`."""

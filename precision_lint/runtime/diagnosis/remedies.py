@@ -121,9 +121,13 @@ def _of_layers(finding: Placed, examination: Examination, growing: bool) -> Iter
             yield down
     # What goes in may already have been spoilt, as a probability that was rounded to zero is.
     before = [operand["half_from"] for operand in scene["operands"] if operand["half_from"]]
-    made = [*before, *filter(None, [scene["receiver"]])]  # as the layer whose `adapt` raised
-    layers += [x for x in everyone if x["made"] in made and x not in layers]
+    layers += [x for x in everyone if x["made"] in before and x not in layers]
     yield from _pins(layers, sources)
+    unused = [x for x in everyone if x["direct"] and not x["compute_dtype"]]
+    if any(x["made"] == scene["receiver"] for x in unused) and (
+        made := sources.site(scene["receiver"])
+    ):
+        yield f"give the layer a float32 dtype, for its `{scene['op']}`", partial(pin, made)
     if is_dtype_error:
         yield from outputs
 

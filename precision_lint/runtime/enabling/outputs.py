@@ -64,6 +64,11 @@ def _ways(layer: LayerLog, layers: list[LayerLog], sources: Sources) -> Iterator
             if isinstance(node, ast.FunctionDef) and _first_row(node) == method["span"][0]:
                 yield cast, module.sites[node], partial(_cast_returns, layer["own_results"])
     site = sources.site(layer["made"])
+    if remedies.is_shared(layer, layers):
+        outputs = [x for x in layers if x["output_of"] == layer["output_of"]]
+        models = [x for x in layers if x["name"] == layer["output_of"] and x["builtin"]]
+        if len(outputs) == 1 and models and (made := sources.site(models[0]["made"])):
+            yield cast, made, lambda at, draft: draft.syntax.cast_model_output(at)
     if site is None or remedies.is_shared(layer, layers):
         return
     if layer["builtin"]:  # One of the project's own may ignore its dtype.

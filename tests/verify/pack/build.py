@@ -1,4 +1,4 @@
-"""Packs all that the verifier's check of an accelerator needs on a machine without a network."""
+"""Packs all that the check of an accelerator needs on a machine without a network."""
 
 from __future__ import annotations
 
@@ -19,8 +19,7 @@ HERE = Path(__file__).resolve().parent
 REPOSITORY = HERE.parents[2]
 FIXTURES = HERE.parent / "fixtures"
 LIMIT = 60_000_000
-# The machine has NumPy with its framework, and nothing is migrated there.
-LEFT_OUT = ("numpy", "libcst")
+LEFT_OUT = ("numpy",)  # The machine has it with its framework.
 
 
 def requirements() -> list[str]:
@@ -41,6 +40,8 @@ def build(output: Path, traces: Path, version: str, platform: str) -> None:
         for source, place in (
             (REPOSITORY / "precision_lint", "packages/precision_lint"),
             (REPOSITORY / "rules", "packages/precision_lint/rules"),
+            (REPOSITORY / "codemods", "packages/precision_lint/codemods"),
+            (FIXTURES / "devices", "devices"),
             (FIXTURES / "right/fit", "fit"),
             (FIXTURES / "pytorch", "pytorch"),
             (traces, "traces"),

@@ -1,6 +1,7 @@
-"""Checks the verifier's fixtures on this machine's accelerator, against their runs on a CPU.
+"""Checks `verify`, `diagnose` and `enable` on this machine's accelerator.
 
-The right migrations must be equivalent, and a wrong one different.
+Against their runs on a CPU, the right migrations must be equivalent, and a wrong one different.
+`diagnose` must find an overflow, and `enable` must prove a patch and time it.
 Exit status: 0 if so, 1 if not, 2 if the check could not be made.
 """
 
@@ -21,6 +22,7 @@ ALWAYS_OURS = ("keras", "precision_lint")
 # The right cases and the folder of their traces; a wrong script, its trace and its argument.
 KERAS = ("fit", "traces", "wrong/wrong_scale.py", "fixed+dense", "dense")
 PYTORCH = ("pytorch/right", "own", "pytorch/wrong/scale_as_device.py", "clipping+plain", "plain")
+SIZES = {"cpu": ("32", "16"), "gpu": ("1024", "4096")}  # the width and the batch, for `enable`
 
 
 def fail(message: str) -> None:
@@ -49,22 +51,55 @@ def prefer_installed(packages: Path) -> None:
             shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
 
 
+def run(pack: Path, *arguments: object, **variables: str) -> subprocess.CompletedProcess[str]:
+    command, *rest = map(str, arguments)
+    options = ["--python", sys.executable]
+    options += ["--unprotected"]  # The fixtures write no file, and the kernel may be any.
+    path = os.pathsep.join(filter(None, [str(pack / "packages"), os.getenv("PYTHONPATH")]))
+    return subprocess.run(
+        [sys.executable, "-m", "precision_lint", command, *options, *rest],
+        cwd=pack,
+        env={**os.environ, "PYTHONPATH": path, **variables},
+        stdout=subprocess.PIPE,
+        text=True,
+    )
+
+
 def check(pack: Path, backend: str, device: str, out: Path) -> int:
+    """`diagnose` and `enable` take a GPU if there is one, and have no way to take a TPU."""
+    statuses = [check_verify(pack, backend, device, out)]
+    if device != "tpu":
+        statuses.append(check_diagnose_and_enable(pack, backend, device, out))
+    return 1 if 1 in statuses else max(statuses)
+
+
+def check_diagnose_and_enable(pack: Path, backend: str, device: str, out: Path) -> int:
+    folder = "devices/pytorch" if backend == "pytorch" else "devices/keras"
+    options = ["--backend", backend] * (backend != "pytorch")
+    hidden = {"CUDA_VISIBLE_DEVICES": "-1"} if device == "cpu" else {}
+    found = run(
+        pack, "diagnose", f"{folder}/overflow.py", *options, "--output-format", "json", **hidden
+    )
+    codes = [finding["code"] for finding in json.loads(found.stdout or "[]")]
+    print(f"{backend} on {device}, an overflow: {' '.join(codes) or 'not found'}", flush=True)
+    page = out / f"{backend}-{device}-enable.html"
+    options += ["--time", "--no-cache", "--html", str(page), "--", *SIZES[device]]
+    enabled = run(pack, "enable", f"{folder}/train.py", *options, **hidden)
+    measured = "peak memory: " if device == "gpu" else "step time: "
+    is_proved = not enabled.returncode and measured in page.read_text()
+    print(f"{backend} on {device}, enable: {'' if is_proved else 'not '}proved and timed")
+    if 2 in (found.returncode, enabled.returncode):
+        return 2
+    return 0 if codes == ["PRC501"] and is_proved else 1
+
+
+def check_verify(pack: Path, backend: str, device: str, out: Path) -> int:
     """`pytorch` stands for PyTorch's own fixtures, whose originals run on this machine's CPU."""
 
     def verify(*arguments: object, device: str = device) -> subprocess.CompletedProcess[str]:
-        command = [sys.executable, "-m", "precision_lint", "verify", "--output-format", "json"]
-        command += ["--python", sys.executable, "--device", device]
-        command += ["--unprotected"]  # The fixtures write no file, and the kernel may be any.
-        command += ["--backend", backend] * (backend != "pytorch")
-        path = os.pathsep.join(filter(None, [str(pack / "packages"), os.getenv("PYTHONPATH")]))
-        return subprocess.run(
-            [*command, *map(str, arguments)],
-            cwd=pack,
-            env={**os.environ, "PYTHONPATH": path},
-            stdout=subprocess.PIPE,
-            text=True,
-        )
+        options = ["--output-format", "json", "--device", device]
+        options += ["--backend", backend] * (backend != "pytorch")
+        return run(pack, "verify", *options, *arguments)
 
     name = out / f"{backend}-{device}"
     fixtures, traces, script, trace, argument = PYTORCH if backend == "pytorch" else KERAS

@@ -47,7 +47,7 @@ class _Losses(StepHooks):
             self._bridge.observe(keep, targets)
 
     def _take(self, optimizer: Any, gradients: list[Any], variables: list[Any]) -> Iterator[Any]:
-        before = optimizer_settings.scale(self._bridge, optimizer)
+        before = optimizer_settings.scale(self._bridge, optimizer) + 0  # PyTorch's would change
         yield gradients
         scales = [before, optimizer_settings.scale(self._bridge, optimizer)]
         if self._bridge.replica() == 0:

@@ -55,7 +55,7 @@ def _as_compiled(session: Session, original: Any, /, x: Any, *args: Any, **kwarg
     """Keras falls back if cuDNN's LSTM raises. Under `jit` it raises later, where none can."""
     try:
         return original(x, *args, **kwargs)
-    except (RuntimeError, ValueError) as error:
+    except Exception as error:
         if context.step and dtype_name(x.dtype) in HALF:
             message = f"once this step is compiled, cuDNN's LSTM refuses {x.dtype}: {error}"
             session.finish(ending("crashed", message, type(error).__name__, session.lines.where()))
