@@ -127,6 +127,7 @@ class Proof:
             yield "largest errors", f"{off} allowed"
             if skips := self.skips:
                 yield "skipped steps", skips
+        if result and (result.verdict == "equivalent" or self.is_too_sensitive):
             yield "coverage", text.grounds(result).get("changes", "")
         if self.checkpoints and not any(each["error"] for each in self.checkpoints):
             models = counted(len(self.checkpoints), "model")

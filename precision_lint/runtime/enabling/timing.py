@@ -31,7 +31,7 @@ class Side(NamedTuple):
 
     def time(self) -> str:
         low, median, high = (f"{float(f'{1000 * each:.3g}'):g}" for each in self[:3])
-        return f"{median} ms (half of the steps {low} to {high})"
+        return f"{median} ms (quartiles {low} and {high})"
 
     def memory(self) -> str:
         return " to ".join(dict.fromkeys(map(size, (min(self.peaks), max(self.peaks)))))
