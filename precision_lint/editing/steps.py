@@ -98,8 +98,7 @@ class AddParameter(Step):
     """A function gets a parameter at this `index`, which is not its first."""
 
     index: int
-    name: str
-    annotation: str = ""
+    text: str
 
 
 @dataclass(frozen=True)

@@ -195,9 +195,9 @@ class Transformer(cst.CSTTransformer):
             added = cst.Decorator(cst.parse_expression(step.text))
             node = node.with_changes(decorators=[*getattr(node, "decorators", ()), added])
         for new in self._of(old, AddParameter):
-            kind = cst.Annotation(cst.parse_expression(new.annotation)) if new.annotation else None
-            function = cst.ensure_type(node, cst.FunctionDef)
-            node = with_parameter(function, new.index, cst.Param(cst.Name(new.name), kind))
+            holder = cst.parse_statement(f"def _({new.text}): ...")
+            (parameter,) = cst.ensure_type(holder, cst.FunctionDef).params.params
+            node = with_parameter(cst.ensure_type(node, cst.FunctionDef), new.index, parameter)
         if self._of(old, Absorb):
             self._absorbing.add(node.body)
         if isinstance(self._parents[-1], cst.If):  # an `elif`

@@ -90,6 +90,30 @@ def test_a_function_that_another_program_imports_keeps_its_parameters(tmp_path):
     assert [path.name for path in shared.other_users] == ["other.py"]
 
 
+def test_checkpoint_helpers_that_others_share_take_the_scaler_as_an_option(tmp_path):
+    utils = """
+        def load(saved, model, optimizer=None):
+            if optimizer:
+                optimizer.load_state_dict(saved["optimizer"])
+
+        def state(optimizer):
+            return {"optimizer": optimizer.state_dict()}
+    """
+    rest = "utils.load(old, model)\nutils.load(utils.state(optimizer), model, optimizer)\n"
+    source = f"import torch, utils\n{LOOP}{rest}"
+    account = account_of(tmp_path, source, utils=utils, evaluate="import utils\n")
+    assert patched(account).endswith(
+        "utils.load(old, model)\n"
+        "utils.load(utils.state(optimizer, scaler=scaler), model, optimizer, scaler=scaler)\n"
+    )
+    for piece in (
+        "def load(saved, model, optimizer=None, scaler=None):",
+        'if scaler and saved.get("scaler"):',
+        '"scaler": scaler.state_dict() if scaler else None}',
+    ):
+        assert piece in patched(account, "utils.py")
+
+
 def test_a_step_with_a_closure_is_left_to_a_person(tmp_path):
     account = account_of(tmp_path, "import torch\n" + LOOP.replace("step()", "step(lambda: loss)"))
     (obstacle,) = account.obstacles()

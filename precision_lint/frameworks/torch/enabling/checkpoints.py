@@ -43,18 +43,29 @@ def include_scaler(
                 enabling.notes.append(_BY_HAND.format(verb, call, f"{method}()"))
 
 
+def _scaler(enabling: Enabling, holder: Holder, optimizer: Site) -> tuple[str, bool]:
+    """The scaler beside an optimizer, and whether it may be None there."""
+    try:
+        return holder.at(optimizer), False
+    except NoFix:
+        return holder.optional_at(enabling, optimizer), True
+
+
 def _save(enabling: Enabling, call: Site, key: str, holder: Holder, optimizer: Site) -> None:
     draft, quoted = enabling.draft, style.quoted(call.module, f'"{key}"')
     outer = call.at(call.parent)
+
+    def state() -> str:
+        scaler, is_optional = _scaler(enabling, holder, optimizer)
+        return f"{scaler}.state_dict()" + f" if {scaler} else None" * is_optional
+
     match call.parent:
         case ast.Dict():
-            draft.add(Append(outer, (f"{quoted}: {holder.at(optimizer)}.state_dict()",)))
+            draft.add(Append(outer, (f"{quoted}: {state()}",)))
         case ast.keyword() if syntax.called_name(outer.parent) == "dict":
-            state = f"{key}={holder.at(optimizer)}.state_dict()"
-            draft.add(AddKeyword(outer.at(outer.parent), (state,)))
+            draft.add(AddKeyword(outer.at(outer.parent), (f"{key}={state()}",)))
         case ast.Assign([ast.Subscript(whole, ast.Constant(str()))]) if style.is_simple(whole):
-            state = f"{holder.at(optimizer)}.state_dict()"
-            draft.after(call, f"{call.at(whole).text}[{quoted}] = {state}")
+            draft.after(call, f"{call.at(whole).text}[{quoted}] = {state()}")
         case _:
             raise NoFix("it is not saved in a dictionary")
     enabling.explain(call, key, "save the scaler's state in the checkpoint")
@@ -65,9 +76,10 @@ def _restore(enabling: Enabling, call: Site, key: str, holder: Holder, optimizer
     match syntax.argument(call.node, 0, "state_dict"):
         case ast.Subscript(whole, ast.Constant(str())) if style.is_simple(whole):
             saved, quoted = call.at(whole).text, style.quoted(call.module, f'"{key}"')
-            load = f"{holder.at(optimizer)}.load_state_dict({saved}[{quoted}])"
-            enabling.draft.after(call, f"if {saved}.get({quoted}):", f"    {load}")
         case _:
             raise NoFix("it is not read from a dictionary")
+    scaler, is_optional = _scaler(enabling, holder, optimizer)
+    test = f"{scaler} and " * is_optional + f"{saved}.get({quoted})"
+    enabling.draft.after(call, f"if {test}:", f"    {scaler}.load_state_dict({saved}[{quoted}])")
     words = "restore the scaler's state, if the checkpoint has it"
     enabling.explain(call, f".get({quoted})", words)

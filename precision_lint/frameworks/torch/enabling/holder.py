@@ -47,6 +47,7 @@ class Holder:
         self._name = next(name for name in names if name not in taken)
         self._calls: dict[Site, list[Site]] = {}
         """The functions that take the scaler as a new parameter, and the calls of each."""
+        self._optional: set[Site] = set()
         self._home: Home | None = None
         with suppress(NoFix):
             self._home = self._beside(optimizers)
@@ -74,6 +75,26 @@ class Holder:
             self._calls = self._route(site, home.after, self._calls)
         return self._name
 
+    def optional_at(self, enabling: Enabling, optimizer: Site) -> str:
+        """Give the function that takes this optimizer `scaler=None`, which no caller needs."""
+        function, name = optimizer.at(optimizer.scope), self._name
+        if function not in self._optional:
+            parameters = _function(function).args
+            calls = [each.at(each.call) for each in self._mentions(function) if each.call]
+            passing = [call for call in calls if _given(call, function, optimizer.text)]
+            if parameters.vararg or not passing:
+                raise _out_of_reach(optimizer)
+            for call, scaler in [(call, self.at(call)) for call in passing]:
+                enabling.draft.add(AddKeyword(call, (f"{name}={scaler}",)))
+            enabling.draft.add(AddParameter(function, len(parameters.args), f"{name}=None"))
+            self._explain_argument(enabling, function)
+            self._optional.add(function)
+        return name
+
+    def _explain_argument(self, enabling: Enabling, function: Site) -> None:
+        title = syntax.defined_name(function.node)
+        enabling.explain(function, self._name, f"hand the scaler to `{title}`, as a new argument")
+
     def write(self, enabling: Enabling) -> None:
         draft, home, name = enabling.draft, self._home, self._name
 
@@ -93,15 +114,14 @@ class Holder:
             required = _required(function)
             is_annotated = required[-1].annotation is not None
             kind = draft.syntax.spell(function, "torch.amp.GradScaler") if is_annotated else ""
-            draft.add(AddParameter(function, len(required), name, kind))
+            draft.add(AddParameter(function, len(required), f"{name}: {kind}" if kind else name))
             for call in calls:
                 index = len(required) - _is_method(function)
                 if len(call.arguments) >= index:
                     draft.add(Prepend(call, index, (name,)))
                 else:
                     draft.add(AddKeyword(call, (f"{name}={name}",)))
-            title = syntax.defined_name(function.node)
-            enabling.explain(function, name, f"hand the scaler to `{title}`, as a new argument")
+            self._explain_argument(enabling, function)
 
     def _beside(self, optimizers: Sequence[Site]) -> Home:
         """After the last assignment of an optimizer that comes before any training."""
@@ -162,12 +182,8 @@ class Holder:
         if not isinstance(binding.node, ast.arg):
             return [binding] if isinstance(binding.node, ast.Name) else []
         function = binding.at(binding.scope)
-        names = [each.arg for each in _function(function).args.args][_is_method(function) :]
-        position = names.index(name) if name in names else syntax.BY_KEYWORD
-        given = (
-            (call, syntax.argument(call.node, position, name)) for call in self._callers(function)
-        )
-        return [call.at(argument) for call, argument in given if argument]
+        given = (_given(call, function, name) for call in self._callers(function))
+        return [argument for argument in given if argument]
 
     def _route(
         self, site: Site, home: Site, known: dict[Site, list[Site]]
@@ -188,19 +204,29 @@ class Holder:
 
     def _callers(self, function: Site) -> list[Site]:
         """All of its calls. There is no telling if it is passed around, or imported elsewhere."""
-        name = _function(function).name
-        mentions = [
-            module.sites[node]
-            for module in self._script.modules
-            for node in (*module.names.get(name, ()), *module.attributes.get(name, ()))
-            if _may_mean(module.sites[node], function)
-        ]
+        mentions = self._mentions(function)
         calls = [each.at(each.call) for each in mentions if each.call]
         is_plain = all(not syntax.unpacks(call.node_as(ast.Call)) for call in calls)
         is_shared = self._script.is_shared(function.module.path)
         if not calls or len(calls) < len(mentions) or is_shared or not is_plain:
             raise _out_of_reach(function)
         return calls
+
+    def _mentions(self, function: Site) -> list[Site]:
+        name = _function(function).name
+        return [
+            module.sites[node]
+            for module in self._script.modules
+            for node in (*module.names.get(name, ()), *module.attributes.get(name, ()))
+            if _may_mean(module.sites[node], function)
+        ]
+
+
+def _given(call: Site, function: Site, parameter: str) -> Site | None:
+    names = [each.arg for each in _function(function).args.args][_is_method(function) :]
+    position = names.index(parameter) if parameter in names else syntax.BY_KEYWORD
+    argument = syntax.argument(call.node, position, parameter)
+    return argument and call.at(argument)
 
 
 def _may_mean(mention: Site, function: Site) -> bool:
