@@ -226,7 +226,7 @@ def _given(call: Site, function: Site, parameter: str) -> Site | None:
     names = [each.arg for each in _function(function).args.args][_is_method(function) :]
     position = names.index(parameter) if parameter in names else syntax.BY_KEYWORD
     argument = syntax.argument(call.node, position, parameter)
-    return argument and call.at(argument)
+    return call.at(argument) if argument else None
 
 
 def _may_mean(mention: Site, function: Site) -> bool:
