@@ -12,6 +12,7 @@ from precision_lint.config.settings import Settings
 from precision_lint.engine import linting, registry
 from precision_lint.report.base import Report, printable
 from precision_lint.source.diagnostics import Diagnostic
+from precision_lint.source.document import Document
 
 if TYPE_CHECKING:
     from astroid.nodes import Module  # type: ignore[import-untyped]
@@ -118,7 +119,8 @@ class PrecisionChecker(BaseChecker):
                 errors.append(str(error))
             for found in diagnostics:
                 if found.code != selection.SYNTAX_ERROR:
-                    self._findings.setdefault(found.path, []).append(found)
+                    placed = _in_bytes(found, outcome.documents[found.path])
+                    self._findings.setdefault(found.path, []).append(placed)
         for message in errors:  # An error about another file waits until pylint asks for that one.
             about = next((file for file in files if message.startswith(f"{file}: ")), path)
             self._errors.setdefault(about, []).append(message)
@@ -149,6 +151,15 @@ class SecondBlock(BaseChecker):
         """Pylint skips the first checker if all its own messages are off."""
         first = next(c for c in self.linter.get_checkers() if isinstance(c, PrecisionChecker))
         first.visit_module(node)
+
+
+def _in_bytes(found: Diagnostic, document: Document) -> Diagnostic:
+    """pylint's columns are those of `ast`, which counts UTF-8 bytes."""
+    start, end = (
+        at._replace(column=len(document.line(at)[: at.column - 1].encode()) + 1)
+        for at in (found.start, found.end)
+    )
+    return found._replace(start=start, end=end)
 
 
 def _neighbours(path: Path) -> list[Path]:

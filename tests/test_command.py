@@ -230,3 +230,8 @@ def test_an_unrelated_file_imports_nothing_heavy(tmp_path: Path) -> None:
     imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
     assert result.returncode == 0 and "precision_lint.engine.linting" in imported
     assert imported.isdisjoint({"libcst", "rich", "packaging", "yaml"})
+
+
+def test_a_folders_suffixes_count_in_either_case(tmp_path: Path) -> None:
+    project(tmp_path, {"A.PY": LEGACY, "B.IPYNB": notebook(LEGACY)})
+    assert "Fixed 2 findings in 2 files" in lint(tmp_path, "--fix").stderr

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import pty
+import re
 import shutil
 import subprocess
 import sys
@@ -154,3 +155,32 @@ for x in torch.randn(9, 4, 8):
     status, output = on_a_terminal(scripts, tmp_path, *arguments)
     assert status == 0, output
     assert words in output
+
+
+def test_it_works_on_the_lowest_versions_that_it_allows(tmp_path: Path, wheel: Path) -> None:
+    uv(tmp_path, "venv", "--python", str(environments.find_python(["3.10"]) or "3.10"), "venv")
+    with zipfile.ZipFile(wheel) as archive:
+        (name,) = (name for name in archive.namelist() if name.endswith("/METADATA"))
+        needs = re.findall(
+            r"Requires-Dist: ([\w-]+)>=([\d.]+)(?!.*dev)", archive.read(name).decode()
+        )
+    pins = [f"{package}=={version}" for package, version in needs]
+    assert len(pins) > 10
+    uv(tmp_path, "pip", "install", "--python", "venv", wheel, *pins)
+    root = project(tmp_path / "project", {"a.py": LEGACY, "b.py": 'x = t"{1}"\n'})
+
+    def run(program, *arguments, stdin=""):
+        return execute(
+            [str(tmp_path / "venv/bin" / program), *arguments], root, stdin, PYTHONPATH=""
+        )
+
+    plugin = "--load-plugins=precision_lint.pylint_plugin"
+    assert "W8602" in run("pylint", plugin, "a.py").stdout
+    request = '{"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {"capabilities": {}}}'
+    served = run(
+        "precision-lint", "server", stdin=f"Content-Length: {len(request)}\r\n\r\n{request}"
+    )
+    assert "hoverProvider" in served.stdout, served.stderr
+    assert "--converge" in run("precision-lint", "enable", "--help").stdout
+    fixed = run("precision-lint", "--fix")
+    assert (fixed.returncode, (root / "a.py").read_text()) == (0, MIGRATED), fixed.stdout

@@ -136,3 +136,10 @@ def test_other_kinds_of_notebook() -> None:
 def test_a_broken_notebook_names_its_cause(data: bytes, cause: str) -> None:
     with pytest.raises(SourceError, match=cause):
         read(data)
+
+
+def test_a_cell_of_an_unknown_type_is_reported_and_the_others_are_read() -> None:
+    document = read(notebook("x = 1", "y = 2").replace(b'"code"', b'"Code"', 1))
+    (problem,) = document.problems
+    assert problem.location.cell == 1 and "unknown type 'Code'" in problem.message
+    assert names(document) == {"y"}

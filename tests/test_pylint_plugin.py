@@ -115,3 +115,11 @@ def test_the_engine_runs_once_for_a_project(tmp_path: Path) -> None:
     project(tmp_path, {"__init__.py": "", "a.py": LEGACY, "b.py": LEGACY, "c.py": LEGACY})
     output = execute([sys.executable, "-c", script], tmp_path).stdout
     assert output.count("W8602") == 3 and output.endswith("[1]\n")
+
+
+def test_columns_count_bytes_as_pylints_own_do(tmp_path: Path) -> None:
+    project(tmp_path, {"a.py": "import torch\n\nx = 'é😀', torch.cuda.amp.GradScaler, missing\n"})
+    command = [sys.executable, "-m", "pylint", PLUGIN, "-f", "json", "-d", "all", "a.py"]
+    done = execute([*command, "-e", "W8700,undefined-variable"], tmp_path)
+    ours, theirs = sorted(json.loads(done.stdout), key=lambda message: message["column"])
+    assert (ours["column"], ours["endColumn"] + len(", ")) == (14, theirs["column"])

@@ -53,7 +53,7 @@ def project_files(settings: Settings) -> list[Path]:
     for path in settings.members or (settings.root,):
         if os.path.isdir(path):
             files.update(walk(path, (".py",)))
-        elif path.suffix == ".py" and os.path.isfile(path):
+        elif path.suffix.lower() == ".py" and os.path.isfile(path):
             files.add(path)
     return sorted(files, key=str)
 
@@ -66,7 +66,7 @@ def walk(
 ) -> Iterator[Path]:
     """Yield the resolved files below a resolved folder. Links to folders are not followed.
 
-    A file's name must end in one of `suffixes`, or begin with one of `prefixes`.
+    A file's name must end in one of `suffixes`, in either case, or begin with one of `prefixes`.
     """
     pending = [(str(top), gitignore.inherited(top, _SKIPPED_FOLDERS))]
     while pending:
@@ -89,7 +89,7 @@ def walk(
             if entry.is_dir(follow_symlinks=False):
                 if name not in _SKIPPED_FOLDERS and not ignores.ignores(entry.path, True):
                     pending.append((entry.path, ignores))
-            elif name.endswith(suffixes) or name.startswith(prefixes):
+            elif name.lower().endswith(suffixes) or name.startswith(prefixes):
                 if ignores.ignores(entry.path, False):
                     continue
                 if entry.is_file(follow_symlinks=False):

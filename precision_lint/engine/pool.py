@@ -12,6 +12,8 @@ _State = TypeVar("_State")
 _Job = TypeVar("_Job")
 _Result = TypeVar("_Result")
 
+MOST_WORKERS = 61
+"""Windows allows a pool no more."""
 _worker_state: list[Any] = []
 
 
@@ -38,7 +40,7 @@ class Pool(Generic[_State]):
         """The workers begin at the front, and this process at the back. With fewer jobs than
         `least`, starting them would cost more than it saves.
         """
-        workers = (self._asked or cores()) - 1
+        workers = min((self._asked or cores()) - 1, MOST_WORKERS)
         if not workers or len(jobs) < (2 if self._asked or self._executor else least):
             yield from ((job, work(self._state, job)) for job in jobs)
             return

@@ -1,5 +1,7 @@
 """Workflow commands, which GitHub Actions shows as annotations."""
 
+from pathlib import Path
+
 from precision_lint.report.base import Report, printable
 from precision_lint.source.diagnostics import Diagnostic
 
@@ -16,7 +18,7 @@ def _annotation(report: Report, diagnostic: Diagnostic) -> str:
     path, start, end = diagnostic.path, diagnostic.start, diagnostic.end
     properties: dict[str, object] = {
         "title": f"precision-lint {diagnostic.code} ({diagnostic.name})",
-        "file": report.name(path),
+        "file": Path(report.name(path)).as_posix(),
         "line": report.file_row(path, start),
         "endLine": report.file_row(path, end),
     }

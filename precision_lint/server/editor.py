@@ -102,11 +102,11 @@ class Editor:
     def _folders(self) -> dict[Path, str]:
         workspace = self.server.workspace
         uris = [folder.uri for folder in workspace.folders.values()] or [workspace.root_uri]
-        return {Path(name).resolve(): uri for uri in uris if uri and (name := to_fs_path(uri))}
+        return {Path(name).resolve(): uri for uri in uris if uri and (name := _file_name(uri))}
 
     def _place(self, uri: str) -> Path | None:
         """A file that has no name yet counts as one in the first folder."""
-        if name := to_fs_path(uri):
+        if name := _file_name(uri):
             return Path(name).resolve()
         if (parts := urlparse(uri)).scheme in ("untitled", "file"):
             folder = next(iter(self._folders()), Path.cwd())
@@ -114,10 +114,16 @@ class Editor:
         return None
 
 
+def _file_name(uri: str) -> str | None:
+    """pygls would take `localhost` for another machine."""
+    return to_fs_path(uri.replace("file://localhost/", "file:///", 1))
+
+
 def _is_checked(path: Path, language: str | None) -> bool:
     if path.suffix.lower() in _NOT_PLAIN_PYTHON or not _INSTALLED.isdisjoint(path.parts):
         return False
-    return (language or "").lower() == "python" or (path.suffix == ".py" and path.name[0] != "<")
+    is_named_so = path.suffix.lower() == ".py" and path.name[0] != "<"
+    return (language or "").lower() == "python" or is_named_so
 
 
 def _table(settings: object) -> dict[str, object]:

@@ -52,7 +52,9 @@ async def offered(
         return not only or any(f"{kind}.".startswith(each + ".") for each in only)
 
     if is_wanted(QUICK_FIX):
-        rows = range(params.range.start.line + 1, params.range.end.line + 2)
+        start, end = params.range.start, params.range.end  # which is not part of the range
+        last = max(start.line, end.line - (end.character == 0))
+        rows = range(start.line + 1, last + 2)
         for remedies in await worker.ask(fixes.remedies, path, rows) or ():
             actions += _quick_fixes(editor, remedies)
     # A client that asks at every move of the cursor does not show source actions there.

@@ -1,10 +1,15 @@
 """Connects the protocol's messages to the parts of the server."""
 
 import asyncio
+import os
+import signal
 from pathlib import Path
 
 from lsprotocol import types
+from pygls.exceptions import JsonRpcInvalidRequest
 from pygls.lsp.server import LanguageServer
+from pygls.protocol import LanguageServerProtocol
+from pygls.protocol.json_rpc import RPCMessage, RPCRequest
 
 from precision_lint import __version__
 from precision_lint.config import discovery, launchers
@@ -17,8 +22,19 @@ _WATCHED = (
     f"**/{{{','.join(('.gitignore', *launchers.PREFIXES))}}}*",
 )
 
+
+class _Protocol(LanguageServerProtocol):
+    def handle_message(self, message: RPCMessage) -> None:
+        """pygls leaves a request that follows `shutdown` without its answer."""
+        if _shut_down.is_set() and isinstance(message, RPCRequest):
+            error = JsonRpcInvalidRequest("the server has shut down").to_response_error()
+            self._send_response(message.id, error=error)
+        else:
+            super().handle_message(message)
+
+
 # Whole texts are sent, because pygls misplaces an edit that follows a form feed or U+2028.
-server = LanguageServer(NAME, __version__, types.TextDocumentSyncKind.Full)
+server = LanguageServer(NAME, __version__, types.TextDocumentSyncKind.Full, protocol_cls=_Protocol)
 editor = Editor(server)
 linter = workers.Worker(editor, cache=True)
 inspector = workers.Worker(editor, cache=False)
@@ -29,11 +45,22 @@ _shut_down = asyncio.Event()
 
 def serve() -> int:
     """Run until the client leaves, and give the exit status that the protocol asks for."""
+    # On Windows, a worker cannot start while a read is pending on the standard input it inherits.
+    messages = os.fdopen(os.dup(0), "rb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    signal.signal(signal.SIGTERM, _terminate)
     try:
-        server.start_io()
+        server.start_io(messages)
     finally:
-        workers.stop_all()
+        workers.stop(linter, inspector)
     return 0 if _shut_down.is_set() else 1
+
+
+def _terminate(number: int, frame: object) -> None:
+    """An ordinary exit would wait for the thread that reads the next message."""
+    workers.stop(linter, inspector)
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
 
 
 @server.feature(types.INITIALIZE)
@@ -98,7 +125,9 @@ def folders_changed(params: types.DidChangeWorkspaceFoldersParams) -> None:
 )
 async def code_action(params: types.CodeActionParams) -> list[types.CodeAction]:
     path = await _path(params.text_document)
-    return await findings.offered(editor, linter, path, params) if path else []
+    # Without this, a client takes only commands, and the server has none.
+    is_understood = editor.supports("text_document.code_action.code_action_literal_support")
+    return await findings.offered(editor, linter, path, params) if path and is_understood else []
 
 
 @server.feature(types.TEXT_DOCUMENT_HOVER)

@@ -1,6 +1,7 @@
 """Runs jobs in another process, so that the server answers while an analysis takes long."""
 
 import asyncio
+import gc
 import multiprocessing
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -50,7 +51,16 @@ class Worker:
             self._executor = None
             raise
 
+    def close(self) -> None:
+        if self._executor is not None:
+            self._executor.shutdown(cancel_futures=True)
+            self._executor = None
 
-def stop_all() -> None:
-    for worker in multiprocessing.active_children():
-        worker.terminate()
+
+def stop(*workers: Worker) -> None:
+    """It waits for no job, and frees the semaphores that Python would warn of as leaked."""
+    for child in multiprocessing.active_children():
+        child.terminate()
+    for worker in workers:
+        worker.close()
+    gc.collect()

@@ -16,15 +16,17 @@ from precision_lint.source.lines import Edit, narrowed, normalised, ordered, spl
 from precision_lint.source.magics import Code, python_of
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_NO_CODE = ("markdown", "raw", "heading")
 _INDENTED = re.compile(r"(?:[ \t]*(?:#[^\n]*)?\n)*[ \t]+[^\s#]")
 
 
 class _Cell(NamedTuple):
-    """A code cell: its source, and the spans of the JSON strings that spell it."""
+    """A cell that may hold code: its source, and the spans of the JSON strings that spell it."""
 
     source: str
     strings: tuple[tuple[int, int], ...]
     is_list: bool
+    kind: str
 
 
 class _Part(NamedTuple):
@@ -56,6 +58,8 @@ class Notebook(Document):
                 self.problems += (SourceError(parsing.TOO_DEEP, Location(1, 1, number)),)
 
     def _append(self, number: int, source: str) -> None:
+        if (kind := self._cells[number].kind) != "code":
+            raise SourceError(f"this cell has the unknown type {kind!r}, so it is not checked")
         code = python_of(source)
         if code is None or not code.text.strip():
             return
@@ -142,13 +146,16 @@ def _code_cells(raw: str) -> Iterator[tuple[int, _Cell]]:
             raise SourceError(f"the notebook is malformed: cell {number} has no cell_type")
         language = _get(cell, "metadata", "vscode", "languageId")
         source = cell.get("source", cell.get("input"))
-        if cell["cell_type"] != "code" or not _is_python(language) or not source:
+        if cell["cell_type"] in _NO_CODE or not _is_python(language) or not source:
             continue
         strings = source if isinstance(source, list) else [source]
         if not all(isinstance(string, located_json.Located) for string in strings):
             raise SourceError(f"the notebook is malformed: the source of cell {number} is not text")
         spans = tuple((string.start, string.end) for string in strings)
-        yield number, _Cell("".join(strings), spans, isinstance(source, list))
+        yield (
+            number,
+            _Cell("".join(strings), spans, isinstance(source, list), str(cell["cell_type"])),
+        )
 
 
 def _get(value: Any, *keys: str) -> Any:

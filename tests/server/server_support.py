@@ -40,11 +40,16 @@ class Editor:
         register_lsp_features(client, DEFAULT_CLIENT_FEATURES | features)
         return client
 
-    async def start(self, folders, like="neovim@v0.11", encoding="utf-16", options=None):
+    async def start(
+        self, folders, like="neovim@v0.11", encoding="utf-16", options=None, takes_actions=True
+    ):
         command = [sys.executable, "-m", "precision_lint", "server"]
         self.client = await ClientServerConfig(command, self._client, environment()).start()
         self.process = self.client._server
         capabilities = client_capabilities(like) if like else types.ClientCapabilities()
+        if like is None and takes_actions:
+            actions = client_capabilities("neovim@v0.11").text_document.code_action
+            capabilities.text_document = types.TextDocumentClientCapabilities(code_action=actions)
         if capabilities.general and capabilities.general.position_encodings:
             capabilities.general.position_encodings = [encoding]
         params = types.InitializeParams(
