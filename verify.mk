@@ -1,4 +1,4 @@
-# Checks the `fit` fixtures on an accelerator against their CPU traces. See docs/verify-devices.md.
+# Checks the `fit` fixtures on an accelerator against their CPU traces. See CONTRIBUTING.md.
 #
 #   make verify-gpu [VERIFY_FLAGS="--backend jax"]
 #   make verify-tpu [VERIFY_FLAGS="--tpu NAME"]

@@ -15,6 +15,7 @@ from precision_lint.runtime.environments import Recipe
 REPOSITORY = Path(__file__).resolve().parent.parent
 SMALL, LARGE = "tf-models-official==2.3.0", "tf-models-official==2.16.0"
 TORCH, DIFFUSERS = "timm==0.9.16", "diffusers==0.44.0"
+BY_SIZE = ("rfdetr==1.2.1", "simpletransformers==0.70.1", TORCH, "monai==1.4.0")
 
 _TOOLS = Recipe(
     "benchmark",

@@ -14,6 +14,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+import charts
 import measuring
 import preparing
 import serving
@@ -128,6 +129,12 @@ class Bench:
         command = [self.bin / "python", "-I", "-c", PARSE_ALL]
         return Job("`ast.parse`, large", command, self.large, (0,))
 
+    def mypy(self, label: str, root: Path) -> Job:
+        """It is installed as its compiled wheel, and is told to check every function."""
+        flags = "--cache-dir=/dev/null", "--check-untyped-defs", "--ignore-missing-imports"
+        command = [self.bin / "mypy", *flags, "--explicit-package-bases", "."]
+        return Job(f"mypy, {label}", command, root)
+
     def pylint(self, label: str, *arguments: str) -> Job:
         def forget() -> None:
             shutil.rmtree(os.environ["PRECISION_LINT_CACHE_DIR"], ignore_errors=True)
@@ -173,14 +180,32 @@ def peers(bench: Bench) -> Iterator[Row]:
 
 
 def cold(bench: Bench) -> Iterator[Row]:
-    """mypy is installed as its compiled wheel, and is told to check every function."""
     ours = bench.ours("large, no cache, one core", bench.large, "--no-cache", "--jobs=1")
-    flags = "--cache-dir=/dev/null", "--check-untyped-defs", "--ignore-missing-imports"
-    command = [bench.bin / "mypy", *flags, "--explicit-package-bases", "."]
-    jobs = ours, Job("mypy, large", command, bench.large), bench.parsing()
+    jobs = ours, bench.mypy("large", bench.large), bench.parsing()
     own, theirs, parsing = bench.in_turn(*jobs, slow=True)
     yield at_most("Large, no cache, one core", [own, parsing], 15, PARSE)
     yield Row("Large, compiled mypy", f"{theirs.wall / parsing.wall:.2f} times {PARSE}")
+
+
+def sizes(bench: Bench) -> Iterator[Row]:
+    """PyTorch projects, since TorchFix skips any other file. Each tool gets one core."""
+    seconds: dict[str, dict[int, float]] = {"precision-lint": {}, "mypy": {}, "TorchFix": {}}
+    torchfix = preparing.apart("torchfix")
+    assert torchfix is not None
+    for requirement in preparing.BY_SIZE:
+        root = bench.project(f"size of {requirement}", requirement)
+        lines = sum(path.read_bytes().count(b"\n") for path in root.rglob("*.py"))
+        flags = "--no-cache", "--jobs=1", "--assume-policy=mixed_float16"
+        jobs = (
+            bench.ours(requirement, root, *flags),
+            bench.mypy(requirement, root),
+            Job(f"torchfix, {requirement}", [torchfix, "--jobs=1", "."], root, (0,)),
+        )
+        for tool, cost in zip(seconds, bench.in_turn(*jobs, slow=True), strict=True):
+            seconds[tool][lines] = cost.wall
+        times = ", ".join(f"{tool} {each[lines]:.1f} s" for tool, each in seconds.items())
+        yield Row(f"{requirement}, {lines:,} lines", times)
+    charts.time_against_size(seconds, bench.options.chart)
 
 
 def hook(bench: Bench) -> Iterator[Row]:
@@ -267,6 +292,7 @@ ROWS = {
     for row in (
         peers,
         cold,
+        sizes,
         hook,
         cores,
         warm,
@@ -321,6 +347,8 @@ def main() -> None:
     add("--runs", type=count, default=5, help="runs of each command; default: 5")
     add("--slow-runs", type=count, help="runs of the commands that take half a minute or more")
     add("--edits", type=count, default=1000, help="of the row `server`; default: 1000")
+    chart = preparing.REPOSITORY / "docs/time-against-size.svg"
+    add("--chart", type=Path, default=chart, help="what the row `sizes` draws; default: the docs'")
     add("--corpus", type=Path, help="a folder to use in place of the releases")
     options = parser.parse_args()
     if sys.platform != "linux":

@@ -15,19 +15,17 @@ from pathlib import Path
 import pytest
 import yaml
 from scratch import LEGACY, REPOSITORY, execute, lint, project
-from verify.verify_support import current_python
 
 from precision_lint.config.table import Config
+from precision_lint.runtime import environments
 
 PAGES = (
-    "architecture.md",
+    "../README.md",
+    "checking.md",
     "command-line.md",
-    "dtypes.md",
     "configuration.md",
-    "pylint.md",
-    "pytorch.md",
-    "ci.md",
     "files.md",
+    "integrations.md",
     "migration-guide.md",
 )
 
@@ -46,11 +44,17 @@ def test_the_commands_print_what_the_page_shows(tmp_path: Path, name: str) -> No
 
 
 @pytest.mark.tensorflow
-@pytest.mark.parametrize("name", ["diagnose.md", "enable.md"])
-def test_the_commands_that_run_a_script_print_what_the_page_shows(
-    tmp_path: Path, name: str
-) -> None:
-    folders = current_python().parent, Path(sys.executable).parent, os.environ["PATH"]
+@pytest.mark.parametrize(
+    ("name", "recipe"),
+    [
+        ("diagnose.md", environments.CURRENT),
+        ("enable.md", environments.TORCH),
+        ("verify.md", environments.TORCH),
+    ],
+)
+def test_the_commands_that_run_a_script_print_what_the_page_shows(tmp_path, name, recipe):
+    python = environments.interpreter(recipe)
+    folders = python.parent, Path(sys.executable).parent, os.environ["PATH"]
     run_page(tmp_path, name, PATH=os.pathsep.join(map(str, folders)))
 
 
@@ -72,7 +76,8 @@ def run_page(tmp_path: Path, name: str, **variables: str) -> None:
 
 def test_the_workflows_commands_run(tmp_path: Path) -> None:
     project(tmp_path, {"a.py": LEGACY})
-    *workflows, gitlab = (yaml.safe_load(b) for kind, _, b in blocks("ci.md") if kind == "yaml")
+    written = (body for language, _, body in blocks("integrations.md") if language == "yaml")
+    _hooks, *workflows, gitlab = map(yaml.safe_load, written)
     steps = [step for workflow in workflows for step in workflow]
     commands = [step["run"] for step in steps if step.get("run", "").startswith("precision-lint")]
     annotations, upload = (execute(["bash", "-c", command], tmp_path) for command in commands)
@@ -84,20 +89,30 @@ def test_the_workflows_commands_run(tmp_path: Path) -> None:
 
 
 def test_every_option_and_key_is_documented(tmp_path: Path) -> None:
-    options = set(re.findall(r"--[a-z-]+", lint(tmp_path, "--help").stdout))
+    commands = [], ["dtypes"], ["server"], ["enable"], ["diagnose"], ["verify"]
+    helps = " ".join(lint(tmp_path, *command, "--help").stdout for command in commands)
+    options = set(re.findall(r"--[a-z][a-z-]+", helps))
     assert {option for option in options if f"`{option}" not in page("command-line.md")} == set()
     keys = {field.replace("_", "-") for field in Config._fields} - {"path"}
     assert set(re.findall(r"(?m)^\| `([a-z-]+)` \|", page("configuration.md"))) == keys
 
 
-def test_the_readme_shows_the_changes_of_the_demo() -> None:
-    def changes(patch: str) -> list[str]:
-        return sorted(re.findall(r"(?m)^[-+](?![-+]{2} ).*", patch))
-
-    [shown] = [body for language, _, body in blocks("../README.md") if language == "diff"]
+def test_the_demo_moves_the_loss_scale_to_the_other_file() -> None:
     demo = lint(REPOSITORY, "--diff", "examples/legacy")
-    patch = re.sub(r"(?s)\+\n\+@.*?convert_to_tensor\(True\)\n\+\n\+\n", "", demo.stdout)
-    assert demo.returncode == 1 and changes(patch) == changes(shown)
+    assert demo.returncode == 1
+    assert "+    optimizer=LossScaleOptimizerFixed(optimizer, initial_scale=128)," in demo.stdout
+
+
+@pytest.mark.parametrize(
+    "path", [*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/*.md")], ids=lambda path: path.name
+)
+def test_every_link_leads_somewhere(path: Path) -> None:
+    prose = re.sub(r"(?s)```.*?```|`.*?`", "", path.read_text(encoding="utf-8"))
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
+        text = (path.parent / name if name else path).read_text(encoding="utf-8")
+        headings = re.findall(r"(?m)^#+ (.*)", text.lower())
+        anchors = [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
+        assert not anchor or anchor in anchors, f"{name}#{anchor}"
 
 
 def test_the_guide_lists_every_helper_that_a_fix_may_write() -> None:

@@ -41,7 +41,7 @@ class Hooks(NamedTuple):
 
     def stage(self, root: Path) -> None:
         """Make `root` a repository with the documented configuration, and stage everything."""
-        page = (REPOSITORY / "docs" / "pre-commit.md").read_text(encoding="utf-8")
+        page = (REPOSITORY / "docs" / "integrations.md").read_text(encoding="utf-8")
         config = page.split("```yaml\n")[1].split("```")[0]
         config = config.replace("REPOSITORY", str(self.source))
         config = config.replace("REVISION", git(self.source, "rev-parse", "HEAD"))
