@@ -58,7 +58,7 @@ def keep_epsilon(finding: Finding[Unrepresentable], draft: Draft) -> None:
     use = finding.subject
     steps = taints.steps_from(draft.facts, use.start)
     if not any(step.ends or is_autocast(use.policy) for step in steps):
-        raise NoFix("what it guards is not in this function; do that in float32, or use 1e-4")
+        raise NoFix("it is used in another function; compute that in float32, or use 1e-4")
     draft.syntax.lift(use.start)
     draft.unsafe(IN_FLOAT32)
 

@@ -23,7 +23,7 @@ def check(facts: Facts) -> Iterator[Finding[list[GradientsApplied]]]:
         optimizer.apply_gradients(per_replica)
 
     Fix: Safe if the argument only asks for the sum. Otherwise each replica passes on its share of
-    the sum, which is unsafe unless the all-reduce is in sight and the optimizer does not clip.
+    the sum, which is unsafe unless the all-reduce is found and the optimizer does not clip.
     """
     for site, calls in by_site(facts.events(GradientsApplied)).items():
         name = next((n for n in vocabulary.AGGREGATION if n in calls[0].args.keywords), None)

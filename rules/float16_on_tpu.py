@@ -31,7 +31,8 @@ def check(facts: Facts) -> Iterator[Finding[None]]:
             ):
                 yield Finding(
                     policy.set_by.site,
-                    f"`mixed_float16` can be in force with the `TPUStrategy` of {strategy.site}",
+                    f"`mixed_float16` can be in force with the `TPUStrategy` of {strategy.site}"
+                    ", and TPUs compute in bfloat16",
                     "use `mixed_bfloat16` on a TPU",
                     None,
                     [(strategy.site, "the strategy is made here")],

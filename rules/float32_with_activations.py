@@ -17,7 +17,7 @@ def check(facts: Facts) -> Iterator[Finding[list[Mismatch] | Promotion | None]]:
     the path that reaches it, such as training. `keras.ops` silently carries on in float32.
 
     So does PyTorch, and in a model that is cast to a half dtype the next layer raises. That is
-    reported if the result reaches such a layer, or is returned to a caller out of sight.
+    reported if the result reaches such a layer, or is returned to an unknown caller.
 
     Bad in Keras:
         keras.mixed_precision.set_global_policy("mixed_float16")

@@ -6,7 +6,7 @@ from precision_lint.findings import Finding
 from precision_lint.interpreter.facts import Facts
 
 _MESSAGES = {
-    "scaled": "these gradients are still multiplied by the loss scale",
+    "scaled": "these gradients still carry the loss scale, so the updates are far too large",
     "unchecked": "this step bypasses the scaler, with gradients that may have overflowed",
 }
 

@@ -6,7 +6,7 @@ from precision_lint.findings import Finding
 from precision_lint.interpreter.facts import Facts
 
 _MESSAGES = {
-    "again": "these gradients are already unscaled",
+    "again": "these gradients are already unscaled, so the updates become far too small",
     "raises": "these gradients are already unscaled, so this raises",
     "repeated": "this can run again before the scaler is updated, and then raises",
     "never": "these gradients come from a loss that was not scaled",

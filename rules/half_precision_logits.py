@@ -34,7 +34,8 @@ def check(facts: Facts) -> Iterator[Finding[Producer]]:
         because = [(site, "they leave the model here") for site in returns[-1:]]
         yield Finding(
             output.producer.site,
-            f"these logits, and so the loss, are {dtype} under {output.policy}",
+            f"these logits, and so the loss, are {dtype} under {output.policy}"
+            ", so the loss is rounded",
             'give the layer `dtype="float32"`',
             output.producer,
             [*because, (output.site, "the loss is chosen here"), *set_at([output.policy])],

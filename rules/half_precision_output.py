@@ -34,7 +34,8 @@ def check(facts: Facts) -> Iterator[Finding[list[Producer]]]:
             advice = "pass `classifier_activation=None`, and add a float32 `Activation`"
         yield Finding(
             site,
-            f"this output's {head.activation} runs in half precision under {outputs[0].policy}",
+            f"this output's {head.activation} runs in half precision under {outputs[0].policy}"
+            ", so small probabilities and their gradients are lost",
             advice,
             softmax_outputs,
             set_at(output.policy for output in outputs),

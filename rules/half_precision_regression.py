@@ -32,7 +32,8 @@ def check(facts: Facts) -> Iterator[Finding[Producer]]:
         if layer.activation in ("linear", "relu", "softplus", "exponential"):
             yield Finding(
                 layer.site,
-                f"this regression output is {vocabulary.compute_dtype(policy.name)} under {policy}",
+                f"this regression output is {vocabulary.compute_dtype(policy.name)} under {policy}"
+                ", so it keeps only two or three digits",
                 'give it `dtype="float32"`',
                 layer,
                 [(output.site, "the regression loss is chosen here"), *set_at([policy])],

@@ -44,7 +44,8 @@ def check(facts: Facts) -> Iterator[Finding[None]]:
         limit = EXACT_INTEGERS[use.dtype]
         yield Finding(
             use.site,
-            f"these ids pass through {use.dtype}, which counts only to {limit}, under {use.policy}",
+            f"these ids pass through {use.dtype}, which counts only to {limit}, under {use.policy}"
+            ", so larger ids change",
             "keep them in an integer dtype",
             None,
             [(use.lookup, "they are looked up here"), *set_at([use.policy])],

@@ -36,6 +36,6 @@ def check(facts: Facts) -> Iterator[Finding[None]]:
     Fix: None: use `log_softmax` or `log_sigmoid`, or compute the probability in float32.
     """
     for use in {use.site: use for use in facts.observed(LogOfProbability)}.values():
-        message = f"this probability can be 0 in float16, under {use.policy}"
+        message = f"this probability can be 0 in float16, under {use.policy}, so its log is -inf"
         advice = "use `log_softmax` or `log_sigmoid`, or compute the probability in float32"
         yield Finding(use.site, message, advice, None, set_at([use.policy]))

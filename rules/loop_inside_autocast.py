@@ -31,7 +31,7 @@ def check(facts: Facts) -> Iterator[Finding[None]]:
     for site, step in protocol.stale_regions(facts):
         yield Finding(
             site,
-            "this region holds a training loop, so its casts of the weights go stale",
+            "this region holds a training loop, so its casts of the weights are never updated",
             "enter it for each forward pass and its loss, and no more",
             None,
             [(step.site, "the weights change here")],

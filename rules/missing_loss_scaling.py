@@ -48,4 +48,5 @@ def check(facts: Facts) -> Iterator[Finding[object]]:
     it adds a `GradScaler`, which follows the flag and the dtype of the region.
     """
     for fault in frameworks.of(facts).training(facts).without_scaler():
-        yield fault.finding(f"there is no loss scaling under {fault.policy}")
+        message = f"there is no loss scaling under {fault.policy}, so small gradients become zero"
+        yield fault.finding(message)

@@ -43,7 +43,7 @@ def check(facts: Facts) -> Iterator[Finding[None]]:
     it is cast back.
     """
     for use in {use.site: use for use in facts.observed(SquaresRooted)}.values():
-        # A variance needs more than one large value, so it takes a caller in sight to report it.
+        # A variance needs more than one large value, so it takes a known caller to report it.
         is_variance = syntax.called_name(use.site.node) in SQUARING - {"square"}
         if is_variance and use.policy.project_wide:
             continue

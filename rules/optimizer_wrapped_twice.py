@@ -31,5 +31,5 @@ def check(facts: Facts) -> Iterator[Finding[Call]]:
         wrapped = [item for item in inner if isinstance(item, Optimizer) and item.scaling != "none"]
         if wrapped and len(wrapped) == len(inner):
             because = [(o.made.site, "it gets its scale here") for o in wrapped if o.made]
-            message = "this optimizer already scales the loss"
+            message = "this optimizer already scales the loss, and must not be wrapped again"
             yield Finding(call.site, message, "wrap it only once", call, because)

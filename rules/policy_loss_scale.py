@@ -31,7 +31,7 @@ def check(facts: Facts) -> Iterator[Finding[list[events.PolicyMade]]]:
 
     Fix: Safe: the scale goes to every `compile` that it governed, in any file, or is dropped if
     it governed none. If it varies between runs, the policy object carries it to a small helper.
-    Unsafe if a model may also be compiled out of sight. None if no optimizer is in sight, or if
+    Unsafe if a model may also be compiled by other code. None if no optimizer is found, or if
     nothing is equivalent.
     """
     for site, calls in by_site(facts.events(events.PolicyMade)).items():

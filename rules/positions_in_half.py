@@ -42,6 +42,7 @@ def check(facts: Facts) -> Iterator[Finding[None]]:
     for rounded in facts.observed(RoundedPositions):
         limit = EXACT_INTEGERS[rounded.dtype]
         message = f"{rounded.dtype} counts only to {limit}, under {rounded.policy}"
+        message += ", so later positions merge"
         if not rounded.too_many:
             if not any(step.name in ("sin", "cos") for step in steps_from(facts, rounded.site)):
                 continue

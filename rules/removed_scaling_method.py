@@ -28,7 +28,7 @@ def check(facts: Facts) -> Iterator[Finding[Sequence[Call]]]:
 
     Fix: Safe. If anything uses the gradients in between, helpers unscale them first and scale
     them again for `apply_gradients`. A wrapper whose scale a `tf.function` reads is built first.
-    None if the gradients are applied out of sight.
+    None if code that was not analysed applies the gradients.
     """
     for site, scaled in by_site(facts.events(LossScaled)).items():
         if scaled[0].method == "get_scaled_loss":

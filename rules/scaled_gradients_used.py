@@ -47,4 +47,5 @@ def check(facts: Facts) -> Iterator[Finding[object]]:
     """
     for fault in frameworks.of(facts).training(facts).used_while_scaled():
         verb = fault.variant
-        yield fault.finding(f"these gradients are {verb} while still multiplied by the loss scale")
+        message = f"these gradients are {verb} while still multiplied by the loss scale"
+        yield fault.finding(f"{message}, so they seem far too large")

@@ -31,7 +31,7 @@ def check(facts: Facts) -> Iterator[Finding[None]]:
     for saved, step in protocol.unsaved_scalers(facts):
         yield Finding(
             saved.site,
-            "the optimizer's state is saved without its scaler's",
+            "the scaler's state is not saved with this, so a resumed run skips steps",
             "save `scaler.state_dict()` too, and load it where a checkpoint has it",
             None,
             [(saved.written or saved.site, "it is saved here"), (step.site, "the scaler steps it")],

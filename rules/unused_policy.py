@@ -32,7 +32,12 @@ def check(facts: Facts) -> Iterator[Finding[None]]:
         wanted = any(policy.is_half for policy in policies)
         if wanted and _goes_nowhere(facts, site):
             advice = "pass it to `set_global_policy`, or as a layer's `dtype`"
-            yield Finding(site, "this policy is never set or given to a layer", advice, None)
+            yield Finding(
+                site,
+                "this policy is never set or given to a layer, so it has no effect",
+                advice,
+                None,
+            )
 
 
 def _goes_nowhere(facts: Facts, site: Site) -> bool:

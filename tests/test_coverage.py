@@ -35,7 +35,7 @@ POLICY = 'import keras\nkeras.mixed_precision.set_global_policy("mixed_float16")
 def test_a_layer_that_nothing_calls_is_checked_under_the_modes_of_the_project(tmp_path):
     done = lint(project(tmp_path, {"setup.py": POLICY, "block.py": KERAS_LAYER}))
     assert "block.py:7:23: PRC204" in done.stdout
-    assert "no caller in sight" in done.stdout
+    assert "no caller was found" in done.stdout
     assert "Checked 1 of 1 layer under mixed_float16" in done.stderr
     assert "1 fixable with --fix --unsafe-fixes" in done.stderr
 

@@ -366,7 +366,7 @@ def test_findings(name):
 def test_a_finding_in_a_model_that_is_loaded_by_name_says_that_no_caller_is_seen():
     files = {p: PRELUDE + dedent(text) for p, text in PROJECTS["name in a config file"].items()}
     (found,) = lint_files(files, "keras3").diagnostics
-    assert "no caller in sight brings it here" in found.message
+    assert "no caller was found, so the project's mode is assumed" in found.message
 
 
 def test_an_assumed_policy_stands_for_one_whose_name_is_not_known():

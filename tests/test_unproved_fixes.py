@@ -143,7 +143,7 @@ CASES = {
         "PRC308",
         TORCH + 'scaler = torch.amp.GradScaler("cpu")' + LOOP,
         TORCH + "import library\nscaler = library.Scaler()" + LOOP,
-        "comes from out of sight",
+        "comes from code that was not analysed",
     ),
     "a layer is taken from the model": (
         "PRC201",
@@ -311,7 +311,7 @@ def test_a_migration_does_not_hide_that_the_loss_is_never_scaled(tmp_path, head)
 def test_a_cast_to_float32_in_a_library_is_unsafe(tmp_path):
     source = TORCH + "def volume(x):\n    return torch.linalg.det(x)\nvolume(torch.eye(2).half())\n"
     ((kind, message),) = fixes(tmp_path, "PRC211", source, "torch>=2.4", "--assume-policy=float16")
-    assert (kind, "if a caller out of sight uses that" in message) == ("unsafe", True)
+    assert (kind, "if an outside caller uses that" in message) == ("unsafe", True)
 
 
 NOISY = """\

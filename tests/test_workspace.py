@@ -149,7 +149,7 @@ def test_a_summary_outlasts_an_edit_above_it_and_its_findings_move(tmp_path, ent
         entered.clear()
         outcome = lint(analysis if lasting else analysis_of(root, cache=True), [root / "block.py"])
         assert [(f.code, f.start.row) for f in outcome.diagnostics] == [("PRC204", 17 + added)]
-        assert "no caller in sight" not in outcome.diagnostics[0].message
+        assert "no caller was found" not in outcome.diagnostics[0].message
         walks.append(entered.count("noisy"))
     assert walks[0] > walks[1] == walks[2]
 

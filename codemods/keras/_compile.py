@@ -120,7 +120,7 @@ def reach_of(draft: Draft, site: Site, calls: Sequence[Call]) -> Reach:
         ]
         lost = any(not call.receiver.of(Layer) for visits in compiles.values() for call in visits)
         if not on_layers and not _is_local(site, layers_too=not lost):
-            raise NoFix("the policy is set out of sight; give its scale to the optimizer there")
+            raise NoFix("the policy is set in other code; give its scale to the optimizer there")
         return Reach(governed, [], is_read)
     runs = {call.run for call in calls if not facts.is_guess(call.run)}
     near = facts.workspace.imported_from({run.module.path for run in runs})
@@ -143,7 +143,7 @@ def reach_of(draft: Draft, site: Site, calls: Sequence[Call]) -> Reach:
     if not in_sight and not governed and not possibly:
         because = escapes.POLICY.doubts(facts, site)
         raise NoFix(
-            "no `compile` or training loop is in sight under this policy; wrap the optimizer "
+            "no `compile` or training loop was found under this policy; wrap the optimizer "
             "where it is compiled, then delete `loss_scale`",
             *because,
         )

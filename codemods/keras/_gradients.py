@@ -82,7 +82,7 @@ def rescale(draft: Draft, apply: Site) -> None:
 def unscale_at(draft: Draft, taken: Site, optimizer: Site) -> None:
     """Unscale gradients as soon as they are taken."""
     if optimizer.module is not taken.module or optimizer.scope is not taken.scope:
-        raise NoFix("the optimizer is not at hand where the gradients are taken")
+        raise NoFix("pass the optimizer to the code that takes the gradients, and run again")
     sources = [call.args.get(1, "sources") for call in draft.facts.at(taken, GradientsTaken)]
     if any(value is None or value.has(Tensor, Variable, Mapping) for value in sources):
         raise NoFix("the gradients may not be a list; unscale them by hand")

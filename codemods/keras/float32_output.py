@@ -127,7 +127,7 @@ def float32_last_layer(finding: Finding[Producer], draft: Draft) -> None:
     if layer.layer not in ("Dense", "EinsumDense", "Activation") and not layer.layer.startswith(
         "Conv"
     ):
-        raise NoFix("the layer before this one computes the output; pin both to float32")
+        raise NoFix("the layer before this one computes the output; give both a float32 dtype")
     draft.depends_on(escapes.OUTPUT, finding.site)
     inputs.keeps_float64(draft, finding.site)
     _pin(draft, layer)

@@ -155,7 +155,7 @@ def _unscale(draft: Draft, site: Site, calls: Sequence[GradientsUnscaled]) -> No
     applications = _applications(draft.facts, calls)
     if not applications:
         raise NoFix(
-            "the gradients are applied out of sight; hand `apply_gradients` the scaled ones, or "
+            "code that was not analysed applies them; give `apply_gradients` the scaled ones, or "
             "multiply these by `optimizer.scale_loss(1.0)` there"
         )
     given = [flow for call in calls for flow in scalings_of(call.tensors)]

@@ -32,7 +32,7 @@ def keep_epsilon(finding: Finding[Unrepresentable], draft: Draft) -> None:
 def float32_positions(finding: Finding[None], draft: Draft) -> None:
     site, steps = finding.site, taints.steps_from(draft.facts, finding.site)
     if not any(step.name in ("sin", "cos") for step in steps):
-        raise NoFix("keep what follows in float32 until the values are small again")
+        raise NoFix("compute the angles in float32, and cast only their sine and cosine back")
     if rounded := next(
         (s for s in steps if s.halves and s.name in ("multiply", "divide", "matmul")), None
     ):

@@ -155,7 +155,7 @@ def _through_partial(draft: Draft, bound: Site) -> None:
         if "lr" in args.keywords and (args.positional or "learning_rate" in args.keywords):
             raise NoFix(_BOTH_RATES)
         if args.more:
-            draft.unsafe("it assumes that no caller out of sight passes a rate of its own")
+            draft.unsafe("it assumes that no outside caller passes a rate of its own")
     places = [bound, *(call.site for call in calls if not call.args.more)]
     found = [(a, a.find(None, "lr")) for a in (Arguments(draft, s) for s in dict.fromkeys(places))]
     if not any(rate for _, rate in found):
@@ -244,4 +244,4 @@ def _current_optimizers(draft: Draft, call: OptimizerCall) -> None:
         if getattr(vars(made.site.node).get("func"), "attr", name) != name:
             raise NoFix(f"the class at {made.site} is chosen at run time; change it there")
         replace_callee(draft, made.site, spelling.keras(draft, made.site, f"optimizers.{name}"))
-    draft.unsafe("the current optimizer rounds otherwise, and serves only one set of variables")
+    draft.unsafe("the current optimizer rounds differently, and serves only one set of variables")

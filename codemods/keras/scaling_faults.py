@@ -28,7 +28,7 @@ def _scale_loss(draft: Draft, apply: GradientsApplied, step: Step) -> None:
     taken, optimizer = step.flow.taken.site, _gradients.receiver(apply.site)
     module = taken.module
     if optimizer.module is not module or optimizer.scope is not taken.scope:
-        raise NoFix("the optimizer is not at hand where the gradients are taken")
+        raise NoFix("pass the optimizer to the code that takes the gradients, and run again")
     keras3 = module.target == "keras3"
     method = f"{optimizer.text}.{'scale_loss' if keras3 else 'get_scaled_loss'}"
     target = Arguments(draft, taken).require(0, "target").value

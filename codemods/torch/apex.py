@@ -49,12 +49,14 @@ def to_native(finding: Finding[list[Use]], draft: Draft) -> None:
 
     def region(site: Site) -> str:
         if flag and site.scope is not start.scope and not _means_the_same(flag, site):
-            raise NoFix(f"`{flag.text}` is not at hand at {site}; {_BY_HAND}")
+            raise NoFix(f"`{flag.text}` is not defined at {site}; {_BY_HAND}")
         return spelling.autocast(draft, site, device, "float16", flag.text if flag else "")
 
     forwards = [event.site for event in later if isinstance(event, Forward)]
     loop_edits.enclose(draft, [*forwards, *_namesakes(arguments)], region)
-    draft.unsafe("autocast casts other operations than Apex did, and only in the calls in sight")
+    draft.unsafe(
+        "autocast casts other operations than Apex did, and only in the calls that were found"
+    )
 
 
 def _after(draft: Draft, start: Site) -> list[Event]:
@@ -74,7 +76,7 @@ def _after(draft: Draft, start: Site) -> list[Event]:
     if elsewhere := next((e for e in later if e.site.module is not start.module), None):
         raise NoFix(f"the loop goes on at {elsewhere.site}; {_BY_HAND}")
     if not {Forward, Stepped} <= set(map(type, later)):
-        raise NoFix(f"its forward pass or its step is out of sight; {_BY_HAND}")
+        raise NoFix(f"its forward pass or its step was not found; {_BY_HAND}")
     return sorted(later, key=lambda event: event.order)
 
 
@@ -135,7 +137,7 @@ def _make_scaler(
     made = spelling.scaler(draft, start, style.quoted(module, '"cuda"'), flag.text if flag else "")
     if owner and scopes != {start.scope} and not name.startswith("self."):
         if flag:
-            raise NoFix(f"the scaler must be handed from function to function; {_BY_HAND}")
+            raise NoFix(f"the scaler must be passed between functions; {_BY_HAND}")
         loop_edits.define_above(draft, min(places, key=lambda p: p.position), f"{name} = {made}")
         draft.delete(start)
     elif guard is None:

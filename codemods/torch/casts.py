@@ -77,7 +77,7 @@ def float32_positions(finding: Finding[None], draft: Draft) -> None:
     if any(step.halves or step.name == "matmul" for step in products):
         raise NoFix("compute the frequencies in float32 too, with autocast switched off")
     if not any(step.ends for step in steps):
-        raise NoFix("keep what follows in float32 until the values are small again")
+        raise NoFix("compute the angles in float32, and cast only their sine and cosine back")
     if name == "arange":
         dtype = Arguments(draft, site).require(None, "dtype").value
         draft.replace(dtype, draft.syntax.spell(site, "torch.float32"))

@@ -31,7 +31,7 @@ def _scaler_at(move: ScalerEvent, site: Site) -> str:
     """How the scaler of a call is written, if that holds at another site."""
     holder = loop_edits.receiver(move.site)
     if holder.scope is not site.scope or not style.is_simple(holder.node):
-        raise NoFix(f"the scaler of {move.site} is not at hand here")
+        raise NoFix(f"the scaler of {move.site} is not defined here; pass it in, and run again")
     return holder.text
 
 
@@ -45,7 +45,7 @@ def add_scaler(finding: Finding[protocol.Unprotected], draft: Draft) -> None:
     if syntax.called_name(loop_edits.receiver(backward.site).node) == "scale":
         raise NoFix("its scaler is switched off; switch it on whenever the region is float16")
     if elsewhere := next((move for move in moves if move.site.module is not module), None):
-        raise NoFix(f"the scaler must reach {elsewhere.site} too")
+        raise NoFix(f"add a scaler by hand, and pass it to {elsewhere.site} too")
     name = draft.fresh_name(module.top, "scaler")
     loop = backward.iterations[0].loop if backward.iterations else None
     local = loop is not None and {move.site.scope for move in moves} == {loop.scope}

@@ -50,7 +50,7 @@ def only_repairs(
     if any(isinstance(operand, str) and operand for operand in operands):
         return  # It follows another tensor's dtype, whatever that is.
     if draft.facts.workspace.settings.assume_policy:
-        draft.unsafe("it would lower float64 to float32, if a caller out of sight uses that")
+        draft.unsafe("it would lower float64 to float32, if an outside caller uses that")
     keeps_float64(draft, site)
 
 

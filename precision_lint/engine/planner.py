@@ -119,7 +119,7 @@ class Planner:
             codemod(finding, draft)
             safety.prove(draft, finding)
             if item.is_assumed:
-                draft.unsafe("no caller in sight runs this in half precision")
+                draft.unsafe("no caller was found that runs this in half precision")
             if item.rule.code.startswith(MIGRATION):
                 safety.prove_not_patched(draft, finding.site)
             for module in draft.steps:

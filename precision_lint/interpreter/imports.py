@@ -118,7 +118,7 @@ class Modules:
         workspace, path = self._vm.workspace, module.path
         if path in workspace.digests and not workspace.outline(path).parses:
             return unknown(Reason(Why.UNREADABLE, None, path))
-        return unknown(Reason(Why.UNMODELLED, site, f"`{name}`, which nothing in sight defines"))
+        return unknown(Reason(Why.UNMODELLED, site, f"`{name}`, whose definition was not found"))
 
     def resolved(self, value: Value, site: Site) -> Value:
         for item, _ in value.options:

@@ -10,8 +10,8 @@ from precision_lint.workspace.modules import Site
 class Why(Enum):
     """Each completes "it comes from ..." and "sight is lost at ..."."""
 
-    ARGUMENT = "the argument `{}`, which no caller in sight gives"
-    RETURNED = "a function that has no caller in sight"
+    ARGUMENT = "the argument `{}`, for which no caller was found"
+    RETURNED = "a function for which no caller was found"
     OUTSIDE = "`{}`, which is outside the project"
     UNSEEN = "something that is itself unknown"
     UNREADABLE = "{}, which could not be read"

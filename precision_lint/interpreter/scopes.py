@@ -36,7 +36,7 @@ def look_up(vm: Machine, node: ast.Name, frame: Frame) -> Value:
     site = frame.module.sites[node]
     found = from_stars(vm, scope, name, site)
     if found is None:
-        return unknown(Reason(Why.UNMODELLED, site, f"`{name}`, which nothing in sight defines"))
+        return unknown(Reason(Why.UNMODELLED, site, f"`{name}`, whose definition was not found"))
     return noted(vm, found, node, frame)
 
 

@@ -33,7 +33,7 @@ class PolicyRef(NamedTuple):
     def __str__(self) -> str:
         where = f"set at {self.site}" if self.site else "assumed"
         if self.project_wide:
-            where += "; no caller in sight brings it here"
+            where += "; no caller was found, so the project's mode is assumed"
         return f"`{self.name}` ({where})"
 
     def among(self, origins: Mapping[str, "PolicyRef"]) -> "PolicyRef":

@@ -256,8 +256,8 @@ def _of_name(facts: Facts, made: Site) -> Iterator[Because]:
     return (_handed(e, "it") for e, _ in escapes_of(facts, made) if _may_matter(e))
 
 
-POLICY = Claim("no model is compiled out of sight under this policy", _of_policy, is_global=True)
+POLICY = Claim("no outside code compiles a model under this policy", _of_policy, is_global=True)
 OUTPUT = Claim("all that uses the output takes float32", _of_output)
-GRADIENTS = Claim("the gradients are not applied out of sight", _of_gradients)
-WRAPPER = Claim("no step is taken out of sight as on Keras 2", _of_wrapper)
-OLD_NAME = Claim("the old names are not used out of sight", _of_name)
+GRADIENTS = Claim("no outside code applies the gradients", _of_gradients)
+WRAPPER = Claim("no outside code takes a step as on Keras 2", _of_wrapper)
+OLD_NAME = Claim("no outside code uses the old names", _of_name)

@@ -88,7 +88,7 @@ def initialize(keras: Context, layer: Layer, args: Args, site: Site) -> None:
         count = as_tensor(args.first("input_dim").only(object), site).range
         layer.width = count and count.high
     if layer.cls is not None:
-        layer.obstacle = "the layer is of the project's own class; pin its dtype there"
+        layer.obstacle = "the layer is of the project's own class; set its dtype there"
     elif args.more or dtype is not None:
         layer.obstacle = applying.HIDDEN_DTYPE
     if layer.kind in ("Wrapper", "RNN", "Bidirectional"):

@@ -15,14 +15,17 @@ def _made_elsewhere(facts: Facts, call: Site) -> Iterator[Because]:
     """A fix repairs what PyTorch's own scaler raises on. Another class may not raise."""
     made = {event.scaler for event in facts.everywhere(ScalerMade)}
     if any(event.scaler not in made for event in facts.at(call, ScalerEvent)):
-        yield call, "it comes from out of sight"
+        yield call, "it comes from code that was not analysed"
 
 
 def _handed_on(facts: Facts, call: Site) -> Iterator[Because]:
     ours = {event.scaler for event in facts.at(call, ScalerEvent)} - {None}
     for use in facts.everywhere(ScalerUsed):
         if use.scaler in ours and not use.method:
-            yield (call if use.site is use.site.module.top else use.site), "it goes out of sight"
+            yield (
+                (call if use.site is use.site.module.top else use.site),
+                "it goes to code that was not analysed",
+            )
 
 
 def _other_updates(facts: Facts, step: Site) -> Iterator[Because]:

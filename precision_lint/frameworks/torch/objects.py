@@ -13,7 +13,7 @@ from precision_lint.training.events import Region
 from precision_lint.workspace.modules import Site
 
 WEIGHT = Reason(Why.UNMODELLED, None, "a module's parameters and buffers")
-LENT_WEIGHT = WEIGHT._replace(detail="the parameters of a module that code out of sight was given")
+LENT_WEIGHT = WEIGHT._replace(detail="the parameters of a module that was given to outside code")
 GIVEN = Reason(Why.ARGUMENT, None, "the first input of a module, whose caller made it float32")
 
 

@@ -73,7 +73,7 @@ class TorchRunning(Running):
 def _edit_loop(enabling: Enabling, script: Script, dtype: str) -> None:
     loop = Loop(reading.actions(script) if script.actions is None else script.actions)
     if not loop.statements("model"):
-        raise NoFix("no call of a model is in sight, to put in an autocast region")
+        raise NoFix("no call of a model was found, to put in an autocast region")
     for statement in loop.statements("backward"):
         if not any(calls_named(statement, "backward")):
             raise NoFix(f"a library runs the training at {statement}; use its precision setting")

@@ -46,7 +46,7 @@ def _step_calls(loop: Loop) -> list[Site]:
             if name == seen[0].text or (guesses.OPTIMIZER.fits(name) and _follows_backward(call)):
                 found[call] = None
     if not found:
-        raise NoFix("no optimizer's step is in sight; scale the loss by hand, or use bfloat16")
+        raise NoFix("no optimizer's step was found; scale the loss by hand, or use bfloat16")
     return list(found)
 
 
