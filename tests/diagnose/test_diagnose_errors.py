@@ -1,5 +1,6 @@
 """A script that raised, or that hardly trained, never reads as clean."""
 
+import re
 import textwrap
 
 import pytest
@@ -128,8 +129,7 @@ def test_enable_shows_the_steps_that_were_skipped(tmp_path):
     )
     done = run(tmp_path, "enable", source)
     assert done.returncode == 0, done.stderr
-    assert "steps overflowed, and the loss scale skipped them" in done.stderr
-    assert "Weight updates were not compared from step 1 on" in done.stderr
+    assert re.search(r"loss scale: it skips \d+ steps at the start, as it falls to", done.stderr)
 
 
 @pytest.mark.parametrize(

@@ -107,7 +107,7 @@ def proved(verifier: Verifier, subject: Subject, wishes: Wishes, options: Option
         account.convergence = convergence.measure(
             examiner, program, last.program, wishes.free_steps
         )
-    is_timed = trace["devices"] != ["cpu"] if wishes.timing is None else wishes.timing
+    is_timed = bool(set(trace["devices"]) - {"cpu"}) if wishes.timing is None else wishes.timing
     if is_timed and trace["steps"] and not account.faults():
         account.speed = timing.measure(examiner, program, last.program)
     return account
