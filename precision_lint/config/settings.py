@@ -23,3 +23,5 @@ class Settings(NamedTuple):
     jobs: int | None = None
     members: tuple[Path, ...] = ()
     """Where no file marks a root, the paths given, which are then the whole project."""
+    used_classes: tuple[str, ...] | None = None
+    """If a run has shown which classes the program makes, no other is checked without a caller."""

@@ -55,7 +55,7 @@ class Explorers:
         settings, target = self.workspace.settings, self.workspace.targets.given(None).target
         chosen = target, settings.target, settings.assume_policy, self.checks_dtypes, self.watched
         floor = self.workspace.targets.torch
-        return digest([group.context, chosen, floor and floor.release])
+        return digest([group.context, chosen, floor and floor.release, settings.used_classes])
 
     def store(self, group: Group) -> Store:
         if group.context not in self._stores:

@@ -27,7 +27,10 @@ class LayerChecks:
 
     def check(self, definitions: Sequence[Key]) -> None:
         vm, module = self._vm, self._module
+        used = vm.workspace.settings.used_classes
         for owner, name in definitions:
+            if used is not None and owner not in used:
+                continue
             found = vm.defined_in(ProjectModule(module.path), owner or name, module.top) or NONE
             with vm.state.undone():
                 if (cls := found.only(Class)) and owner:

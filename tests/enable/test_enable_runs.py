@@ -267,3 +267,59 @@ def test_updates_are_compared_from_where_the_loss_scale_settles(tmp_path):
     account = proved(tmp_path / "train.py")
     assert account.obstacles() == []
     assert account.proof.settling_steps > 3 and not account.proof.skips
+
+
+LIBRARY = """
+class Used(keras.layers.Layer):
+    def call(self, x):
+        return x / (tf.abs(x) + 1e-12)
+
+class Unused(keras.layers.Layer):
+    def call(self, x):
+        return x + tf.ones(4)
+"""
+
+
+@pytest.mark.parametrize("target", ["keras2", "keras3"])
+def test_only_the_layers_that_the_program_makes_are_edited(tmp_path, target):
+    source = """
+        import library
+
+        middle = eval("library.Used")()
+        model = keras.Sequential([keras.layers.Dense(64), middle, keras.layers.Dense(1)])
+        model.compile("sgd", "mse")
+        model.fit(np.random.rand(64, 40), np.random.rand(64), batch_size=8, verbose=0)
+    """
+    files = {"train.py": IMPORTS + textwrap.dedent(source), "library.py": IMPORTS + LIBRARY}
+    project(tmp_path, files)
+    account = proved(tmp_path / "train.py", target)
+    used, unused = patched(account, "library.py").split("class Unused")
+    assert "float32" in used and unused == LIBRARY.split("class Unused")[1]
+    assert not account.left
+    assert not any("no caller was found, so" in edit.words for edit in account.edits)
+
+
+def test_a_repair_is_listed_in_the_file_that_it_changed(tmp_path):
+    library = """
+        class Loud(keras.layers.Layer):
+            def build(self, shape):
+                gain = keras.initializers.Constant(1e5)
+                self.gain = self.add_weight(shape=(), initializer=gain, trainable=False)
+
+            def call(self, x):
+                return tf.tanh(x * self.gain)
+    """
+    source = """
+        from library import Loud
+
+        loud = Loud()
+        model = keras.Sequential([loud, keras.layers.Dense(64), keras.layers.Dense(1)])
+        model.compile("sgd", "mse")
+        model.fit(np.eye(64, 40), np.random.rand(64), batch_size=8, verbose=0)
+    """
+    files = {"train.py": source, "library.py": library}
+    project(tmp_path, {name: IMPORTS + textwrap.dedent(text) for name, text in files.items()})
+    account = proved(tmp_path / "train.py")
+    row = patched(account).splitlines().index('loud = Loud(dtype="float32")') + 1
+    [words] = [edit.words for edit in account.edits if edit[:2] == (tmp_path / "train.py", row)]
+    assert words.startswith("give the layer `loud` a float32 dtype")

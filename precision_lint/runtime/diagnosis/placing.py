@@ -22,7 +22,7 @@ from precision_lint.runtime.programs import Program
 from precision_lint.runtime.recorder.schema import Trace
 from precision_lint.runtime.recorder.symptoms import Place
 from precision_lint.source.diagnostics import Diagnostic, Location, Related
-from precision_lint.source.document import Document
+from precision_lint.source.document import Change, Document
 from precision_lint.workspace.modules import Module, Site, Span
 
 # For each code of a run, the linter's rules that can name the same fault from its source.
@@ -167,3 +167,13 @@ def successors(old: Sequence[str], new: Sequence[str], row: int) -> range | None
             moved = row + start - first
             return range(moved, moved + 1) if kind == "equal" else range(start + 1, end + 1)
     return None
+
+
+def new_rows(change: Change) -> list[int]:
+    """A line that is only indented further is not new. The line after a deletion stands for it."""
+    old, new = ([line.strip() for line in each.text.split("\n")] for each in change)
+    opcodes = difflib.SequenceMatcher(None, old, new, False).get_opcodes()
+    spans = [
+        range(start, max(end, start + 1)) for kind, _, _, start, end in opcodes if kind != "equal"
+    ]
+    return [index + 1 for span in spans for index in span if index < len(new) and new[index]]

@@ -8,7 +8,7 @@ from precision_lint.runtime.diagnosis.examination import Examination, Examiner
 from precision_lint.runtime.diagnosis.placing import Placed
 from precision_lint.runtime.diagnosis.remedies import Remedy, remedies
 from precision_lint.runtime.results import VerifyError
-from precision_lint.source.document import SourceError
+from precision_lint.source.document import Change, Document, SourceError
 
 RUNS_FOR_A_FAULT = 12
 _NEEDS_SHADOW = (faults.JUMP, faults.FLUSH)
@@ -36,9 +36,8 @@ class Repairer:
                 continue
             found = finding.diagnostic
             how, document = ", and ".join(steps), examination.sources.module(found.path).document
-            self.kept.append(
-                AppliedFix(found.code, found.message, how, (), document, found.start.row)
-            )
+            fix = AppliedFix(found.code, found.message, how, (), document, found.start.row)
+            self.kept.append(fix._replace(written=tuple(_written(examination, better))))
             examination = better
 
     def _cures(
@@ -70,6 +69,14 @@ class Repairer:
             return self._examiner.examine(edited, role)
         except (VerifyError, SourceError):
             return None
+
+
+def _written(before: Examination, after: Examination) -> Iterator[tuple[Document, int, str]]:
+    """The first line that a repair changed in each file. The fault may have shown in another."""
+    for path, data in after.program.contents.items():
+        if data != before.program.read(path):
+            old, new = (each.sources.module(path).document for each in (before, after))
+            yield from ((new, row, "") for row in placing.new_rows(Change(old, new))[:1])
 
 
 def _remains(finding: Placed, before: Examination, after: Examination) -> bool:

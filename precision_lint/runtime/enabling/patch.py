@@ -15,7 +15,7 @@ from precision_lint.runtime.diagnosis import placing
 from precision_lint.runtime.programs import Program
 from precision_lint.source.document import Change, Document
 
-_UNDER_POLICY = re.compile(r",? under `[\w ]+` \(set at .*?:\d+\)")
+_UNDER_POLICY = re.compile(r",? under `[\w ]+` \(set at .*?:\d+(; [^)]*)?\)")
 _WRITINGS = {
     r"LossScaleOptimizer": "wrap the optimizer, so that it keeps a loss scale",
     r"scale_loss|get_scaled_loss": "scale the loss before it is differentiated",
@@ -45,7 +45,7 @@ class Patch(NamedTuple):
 
     def edits(self, changes: Sequence[Change]) -> list[Edit]:
         """A fix may have been found in one place and made in others, even in other files."""
-        files = {change.after.path: (change.after, _new_rows(change)) for change in changes}
+        files = {change.after.path: (change.after, placing.new_rows(change)) for change in changes}
         edits = []
         for reason in self.reasons:
             path = reason.document.path
@@ -69,8 +69,9 @@ def _steps(reason: AppliedFix) -> list[tuple[Document, int, str, str]]:
         for pattern in [each for each in _WRITINGS if re.search(each, code)][:1]
         if row > 0
     ]
-    places = [each[:2] for each in reason.written if each[1] > 0] or [(reason.document, reason.row)]
-    return known or [(*places[0], reason.summary, "")]
+    firsts = {each.path: (each, row) for each, row, _ in reversed(reason.written) if row > 0}
+    places = firsts.values() or [(reason.document, reason.row)]
+    return known or [(*place, reason.summary, "") for place in places]
 
 
 def _nearest(document: Document, rows: list[int], row: int, pattern: str) -> int | None:
@@ -84,18 +85,8 @@ def explained(explanation: Explanation, after: Document) -> AppliedFix:
     site, marker, words = explanation
     before = site.module.document
     near = _row_in(after, before, max(site.position[0], 1))
-    row = _nearest(after, _new_rows(Change(before, after)), near, re.escape(marker))
+    row = _nearest(after, placing.new_rows(Change(before, after)), near, re.escape(marker))
     return AppliedFix("", "", words, (), after, row or near)
-
-
-def _new_rows(change: Change) -> list[int]:
-    """A line that is only indented further is not new. The line after a deletion stands for it."""
-    old, new = ([line.strip() for line in each.text.split("\n")] for each in change)
-    opcodes = difflib.SequenceMatcher(None, old, new, False).get_opcodes()
-    spans = [
-        range(start, max(end, start + 1)) for kind, _, _, start, end in opcodes if kind != "equal"
-    ]
-    return [index + 1 for span in spans for index in span if index < len(new) and new[index]]
 
 
 def _renumbered(message: str, name: str, row: Callable[[int], int]) -> str:

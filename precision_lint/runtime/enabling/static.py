@@ -51,6 +51,7 @@ class Linter:
             unsafe_fixes=True,
             cache=False,
             members=tuple(paths),
+            used_classes=tuple(trace["survey"]["classes"]) if trace else None,
         )
 
     def other_users(self, paths: Collection[Path]) -> list[Path]:

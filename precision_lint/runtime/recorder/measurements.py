@@ -37,6 +37,7 @@ class Checkpoint(TypedDict):
 class Survey(TypedDict):
     actions: list[Action]
     checkpoints: dict[str, Checkpoint]
+    classes: list[str]  # of the layers, losses and metrics that were made, with their bases
     inputs: list[str]  # the files and folders that the script read
 
 

@@ -7,6 +7,7 @@ import sys
 from typing import Any
 
 from .keras.checkpoints import Checkpoints
+from .patching import find, wrap, wrap_any
 from .session import Session
 
 _SEARCHING = ("importlib._bootstrap_external", "importlib.metadata", "importlib_metadata")
@@ -14,10 +15,29 @@ _SEARCHING = ("importlib._bootstrap_external", "importlib.metadata", "importlib_
 
 
 def install(session: Session) -> None:
-    session.trace["survey"] = {"actions": [], "checkpoints": {}, "inputs": []}
+    session.trace["survey"] = {"actions": [], "checkpoints": {}, "classes": [], "inputs": []}
     if session.bridge.keras:
         Checkpoints(session).install()
+    _note_classes(session)
     _note_inputs(session)
+
+
+def _note_classes(session: Session) -> None:
+    keras, classes = session.bridge.keras, set()
+
+    def create(original: Any, made: Any, /, *args: Any, **kwargs: Any) -> Any:
+        classes.add(type(made))
+        return original(made, *args, **kwargs)
+
+    def report() -> None:
+        names = {base.__name__ for each in list(classes) for base in each.__mro__}
+        session.trace["survey"]["classes"] = sorted(names)
+
+    if keras:
+        wrap_any(find(keras, "layers.Layer", "losses.Loss", "metrics.Metric"), ["__init__"], create)
+    else:
+        wrap(sys.modules["torch"].nn.Module, "__init__", create)
+    session.at_end.append(report)
 
 
 def _note_inputs(session: Session) -> None:
