@@ -33,7 +33,7 @@ def check(facts: Facts) -> Iterator[Finding[list[deprecated.Use]]]:
     Fix: Unsafe, since autocast casts other operations than Apex did: level O1 becomes regions and a
     `GradScaler`, if one file holds the whole loop. For the other levels, it says what to do.
     """
-    for module in (m for m in facts.scripts if "apex" in facts.workspace.words(m.path)):
+    for module in (m for m in facts.scripts if facts.workspace.has_word(m.path, "apex")):
         uses = [u for u in deprecated.mentions(facts, module) if u.name.startswith(symbols.APEX)]
         imports = facts.imports(module).items()
         sites = [module.sites[a] for a, each in imports if each.api.path.startswith(symbols.APEX)]

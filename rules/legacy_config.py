@@ -23,7 +23,7 @@ def check(facts: Facts) -> Iterator[Finding[None]]:
     Fix: Safe for a layer's policy that has no loss scale. Otherwise none.
     """
     for module in facts.scripts:
-        for node in module.parents if "class_name" in facts.workspace.words(module.path) else ():
+        for node in module.parents if facts.workspace.has_word(module.path, "class_name") else ():
             entries = saved_config.entries(node)
             name = syntax.literal(entries.get("class_name"))
             scale = saved_config.entries(entries.get("config")).get("loss_scale")

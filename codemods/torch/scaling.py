@@ -39,7 +39,7 @@ def _scaler_at(move: ScalerEvent, site: Site) -> str:
 def add_scaler(finding: Finding[protocol.Unprotected], draft: Draft) -> None:
     backward, work, moves = finding.subject
     module = backward.site.module
-    is_sharded = "FullyShardedDataParallel" in draft.facts.workspace.words(module.path)
+    is_sharded = draft.facts.workspace.has_word(module.path, "FullyShardedDataParallel")
     if is_sharded or not is_autocast(work.region.policy):
         raise NoFix("FSDP needs a `ShardedGradScaler`")
     if syntax.called_name(loop_edits.receiver(backward.site).node) == "scale":

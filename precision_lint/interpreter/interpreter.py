@@ -15,7 +15,7 @@ from precision_lint.interpreter import (
 )
 from precision_lint.interpreter.imports import Modules
 from precision_lint.interpreter.machine import Action, Dependencies, Machine
-from precision_lint.interpreter.objects import Args, Class, Frame, Instance, ProjectModule
+from precision_lint.interpreter.objects import Args, Class, Frame, Function, Instance, ProjectModule
 from precision_lint.interpreter.reasons import Reason
 from precision_lint.interpreter.semantics import Semantics, Vocabulary
 from precision_lint.interpreter.sharing import Sharing
@@ -23,7 +23,7 @@ from precision_lint.interpreter.state import State
 from precision_lint.interpreter.store import Store
 from precision_lint.interpreter.summaries import Summaries
 from precision_lint.interpreter.survey import Group
-from precision_lint.interpreter.values import Cells, Unknown, Value, unknown
+from precision_lint.interpreter.values import NONE, Cells, Unknown, Value, unknown
 from precision_lint.workspace.modules import Module, Site
 from precision_lint.workspace.workspace import Workspace
 
@@ -118,6 +118,8 @@ class Interpreter(Machine):
         return self.summaries.result(action, args, site, home, of_layer)
 
     def change_class(self, cls: Class, name: str, value: Value) -> None:
+        if self.recording.in_layer and (cls.find(name) or NONE).has(Function):
+            return  # A layer swaps a method for a while, as to skip the initialisation of weights.
         is_being_defined = self.decorating or self.recording.kind == "import"
         if cls.home is not None or not is_being_defined:
             self.needs_context()

@@ -68,7 +68,9 @@ class LayerChecks:
             instance = made.of(Instance)[0]
             if name == "__init__":
                 return
-            self._inherited_hook(cls, instance)
+            if name != vm.vocabulary.hooks[0] and cls not in self._called:
+                self._inherited_hook(cls, instance)
+            self._called.add(cls)
             if not vm.framework.call_hook(instance, name):
                 receiver = one(cls) if method.binding == "classmethod" else made
                 self._enter(method, args.after(receiver))
@@ -78,8 +80,7 @@ class LayerChecks:
         """A base class of the project's may be what calls the methods of this one."""
         vm, name = self._vm, self._vm.vocabulary.hooks[0]
         hook = (cls.find(name) or NONE).only(Function)
-        if hook and hook.owner is not cls and cls not in self._called:
-            self._called.add(cls)
+        if hook and hook.owner is not cls:
             entered = set(vm.recording.entered)
             vm.framework.call_hook(instance, name)
             vm.recording.entered &= entered  # They are still checked with half arguments too.

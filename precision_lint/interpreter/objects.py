@@ -379,7 +379,7 @@ def held_by(item: object) -> list[Value]:
         return [one(item.receiver)]
     if isinstance(item, Partial):
         return [item.function, *item.args.values()]
-    cells = vars(item).get("cells") if isinstance(item, Unknown) else None
+    cells = item.cells if isinstance(item, Unknown) else None
     held = list(cells.values()) if cells else []
     return (
         held + item.pending.args.values() if isinstance(item, Instance) and item.pending else held

@@ -66,7 +66,8 @@ def shape(function: Function) -> Shape:
         code += syntax.inner_statements(statement) if isinstance(statement, ast.stmt) else ()
     # The tests of the text only save time.
     is_generator = "yield" in text and syntax.yields(node)
-    called = syntax.calls_in(node) if text.count(function.name) > 1 else []
+    mentions = text.count(function.name) - text.count(f"super().{function.name}")
+    called = syntax.calls_in(node) if mentions > 1 else []
     owners = [("self",), ("cls",)] if function.owner else [()]
     itself = [(*owner, function.name) for owner in owners]
     recurses = any(syntax.dotted(call.func) in itself for call in called)

@@ -21,6 +21,8 @@ from precision_lint.config.settings import Settings
 MAX_IDLE_SAVES = 30
 """An entry goes when the file has been saved this often without it being used."""
 SECONDS_BETWEEN_CHECKPOINTS = 10
+SHARE_OF_CHECKPOINTS = 0.005
+"""Of a run's time. A large cache takes longer to write, and so is written less often."""
 SECONDS_BETWEEN_WRITES = 60
 """For a process that lasts, as the server does."""
 
@@ -78,8 +80,10 @@ class Cache:
 
     def checkpoint(self) -> None:
         """Write what there is now and then, so that a run which is stopped loses little."""
-        if self._changed and time.monotonic() > self._next_checkpoint:
+        if self._changed and (start := time.monotonic()) > self._next_checkpoint:
             self._write()
+            pause = (time.monotonic() - start) / SHARE_OF_CHECKPOINTS
+            self._next_checkpoint = start + max(SECONDS_BETWEEN_CHECKPOINTS, pause)
 
     def save(self) -> None:
         if not self._changed:
@@ -92,7 +96,6 @@ class Cache:
             self._write()
 
     def _write(self) -> None:
-        self._next_checkpoint = time.monotonic() + SECONDS_BETWEEN_CHECKPOINTS
         if self._path is None:
             return
         body = marshal.dumps((self._saves, self._entries))

@@ -95,7 +95,7 @@ def words(*nodes: ast.AST) -> set[str]:
 
 def identifiers(*nodes: ast.AST) -> set[str]:
     """Its words and its variables."""
-    inner = (found for node in nodes for found in ast.walk(node))
+    inner = (found for node in nodes for found in walk(node))
     return words(*nodes) | {getattr(n, "id", None) or getattr(n, "arg", None) or "" for n in inner}
 
 

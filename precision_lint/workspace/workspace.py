@@ -197,7 +197,7 @@ class Workspace:
         return found
 
     def modules_with(self, word: str) -> list[Module]:
-        return [self.module(path) for path in self.digests if word in self.words(path)]
+        return [self.module(path) for path in self.digests if self.has_word(path, word)]
 
     def packages_in(self, paths: Iterable[Path]) -> set[str]:
         """The top-level packages that these files import."""
@@ -206,6 +206,9 @@ class Workspace:
 
     def words(self, path: Path) -> set[str]:
         return set(self.outline(path).words.split())
+
+    def has_word(self, path: Path, word: str) -> bool:
+        return f" {word} " in f" {self.outline(path).words} "
 
     @cached_property
     def resolver(self) -> Resolver:
@@ -283,7 +286,7 @@ class Workspace:
         return [
             other
             for other in self.importers[path]
-            if name in self.words(other)
+            if self.has_word(other, name)
             or any(
                 statement.member == "*" and path in self.sources(other, statement)[-1:]
                 for statement in self.outline(other).imports

@@ -71,7 +71,7 @@ class Keras(Framework):
 
 
 def _names_tf_keras(workspace: Workspace, path: Path) -> bool:
-    if "keras" not in workspace.words(path):
+    if not workspace.has_word(path, "keras"):
         return False
     names = {f"{each.module}.{each.member}." for each in workspace.outline(path).imports}
     if any(name.startswith("tensorflow.") and ".keras." in name for name in names):

@@ -213,7 +213,7 @@ def call_hook(keras: Context, layer: Layer, name: str) -> bool:
         applying.run(keras, layer)
         return True
     uncompiled = name == "train_step" and "optimizer" not in layer.cells
-    if uncompiled and "auto_scale_loss" not in keras.vm.workspace.words(layer.site.module.path):
+    if uncompiled and not keras.vm.workspace.has_word(layer.site.module.path, "auto_scale_loss"):
         wrapped = _auto_wrapped(keras, unknown(), layer.policy, None)
         keras.vm.state.write(layer.cells, "optimizer", wrapped)
     return False

@@ -213,7 +213,7 @@ def has_method(keras: Context, item: object, name: str, site: Site) -> Value | N
     keras3 = site.module.target == "keras3"
     if name == "scale_loss":
         return const(keras3, versioned=True)
-    if keras3 and "scale_loss" in keras.vm.workspace.words(site.module.path):
+    if keras3 and keras.vm.workspace.has_word(site.module.path, "scale_loss"):
         return const(False, versioned=True)
     keras.record(events.MethodTest(Args()), site)
     if isinstance(item, Optimizer):

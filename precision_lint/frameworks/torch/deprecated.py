@@ -97,8 +97,9 @@ def _may_bind(facts: Facts, star: Site, name: str) -> bool:
 
 
 def _named_alike(facts: Facts, module: Module) -> Iterator[Site]:
-    for name in sorted(_LAST_NAMES & facts.workspace.words(module.path)):
-        yield from called_so(module, name)
+    for name in sorted(_LAST_NAMES):
+        if facts.workspace.has_word(module.path, name):
+            yield from called_so(module, name)
 
 
 def called_so(module: Module, name: str) -> Iterator[Site]:

@@ -8,16 +8,22 @@ A guess classifies only a value that is unknown. It reads identifiers, so no com
 
 import ast
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from precision_lint.workspace import syntax
+
+
+@lru_cache(maxsize=4096)
+def _fits(pattern: str, name: str) -> bool:
+    return re.search(pattern, name, re.IGNORECASE) is not None
 
 
 class Guess(NamedTuple):
     pattern: str
 
     def fits(self, *names: str) -> bool:
-        return any(re.search(self.pattern, name, re.IGNORECASE) for name in names)
+        return any(_fits(self.pattern, name) for name in names)
 
     def fits_part_of(self, code: ast.AST | None) -> bool:
         """Whether it fits any variable, attribute or keyword in some code."""

@@ -133,9 +133,10 @@ def note_opaque_call(torch: Context, callee: object, args: Args, site: Site) -> 
 
 def note_returned(torch: Context, function: Function, result: Value) -> None:
     """A loss may be float32. Any other result goes on into the model."""
-    names = function.name, syntax.defined_name(function.site.parent)
-    if not torch.casts or guesses.LOSS_FUNCTION.fits(*names) or function.name.endswith("_step"):
+    if not torch.casts or result.has(Module) or function.name.endswith("_step"):
         return
-    for item in within([result]) if not result.has(Module) else ():
+    for item in within([result]):
         if type(item) is Tensor and item.float32 and is_promoted(item) and not item.scalar:
+            if guesses.LOSS_FUNCTION.fits(function.name, syntax.defined_name(function.site.parent)):
+                return
             torch.vm.observe(observations.PromotionUsed(function.site, item.float32.site, True))

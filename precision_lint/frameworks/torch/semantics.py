@@ -313,7 +313,8 @@ class TorchSemantics(Context):
         ):
             return found
         if name.startswith("torch.set_default_") and "type" in name:
-            self.vm.needs_context()
+            if not self.vm.recording.in_layer:  # A layer sets it only while it makes its parts.
+                self.vm.needs_context()
             chosen = args.first().map(lambda item: one(_default(item, site)))
             for setting in ("floats", "weights"):
                 self.vm.set(setting, chosen)
