@@ -236,3 +236,44 @@ def test_the_work_follows_the_size_of_the_code_and_not_the_ways_into_it(tmp_path
     nodes = sum(isinstance(node, ast.expr) for tree in trees for node in ast.walk(tree))
     assert (outcome.errors, outcome.coverage.checked) == ([], size + 1)
     assert nodes / 2 < analysis.evaluations < 3 * nodes
+
+
+@pytest.mark.parametrize(
+    "line", ["torch.set_default_dtype(torch.float32)", "Base.reset = lambda self: None"]
+)
+def test_a_layer_that_changes_a_default_while_it_is_made_is_still_walked_once(tmp_path, line):
+    """Each model holds the one before it, so a summary that is given up repeats all of those."""
+
+    def evaluations(line, folder):
+        source = f"""import contextlib
+import torch
+@contextlib.contextmanager
+def prepared():
+    {line}
+    yield
+class Base(torch.nn.Module):
+    def reset(self):
+        pass
+class Model0(Base):
+    def __init__(self):
+        super().__init__()
+        with prepared():
+            self.inner = torch.nn.Linear(4, 4)
+    def forward(self, x):
+        return self.inner(x)
+"""
+        for n in range(1, 9):
+            source += f"""class Model{n}(Base):
+    def __init__(self):
+        super().__init__()
+        self.inner = Model{n - 1}()
+    def forward(self, x):
+        return self.inner(x * 2)
+"""
+        script = "import torch\nwith torch.autocast('cuda'):\n    run()\n"
+        root = project(tmp_path.resolve() / folder, {"models.py": source, "train.py": script})
+        analysis = analysis_of(root)
+        assert lint(analysis, sorted(root.rglob("*.py"))).coverage.checked == 9
+        return analysis.evaluations
+
+    assert evaluations(line, "changing") < 1.2 * evaluations("pass", "plain")

@@ -1,1 +1,1 @@
-"""Runs Python abstractly. It knows no framework: each plugs in through `framework.py`."""
+"""Runs Python abstractly. It knows no framework: each plugs in through `semantics.py`."""

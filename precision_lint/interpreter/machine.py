@@ -87,12 +87,12 @@ class Dependencies:
         """The expressions that it has evaluated."""
         self.limit = MAX_WORK[kind]
         self.earlier_work, self.allowance = 0, sys.maxsize
-        """For the set-up pass: the work of its finished runs, and see `allowance.py`."""
+        """For the set-up pass: the work of its finished runs, and the most that it may do."""
         self.paid_for: set[Hashable] = set()
         self.keys: dict[Hashable, set[Hashable]] = {}
         """For each call, the summaries that it has asked for."""
         self.repeats: dict[Hashable, list[tuple[Hashable, Value]]] = {}
-        """What calls in place were given, and what they returned. See `repeats.py`."""
+        """What calls in place were given, and what they returned. See `budgets.py`."""
         self.fresh = self.repeated = 0
         """The work in the first walk of each function, and in the further ones."""
         self.in_layer = False
