@@ -137,7 +137,7 @@ def test_fix_reuses_the_proof_of_the_one_run_of_the_original(tmp_path):
     assert "Enabled `mixed_float16` in 1 file." in second.stderr
     for piece in ('torch.autocast("cpu"', "self.scaler.step(self.optimizer)", "torch.finfo("):
         assert piece in script.read_text()
-    assert "It already computes under" in lint(tmp_path, "enable", "train.py", "--no-run").stderr
+    assert "It already sets" in lint(tmp_path, "enable", "train.py", "--no-run").stderr
 
 
 @pytest.mark.parametrize("changed", ["script", "data", "new file", "variable", "arguments"])

@@ -176,6 +176,16 @@ def test_a_trainer_is_told_the_precision(tmp_path, head, call, float16, bfloat16
         ),
         (
             """
+            import argparse, torch
+            parser = argparse.ArgumentParser()
+            parser.add_argument("--amp", action="store_true")
+            with torch.autocast("cuda", dtype=torch.float16, enabled=parser.parse_args().amp):
+                torch.nn.Linear(2, 2)(torch.ones(2))
+            """,
+            "train.py:5 already has an autocast region, which `--amp` switches on",
+        ),
+        (
+            """
             import lightning
             trainer = lightning.Trainer(precision=config.precision)
             """,
@@ -189,7 +199,7 @@ def test_a_trainer_is_told_the_precision(tmp_path, head, call, float16, bfloat16
             "train.py:3 reads the Trainer's settings as arguments; pass `--fp16`",
         ),
     ],
-    ids=["own flag", "trainer", "command line"],
+    ids=["own flag", "flag of a region that runs", "trainer", "command line"],
 )
 def test_a_setting_that_is_there_is_named_and_nothing_is_added(tmp_path, source, words):
     project(tmp_path, {"train.py": textwrap.dedent(source) + LOOP})

@@ -56,8 +56,9 @@ class TorchRunning(Running):
 
     def half_mode(self, script: Script) -> tuple[str, Site] | None:
         for event in script.events:
-            if isinstance(event, Forward) and event.region and event.region.policy.site:
-                return f"mixed_{event.region.dtype}", event.region.policy.site
+            region = event.region if isinstance(event, Forward) else None
+            if region and (site := region.policy.site) and not switches.deciding_of(site):
+                return f"mixed_{region.dtype}", site
         return None
 
     def switch(self, script: Script, policy: str) -> Switch | None:

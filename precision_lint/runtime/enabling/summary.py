@@ -44,7 +44,8 @@ def conclusion(account: Account) -> str:
     if account.obstacles():
         return f"{policy} is not enabled, and nothing was written."
     if account.already:
-        return f"It already computes under {policy}, so nothing changes."
+        where = account.already[1]
+        return f"It already sets {policy}{where and ' at ' + where}, so nothing changes."
     if account.switch:
         return f"{account.switch}. Use that setting; nothing changes."
     if account.proof is None:

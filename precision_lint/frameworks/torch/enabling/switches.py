@@ -32,7 +32,7 @@ def existing(script: Script, dtype: str) -> Switch | None:
     for module in script.modules:
         for region in calls_named(module.top, "autocast"):
             if _may_train(region):
-                how = _switched_by(script, _deciding(region))
+                how = _switched_by(script, deciding_of(region))
                 return Switch(region, f"already has an autocast region{how}")
     found = list(_settings(script, dtype))
     for mention, setting in found:
@@ -109,12 +109,17 @@ def _may_train(region: Site) -> bool:
     return not (is_in_a_model(region) or takes_no_gradient(region))
 
 
-def _deciding(region: Site) -> list[Site]:
-    """Its dtype, its `enabled`, and the tests of the branches that it is in."""
+def deciding_of(region: Site) -> list[Site]:
+    """What may switch it off: its dtype, its `enabled`, and the tests of the branches it is in."""
     given = [*region.arguments[1:], *(region.at(k.value) for k in region.keywords)]
     given = [each for each in given if getattr(each.parent, "arg", "") != "device_type"]
     tests = (node.test for node in region.ancestors() if isinstance(node, ast.If | ast.IfExp))
-    return [*given, *map(region.at, tests)]
+    return [each for each in (*given, *map(region.at, tests)) if not _is_fixed(each.node)]
+
+
+def _is_fixed(node: ast.AST) -> bool:
+    is_dtype = syntax.dotted(node)[:1] == ("torch",)
+    return is_dtype or syntax.is_literal(node) or syntax.tests_for_main(node)
 
 
 def _switched_by(script: Script, deciding: list[Site]) -> str:
