@@ -110,6 +110,16 @@ def test_a_change_counts_only_if_it_ran_even_through_autograph(tmp_path, used, v
 
 
 @pytest.mark.tensorflow
+@pytest.mark.parametrize("added", ["", "edited = True"])
+def test_comparing_a_program_with_itself_is_pointed_out(tmp_path, added):
+    python = current_python()
+    sides = script(NEW), script(NEW, added)
+    result = verify(tmp_path, *sides, "keras2", legacy_pythons=(python,), python=python)
+    assert result.verdict == "equivalent"
+    assert ("same-code" in [note.name for note in result.notes]) == (not added)
+
+
+@pytest.mark.tensorflow
 def test_a_loss_that_is_never_finite_names_its_layer(tmp_path):
     middle = 'keras.layers.Lambda(lambda x: x * x, name="culprit"), '
     result = verify(tmp_path, script(OLD, "", middle, 5000), script(NEW, "", middle, 5000))

@@ -40,6 +40,9 @@ def state(
     result.evidence = Grounds((policies(original), policies(migrated)), len(changed), places, cuts)
     if result.verdict != "equivalent":
         return
+    if _what_ran(original) == _what_ran(migrated):
+        message = "both runs had the same Python files, framework and device, so this shows little"
+        result.note("warning", "same-code", message)
     reasons = []
     scaled = any(step["scale"] != 1 for trace in (original, migrated) for step in trace["steps"])
     idle = not (ran_half(original) or ran_half(migrated) or scaled)
@@ -52,6 +55,10 @@ def state(
         reasons.append(f"no changed statement ran; the first is at {places[0]}")
     if reasons:
         result.reason = ", and ".join(reasons) + ". Give the arguments that reach it after `--`"
+
+
+def _what_ran(trace: Trace) -> object:
+    return trace["script"], trace["sources"], trace["runtime"], trace["devices"]
 
 
 def never_finite(original: Trace, migrated: Trace) -> str:
