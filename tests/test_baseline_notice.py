@@ -33,6 +33,12 @@ def test_it_counts_what_has_gone_until_the_baseline_is_written(root: Path) -> No
     assert not notice(root, "--write-baseline") and not notice(root)
 
 
+def test_writing_keeps_the_entries_of_rules_that_did_not_run(root: Path) -> None:
+    recorded = (root / "known.json").read_bytes()
+    assert lint(root, "--select", "PRC3", "--write-baseline").returncode == 0
+    assert (root / "known.json").read_bytes() == recorded
+
+
 def test_it_is_silent_on_what_was_not_checked(root: Path) -> None:
     assert not notice(root, "--diff", status=1)
     (root / "a.py").write_text(MIGRATED)

@@ -79,7 +79,10 @@ def learning_rate(finding: Finding[Call], draft: Draft) -> None:
         raise NoFix("fold the decay into the schedule that is already there")
     if any(item.label is None for value in given for item in value.of(Unknown)):
         draft.unsafe("it assumes that the learning rate is a number, and not yet a schedule")
-    if _may_touch_the_rate(draft.facts, call):
+    files = draft.facts.workspace.imported_from({call.run.module.path})
+    if setters := _RATE_CALLBACKS & set().union(*map(draft.facts.workspace.words, files)):
+        draft.unsafe(f"the rate becomes a schedule, which `{min(setters)}` cannot set")
+    elif _may_touch_the_rate(draft.facts, call):
         draft.unsafe("the rate becomes a schedule, which code that reads or sets it must allow for")
     schedule = spelling.keras(draft, finding.site, "optimizers.schedules.InverseTimeDecay")
     settings = f", decay_steps=1, decay_rate={decay.value.text})"
@@ -126,7 +129,7 @@ def _may_touch_the_rate(facts: Facts, call: Call) -> bool:
         used = facts.workspace.words(path)
         named = facts.workspace.module(path).attributes if used & {"lr", "learning_rate"} else {}
         rates = {*named.get("lr", ()), *named.get("learning_rate", ())}
-        if used & _RATE_CALLBACKS or not rates <= settings:
+        if not rates <= settings:
             return True
         if "get_config" in used and _lists_a_config(facts.workspace.module(path)):
             return True

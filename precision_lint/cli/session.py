@@ -69,19 +69,18 @@ class Session:
     ) -> list[Diagnostic]:
         from precision_lint.config import baseline
 
+        rules = [(p.files, Selection(p.settings, CATALOGUE)) for p in group]
+        checked = {file: selection for files, selection in rules for file in files}
         if not self.write_baseline:
             new = baseline.new_findings(path, found, self.documents)
             # Only the whole truth about the files as they are shows that a finding has gone.
             if not self.errors and not (self.changes and (self.mode == "diff" or self.stdin)):
-                rules = [(p.files, Selection(p.settings, CATALOGUE)) for p in group]
-                checked = {file: selection for files, selection in rules for file in files}
                 self.unmatched += baseline.unmatched(path, found, self.documents, checked)
         elif self.errors:
             self.errors.append(f"{path}: not written, because the run is incomplete")
             new = found
         else:
-            files = [file for project in group for file in project.files]
-            baseline.write(path, found, self.documents, files)
+            baseline.write(path, found, self.documents, checked)
             new = []
         self.baselined += len(found) - len(new)
         return new

@@ -6,7 +6,7 @@ A finding is known by its file, its rule and the text of its line, so it survive
 import json
 import os
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -59,15 +59,16 @@ def write(
     path: Path,
     diagnostics: list[Diagnostic],
     documents: Mapping[Path, Document],
-    checked: Collection[Path],
+    checked: Mapping[Path, Selection],
 ) -> None:
-    """Record the findings of the `checked` files, and keep those of other files that exist."""
+    """Record the findings, and keep those of existing files and rules that were not checked."""
     from precision_lint.source.writing import replace
 
-    names = {_relative(file, path) for file in checked}
+    files = {_relative(file, path): file for file in checked}
     known = Counter(_keys(path, diagnostics, documents))
     for key, count in (read(path) if path.exists() else {}).items():
-        if key.path not in names and (path.parent / key.path).exists():
+        was_checked = (file := files.get(key.path)) and checked[file].enabled(key.code, file)
+        if not was_checked and (path.parent / key.path).exists():
             known[key] = count
     findings = [{**key._asdict(), "count": count} for key, count in sorted(known.items())]
     text = json.dumps({"version": VERSION, "findings": findings}, indent=2) + "\n"

@@ -126,7 +126,9 @@ class Sharing:
         self._in_use[key] = Result(meanwhile, recording)
         vm.recording, vm.state, vm.stack = recording, State(vm.mark_modified), []
         vm.state.clock, vm.dry_run, vm.decorating = saved[1].clock, None, False
-        depths, (vm.building, vm.asides) = (vm.building, vm.asides), (False, 0)
+        # It is run on first use, but really ran before any loop or layer that uses it.
+        around = vm.building, vm.asides, vm.iterations
+        vm.building, vm.asides, vm.iterations = False, 0, ()
         try:
             if frame.private and not is_module:
                 vm.needs_context()
@@ -136,7 +138,7 @@ class Sharing:
             saved[1].clock = vm.state.clock
             outer.modules |= recording.modules
             vm.evaluations += recording.work
-            vm.building, vm.asides = depths
+            vm.building, vm.asides, vm.iterations = around
             vm.recording, vm.state, vm.stack, vm.dry_run, vm.decorating, vm.settings = saved
             frame.is_importing &= not is_module
             del self._in_use[key]

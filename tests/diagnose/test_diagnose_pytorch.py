@@ -149,6 +149,23 @@ def test_small_gradients_flush_to_zero_only_without_a_scaler(tmp_path):
     assert "GradScaler" in examination.findings[0].fault.help
 
 
+def test_an_overflow_that_ends_as_zero_gets_the_linters_name_and_fix(tmp_path):
+    source = """
+class Norm(nn.Module):
+    def forward(self, x):
+        x = x * 600
+        return x * torch.rsqrt((x * x).mean(-1, keepdim=True) + 1e-4)
+
+middle = Norm()
+train(1e-3)
+"""
+    before = diagnose_support.examine(tmp_path, source, "pytorch", HEAD)
+    assert [(f.fault.code, f.diagnostic.code) for f in before.findings] == [("PRC504", "PRC213")]
+    after = Repairer(examiner(tmp_path, "pytorch")).repair(before)
+    assert findings(after) == []
+    assert "x.float() * x.float()" in after.program.read(tmp_path / "train.py").decode()
+
+
 def test_a_cancellation_is_a_jump_in_the_error(tmp_path):
     examination = examine(tmp_path, "return (h + 3000) - 3000", call="train(1e-3)")
     assert [each.fault.code for each in examination.findings] == ["PRC504"]

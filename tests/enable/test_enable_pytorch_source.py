@@ -186,6 +186,14 @@ def test_a_trainer_is_told_the_precision(tmp_path, head, call, float16, bfloat16
         ),
         (
             """
+            import torch
+            region = None if on_cpu else torch.autocast("cuda", dtype=config.dtype)
+            """,
+            "train.py:3 already has an autocast region, which depends on `config.dtype` and "
+            "`on_cpu`",
+        ),
+        (
+            """
             import lightning
             trainer = lightning.Trainer(precision=config.precision)
             """,
@@ -199,7 +207,7 @@ def test_a_trainer_is_told_the_precision(tmp_path, head, call, float16, bfloat16
             "train.py:3 reads the Trainer's settings as arguments; pass `--fp16`",
         ),
     ],
-    ids=["own flag", "flag of a region that runs", "trainer", "command line"],
+    ids=["own flag", "flag of a region that runs", "two settings", "trainer", "command line"],
 )
 def test_a_setting_that_is_there_is_named_and_nothing_is_added(tmp_path, source, words):
     project(tmp_path, {"train.py": textwrap.dedent(source) + LOOP})

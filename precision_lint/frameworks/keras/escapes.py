@@ -196,7 +196,9 @@ def _reached_otherwise(facts: Facts, model: events.EndsIn, run: Run) -> Iterator
     for word in ("compute_dtype", "dtype_policy"):
         for read in map(run.module.sites.__getitem__, run.module.attributes.get(word, ())):
             is_own = syntax.root_name(read.node) == "self"
-            if not is_own and any(isinstance(node, ast.Compare) for node in read.ancestors()):
+            is_ours = syntax.defined_name(read.scope).startswith("with_policy_loss_scale")
+            is_tested = any(isinstance(node, ast.Compare) for node in read.ancestors())
+            if is_tested and not is_own and not is_ours:
                 yield read, "a layer's dtype is tested"
 
 

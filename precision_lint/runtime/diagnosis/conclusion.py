@@ -37,7 +37,9 @@ def lines(done: Diagnosis, fix: bool, failed: bool) -> Iterator[str]:
     ran = f"{steps} and {calls} on {trace['runtime']['framework']}"
     if done.diagnostics:
         tried = any(found.fix for found in done.diagnostics)
-        offer = " No repair held in a run." * fix or " --fix tries a repair." * tried
+        offer = (
+            " No repair was found that holds in a run." * fix or " --fix tries a repair." * tried
+        )
         yield f"Found {counted(len(done.diagnostics), 'finding')} in {ran}.{offer}"
     elif failed:
         return

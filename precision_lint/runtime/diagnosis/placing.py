@@ -26,10 +26,11 @@ from precision_lint.source.document import Change, Document
 from precision_lint.workspace.modules import Module, Site, Span
 
 # For each code of a run, the linter's rules that can name the same fault from its source.
+_OUT_OF_RANGE = "PRC202", "PRC203", "PRC206", "PRC208", "PRC213", "PRC214", "PRC215"
 _SAME_FAULT = {
-    faults.NON_FINITE: ("PRC202", "PRC203", "PRC206", "PRC208", "PRC213", "PRC214", "PRC215"),
+    faults.NON_FINITE: _OUT_OF_RANGE,
     faults.FLUSH: ("PRC301", "PRC302"),
-    faults.JUMP: ("PRC207",),
+    faults.JUMP: ("PRC207", *_OUT_OF_RANGE),  # An overflow may end as a wrong, finite number.
     faults.IDS: (faults.IDS,),
     **dict.fromkeys(faults.DTYPE_ERRORS, (*faults.DTYPE_ERRORS, "PRC218", "PRC219")),
     **{code: (code,) for code in (*scaler_misuse.CODES, rounding.STATE, rounding.BUFFER)},
@@ -110,6 +111,8 @@ class Sources:
         enabled = twin is not None and self._selection.enabled(twin.code, path)
         rule = registry.rules()[twin.code if twin and enabled else fault.code]
         others = {self._located(at): why for at, why in reversed(fault.related) if at}
+        if twin and fault.code == faults.JUMP:
+            others[twin.path, twin.start, twin.end] = twin.message
         others.pop((path, start, end), None)
         related = tuple(Related(*at, why) for at, why in reversed(others.items()))
         advice = twin.help if twin else fault.help
@@ -136,12 +139,19 @@ class Sources:
             if found.code in _SAME_FAULT.get(fault.code, ())
             # The linter may report a fault at its source, and name this place beside it.
             if fault.code == faults.FLUSH
+            or (fault.code == faults.JUMP and self._is_in_the_layer(found, fault))
             or any(
                 str(path) == place["path"] and first <= start.row <= last
                 for path, start in ((found.path, found.start), *(r[:2] for r in found.related))
             )
         ]
         return min(twins, key=lambda twin: twin.code != fault.code, default=None)
+
+    def _is_in_the_layer(self, found: Diagnostic, fault: Fault) -> bool:
+        kind = fault.scene and fault.scene["op"]
+        classes = (n for n in self.module(found.path).parents if isinstance(n, ast.ClassDef))
+        rows = (range(n.lineno, (n.end_lineno or 0) + 1) for n in classes if n.name == kind)
+        return any(found.start.row in each for each in rows)
 
     def _span(self, place: Place) -> Span:
         if site := self.site(place):

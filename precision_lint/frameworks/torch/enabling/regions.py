@@ -185,4 +185,7 @@ def _is_stored(node: ast.AST) -> bool:
 
 
 def _needs_a_statement(site: Site) -> NoFix:
-    return NoFix(f"give the forward pass at {site} a statement of its own, and run again")
+    return NoFix(
+        f"assign each call of a model at {site} to a variable on a line of its own, and run "
+        "again. Autocast holds whole lines, and the backward pass must stay outside it"
+    )

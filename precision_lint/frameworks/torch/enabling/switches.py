@@ -111,8 +111,8 @@ def _may_train(region: Site) -> bool:
 
 def deciding_of(region: Site) -> list[Site]:
     """What may switch it off: its dtype, its `enabled`, and the tests of the branches it is in."""
-    given = [*region.arguments[1:], *(region.at(k.value) for k in region.keywords)]
-    given = [each for each in given if getattr(each.parent, "arg", "") != "device_type"]
+    named = (each.value for each in region.keywords if each.arg != "device_type")
+    given = [*region.arguments[1:], *map(region.at, named)]
     tests = (node.test for node in region.ancestors() if isinstance(node, ast.If | ast.IfExp))
     return [each for each in (*given, *map(region.at, tests)) if not _is_fixed(each.node)]
 
@@ -145,5 +145,5 @@ def _switched_by(script: Script, deciding: list[Site]) -> str:
                     pending += [value] * (value not in pending)
     if found:
         return f", which {' or '.join(found)} switches on"
-    written = [each.text for each in deciding if not isinstance(each.node, ast.Constant)]
-    return f", which depends on `{written[-1]}`" if written else ""
+    written = [f"`{each.text}`" for each in deciding if not isinstance(each.node, ast.Constant)]
+    return f", which depends on {' and '.join(written)}" if written else ""
