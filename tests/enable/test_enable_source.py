@@ -82,6 +82,39 @@ def test_the_command_says_that_it_is_unproved_and_writes_nothing(tmp_path):
     assert (tmp_path / "train.py").read_text() == source
 
 
+FLAG = 'parser.add_argument("--amp", action="store_true")\nargs = parser.parse_args()\n'
+SETTER = "keras.mixed_precision.set_global_policy"
+
+
+@pytest.mark.parametrize(
+    ("head", "words"),
+    [
+        (f"{FLAG}if args.amp:\n    keras.{SET}\n", "which `--amp` switches on"),
+        (
+            f'{FLAG}name = "mixed_float16" if args.amp else "float32"\n{SETTER}(name)\n',
+            "which `--amp` switches on",
+        ),
+        (f"AMP = False\nif AMP:\n    keras.{SET}\n", "which depends on `AMP`"),
+        (f"import yaml\n{SETTER}(yaml.safe_load(file)['policy'])\n", "which depends on `yaml."),
+        (f'POLICY = "float32"\n{SETTER}(POLICY)\n', "which depends on `POLICY`"),
+        (
+            f'policy = keras.mixed_precision.Policy("mixed_float16")\n{SETTER}(policy)\n',
+            "It already sets `mixed_float16`",
+        ),
+    ],
+    ids=["branch", "chosen name", "switched off", "config", "constant", "no switch"],
+)
+def test_a_setting_that_is_there_is_named_and_nothing_is_added(tmp_path, head, words):
+    source = f"import argparse, keras\nparser = argparse.ArgumentParser()\n{head}{MODEL}"
+    done = lint(project(tmp_path, {"train.py": source}), "enable", "train.py", "--no-run")
+    assert (done.returncode, done.stdout) == (0, "") and words in done.stderr
+
+
+def test_restoring_the_policy_is_no_switch(tmp_path):
+    source = f"import keras\nold = keras.mixed_precision.global_policy()\n{MODEL}{SETTER}(old)\n"
+    assert SET in patched(tmp_path, {"train.py": source})
+
+
 def test_another_half_policy_is_left_to_a_person(tmp_path):
     project(tmp_path, {"train.py": f"import keras\nkeras.{SET}\n{MODEL}"})
     done = lint(tmp_path, "enable", "train.py", "--no-run", "--policy", "mixed_bfloat16")

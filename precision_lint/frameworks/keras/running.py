@@ -9,8 +9,10 @@ from precision_lint.editing.steps import Define
 from precision_lint.frameworks.keras import events, queries, spelling, symbols
 from precision_lint.frameworks.keras.casting import KerasSyntax
 from precision_lint.frameworks.keras.objects import Policy
-from precision_lint.frameworks.running import Advice, Enabling, Running, Script
+from precision_lint.frameworks.running import Advice, Enabling, Running, Script, Switch
+from precision_lint.frameworks.switches import deciders, switched_by
 from precision_lint.interpreter.facts import Facts
+from precision_lint.tensors.scaling import Call
 from precision_lint.workspace import syntax
 from precision_lint.workspace.modules import Module, Site
 
@@ -58,8 +60,17 @@ class KerasRunning(Running):
     def half_mode(self, script: Script) -> tuple[str, Site] | None:
         for layer in (event for event in script.events if isinstance(event, events.LayerMade)):
             for policy, _ in queries.live_policies(layer.policy, layer.condition):
-                if policy.name and policy.is_half and policy.set_by:
-                    return policy.name, policy.set_by.site
+                setter = policy.set_by
+                if policy.name and policy.is_half and setter and not _deciding_of(setter):
+                    return policy.name, setter.site
+        return None
+
+    def switch(self, script: Script, policy: str) -> Switch | None:
+        """A setter counts even if a constant switches it off today."""
+        runs = (r for r in script.facts.runs if r.module is script.module and not r.function)
+        for event in (event for run in runs for event in run.events):
+            if isinstance(event, events.PolicySet) and (deciding := _deciding_of(event)):
+                return Switch(event.site, f"already sets a policy{switched_by(script, deciding)}")
         return None
 
     def enablings(self, script: Script, policy: str) -> Iterator[Enabling]:
@@ -81,6 +92,17 @@ class KerasRunning(Running):
     def is_enabled_too_late(self, script: Script) -> bool:
         layers = [event for event in script.events if isinstance(event, events.LayerMade)]
         return any(policy.default for layer in layers[:1] for policy in layer.policy.of(Policy))
+
+
+def _deciding_of(setter: Call) -> list[Site]:
+    """What chooses whether it sets half precision. Nothing does if it restores the default."""
+    chosen = [policy for policy in setter.result.of(Policy) if not policy.default]
+    if len({policy.name for policy in chosen}) == 1 and chosen[0].is_half:
+        return deciders(setter.site, ())
+    given = syntax.argument(setter.site.node, 0, "policy")
+    if not chosen or given is None or syntax.is_literal(given):
+        return []
+    return deciders(setter.site, [setter.site.at(given)])
 
 
 def _with_float32_statistics(enabling: Enabling, script: Script) -> Enabling:

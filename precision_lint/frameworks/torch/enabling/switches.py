@@ -7,6 +7,7 @@ from typing import NamedTuple
 from precision_lint.editing import style
 from precision_lint.editing.arguments import Arguments
 from precision_lint.frameworks.running import Enabling, Script, Switch
+from precision_lint.frameworks.switches import deciders, switched_by
 from precision_lint.frameworks.torch import libraries
 from precision_lint.frameworks.torch.enabling.loop import (
     calls_named,
@@ -32,7 +33,7 @@ def existing(script: Script, dtype: str) -> Switch | None:
     for module in script.modules:
         for region in calls_named(module.top, "autocast"):
             if _may_train(region):
-                how = _switched_by(script, deciding_of(region))
+                how = switched_by(script, deciding_of(region))
                 return Switch(region, f"already has an autocast region{how}")
     found = list(_settings(script, dtype))
     for mention, setting in found:
@@ -42,7 +43,7 @@ def existing(script: Script, dtype: str) -> Switch | None:
         wanted = f"`{setting.keyword}={setting.value}`"
         given = [each.value for each in call.keywords if each.arg in setting.rivals]
         if deciding := [value for value in given if syntax.literal(value) not in _FLOAT32]:
-            how = _switched_by(script, list(map(mention.at, deciding)))
+            how = switched_by(script, list(map(mention.at, deciding)))
             return Switch(mention, f"already gives {setting.title} a precision{how}")
         if syntax.unpacks(call) and not given:
             return Switch(mention, f"unpacks the settings of {setting.title}; give them {wanted}")
@@ -113,37 +114,4 @@ def deciding_of(region: Site) -> list[Site]:
     """What may switch it off: its dtype, its `enabled`, and the tests of the branches it is in."""
     named = (each.value for each in region.keywords if each.arg != "device_type")
     given = [*region.arguments[1:], *map(region.at, named)]
-    tests = (node.test for node in region.ancestors() if isinstance(node, ast.If | ast.IfExp))
-    return [each for each in (*given, *map(region.at, tests)) if not _is_fixed(each.node)]
-
-
-def _is_fixed(node: ast.AST) -> bool:
-    is_dtype = syntax.dotted(node)[:1] == ("torch",)
-    return is_dtype or syntax.is_literal(node) or syntax.tests_for_main(node)
-
-
-def _switched_by(script: Script, deciding: list[Site]) -> str:
-    """Names the command-line options that these expressions read, through any assignments."""
-    options: dict[str, str] = {}
-    for call in (c for module in script.modules for c in calls_named(module.top, "add_argument")):
-        flags = [
-            text for each in call.arguments if isinstance(text := syntax.literal(each.node), str)
-        ]
-        if flag := max(flags, key=len, default=""):
-            named = syntax.literal(syntax.argument(call.node, syntax.BY_KEYWORD, "dest"))
-            options[named if isinstance(named, str) else flag.lstrip("-").replace("-", "_")] = flag
-    found: dict[str, None] = {}
-    pending = list(deciding)
-    for expression in pending:
-        for node in ast.walk(expression.node):
-            if (name := syntax.attribute_name(node)) in options:
-                found[f"`{options[name]}`"] = None
-            for target in expression.module.names.get(syntax.variable_name(node), ()):
-                assignment = expression.module.parents[target]
-                if isinstance(assignment, ast.Assign) and target in assignment.targets:
-                    value = expression.at(assignment.value)
-                    pending += [value] * (value not in pending)
-    if found:
-        return f", which {' or '.join(found)} switches on"
-    written = [f"`{each.text}`" for each in deciding if not isinstance(each.node, ast.Constant)]
-    return f", which depends on {' and '.join(written)}" if written else ""
+    return deciders(region, [each for each in given if syntax.dotted(each.node)[:1] != ("torch",)])
