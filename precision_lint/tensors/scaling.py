@@ -81,10 +81,14 @@ def combined(
     present = [scaling for scaling in scalings if scaling is not None]
     main = next((scaling for scaling in present if scaling.kind != "scale"), None)
     if name not in ("multiply", "divide") or len(items) != 2:
+        if main and name in ("add", "subtract") and _weighs_one_term(items, scalings):
+            return main._replace(touched=True, manual=False)
         disagree = len({scaling.power for scaling in present}) > 1
         return main and main._replace(touched=True, manual=main.manual or disagree)
     others = [item for item, scaling in zip(items, scalings, strict=True) if scaling is None]
     large = any(_is_large(item) for item in others)
+    if name == "divide" and all(each.kind == "loss" and not each.power for each in present):
+        large = False  # A mean over the batch, or over accumulated steps, scales nothing up.
     factors = tuple(item for item in others if isinstance(item, Unknown))
     if not present:
         suspect = recording and (large or (factors and name == "multiply"))
@@ -105,6 +109,14 @@ def combined(
     inverse = bool(factors and main.factors) and name == "multiply"
     by_hand = large or inverse or len(present) > 1 or (undone and bool(main.factors))
     return main._replace(touched=True, manual=main.manual or by_hand)
+
+
+def _weighs_one_term(items: Sequence[object], scalings: Sequence[Scaling | None]) -> bool:
+    """In `gan + 100 * l1`, the number is a weight. A loss scale multiplies the whole loss."""
+    if any(each and (each.kind != "loss" or each.power) for each in scalings):
+        return False
+    terms = zip(items, scalings, strict=True)
+    return any(not isinstance(item, Const) and not (each and each.manual) for item, each in terms)
 
 
 def _is_large(item: object) -> bool:
