@@ -50,6 +50,7 @@ def test_the_work_is_counted_on_each_back_end(tmp_path, backend):
     account = proved(tmp_path / "train.py", backend=backend)
     assert account.obstacles() == []
     proof = account.proof
+    assert not proof.has_plain_optimizer
     assert proof.share == pytest.approx(40 * 64 / (40 * 64 + 64))
     assert proof.activation_bytes == (8 * (64 + 1) * 4, 8 * (64 * 2 + 4))
 
@@ -323,3 +324,35 @@ def test_a_repair_is_listed_in_the_file_that_it_changed(tmp_path):
     row = patched(account).splitlines().index('loud = Loud(dtype="float32")') + 1
     [words] = [edit.words for edit in account.edits if edit[:2] == (tmp_path / "train.py", row)]
     assert words.startswith("give the layer `loud` a float32 dtype")
+
+
+DECODER = """
+    class Net(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.first, self.middle = keras.layers.Dense(64), keras.layers.Dense(64)
+            self.last = keras.layers.Dense(40)
+
+        def decode(self, h):
+            return self.last(h)
+
+        def call(self, x):
+            return self.decode(self.middle(self.first(x)))
+
+    model, optimizer, x = Net(), keras.optimizers.SGD(1e-4), tf.eye(8, 40)
+    for _ in range(5):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum(tf.square(model(x) - x)) {}
+        gradients = tape.gradient(loss, model.trainable_variables)
+        optimizer.apply_gradients(zip(gradients, model.trainable_variables))
+    print(model.decode(tf.ones((2, 64))))
+"""
+
+
+@pytest.mark.parametrize(("arithmetic", "is_scaled"), [("/ 8", True), ("* 8", False)])
+def test_an_output_is_cast_once_and_a_missing_loss_scale_is_told(tmp_path, arithmetic, is_scaled):
+    project(tmp_path, {"train.py": IMPORTS + textwrap.dedent(DECODER.format(arithmetic))})
+    account = proved(tmp_path / "train.py")
+    assert account.obstacles() == [] and patched(account).count("cast(") == 1
+    assert ("LossScaleOptimizer" in patched(account)) == is_scaled
+    assert any("no loss scale" in note for note in account.notes()) != is_scaled

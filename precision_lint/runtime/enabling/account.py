@@ -82,6 +82,11 @@ class Account:
         yield from self.remarks
         for part in (self.proof, self.convergence, self.speed):
             yield from part.notes() if part else ()
+        if self.policy == "mixed_float16" and self.proof and self.proof.has_plain_optimizer:
+            yield (
+                "an optimizer has no loss scale, so small gradients may become zero later in "
+                "training. Add one, unless the script scales its loss by hand"
+            )
         mean = self.proof and self.proof.mean_product
         if mean and mean < SMALL_PRODUCT and not (self.speed and self.speed.gains):
             yield (

@@ -32,6 +32,9 @@ def in_float32(patch: Patch, examination: Examination) -> Patch:
     reasons: dict[Site, AppliedFix] = {}
     halves = (x for x in layers if x["is_output"] and x["compute_dtype"] in HALF)
     for layer in (x for x in halves if not is_spare(x, layers)):
+        why = f"`{layer['name']}` would hand {layer['compute_dtype']} to the code around it"
+        if any(reason.message == why for reason in patch.reasons):
+            continue  # A layer that is also called by itself is an output even behind its cast.
         for summary, site, write in _ways(layer, layers, sources):
             if site in reasons:
                 break
@@ -40,7 +43,6 @@ def in_float32(patch: Patch, examination: Examination) -> Patch:
                 write(site, draft)
                 for module, more in draft.steps.items():
                     steps.setdefault(module, []).extend(more)
-                why = f"`{layer['name']}` would hand {layer['compute_dtype']} to the code around it"
                 edited = next(step.site for more in draft.steps.values() for step in more)
                 place = edited.module.document, edited.position[0]
                 reasons[site] = AppliedFix("", why, summary, tuple(draft.risks), *place)

@@ -36,6 +36,8 @@ class Proof:
     activation_bytes: tuple[int, int] | None = None
     lowest_scale: float | None = None
     settling_steps: int = 0
+    has_plain_optimizer: bool = False
+    """Whether some optimizer took its steps without a loss scale."""
     gpus: dict[str, float] = field(default_factory=dict)
     result: Result | None = None
     """None if faults remain, since a comparison would only repeat them."""
@@ -164,6 +166,8 @@ def of(last: Examination) -> Proof:
         proof.activation_bytes = last.shadow["activation_bytes"], probe["activation_bytes"]
     proof.lowest_scale = settled_scale(last.trace)
     proof.settling_steps = sum(step["skipped"] for step in last.trace["steps"])
+    unscaled = {step["optimizer"] for step in last.trace["steps"] if step["scale"] == 1}
+    proof.has_plain_optimizer = any(not last.trace["optimizers"][n]["dynamic"] for n in unscaled)
     return proof
 
 
