@@ -160,7 +160,8 @@ middle = Norm()
 train(1e-3)
 """
     before = diagnose_support.examine(tmp_path, source, "pytorch", HEAD)
-    assert [(f.fault.code, f.diagnostic.code) for f in before.findings] == [("PRC504", "PRC213")]
+    codes = [(f.fault.code, f.diagnostic.code) for f in before.findings]
+    assert codes == [("PRC504", "PRC213"), ("PRC503", "PRC503")]  # No gradient passes the zero.
     after = Repairer(examiner(tmp_path, "pytorch")).repair(before)
     assert findings(after) == []
     assert "x.float() * x.float()" in after.program.read(tmp_path / "train.py").decode()
