@@ -75,7 +75,9 @@ class Publisher:
         answer = await self._worker.ask(checking.check)
         if answer is None or self._stale_settings:
             return
-        checked, self._stamps = answer
+        earlier, (checked, self._stamps) = self._stamps, answer
+        if any(earlier.get(path, now) != now for path, now in self._stamps.items()):
+            self.disk_changed()  # The poll has not seen this, so the answer may be a stored one.
         self._publish(checked)
         self._show(checked.errors)
         # A client asks again by itself only for the file that was edited.

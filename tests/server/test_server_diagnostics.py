@@ -92,6 +92,19 @@ async def test_files_that_are_not_checked(start, tmp_path):
     assert await editor.actions("old/a.py", "|tf.keras") == []
 
 
+async def test_a_check_that_comes_before_the_poll_does_not_hide_a_change(start, tmp_path):
+    files = {"a.py": CUSTOM_LOOP, "requirements.txt": "tensorflow==2.15.0\n"}
+    editor = await start(project(tmp_path, files, 'select = ["PRC1"]'))
+    editor.open("a.py")
+    await editor.shows("a.py")
+    for requirement, is_stale in [(">=2.16", True), ("==2.15.0", False)] * 2:
+        (tmp_path / "requirements.txt").write_text(f"tensorflow{requirement}\n")
+        editor.type("a.py", CUSTOM_LOOP)
+        await editor.diagnostics("a.py")
+        await until(lambda is_stale=is_stale: bool(editor.latest("a.py")) == is_stale)
+    assert editor.latest("a.py") == []
+
+
 async def test_it_follows_the_settings_on_disk_without_being_told(start, tmp_path):
     editor = await start(project(tmp_path, {"a.py": CUSTOM_LOOP}, 'select = ["PRC1"]'))
     (tmp_path / "requirements.txt").write_text("tensorflow==2.15.0\n")
