@@ -1,5 +1,7 @@
 """Migrates optimizers and calls of `compile`, whose arguments and base classes changed."""
 
+from pathlib import Path
+
 from precision_lint.editing import safety, style
 from precision_lint.editing.arguments import Arguments
 from precision_lint.editing.draft import Draft
@@ -79,10 +81,11 @@ def learning_rate(finding: Finding[Call], draft: Draft) -> None:
         raise NoFix("fold the decay into the schedule that is already there")
     if any(item.label is None for value in given for item in value.of(Unknown)):
         draft.unsafe("it assumes that the learning rate is a number, and not yet a schedule")
-    files = draft.facts.workspace.imported_from({call.run.module.path})
-    if setters := _RATE_CALLBACKS & set().union(*map(draft.facts.workspace.words, files)):
+    workspace = draft.facts.workspace
+    words = {p: workspace.words(p) for p in workspace.imported_from({call.run.module.path})}
+    if setters := [name for used in words.values() for name in used & _RATE_CALLBACKS]:
         draft.unsafe(f"the rate becomes a schedule, which `{min(setters)}` cannot set")
-    elif _may_touch_the_rate(draft.facts, call):
+    elif _may_touch_the_rate(draft.facts, words):
         draft.unsafe("the rate becomes a schedule, which code that reads or sets it must allow for")
     schedule = spelling.keras(draft, finding.site, "optimizers.schedules.InverseTimeDecay")
     settings = f", decay_steps=1, decay_rate={decay.value.text})"
@@ -121,12 +124,11 @@ def _in_config(draft: Draft, call: Call) -> None:
     draft.replace(module.sites[key], module.source(key).replace("lr", "learning_rate"))
 
 
-def _may_touch_the_rate(facts: Facts, call: Call) -> bool:
+def _may_touch_the_rate(facts: Facts, words: dict[Path, set[str]]) -> bool:
     """Whether any code names a rate, other than on something that is known to be no optimizer."""
     settings = {read.site.node for read, _ in facts.observed_in(events.SettingRead)}
     settings -= {access.site.node for access in facts.everywhere(Access)}
-    for path in facts.workspace.imported_from({call.run.module.path}):
-        used = facts.workspace.words(path)
+    for path, used in words.items():
         named = facts.workspace.module(path).attributes if used & {"lr", "learning_rate"} else {}
         rates = {*named.get("lr", ()), *named.get("learning_rate", ())}
         if not rates <= settings:

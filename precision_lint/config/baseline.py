@@ -47,12 +47,24 @@ def unmatched(
 ) -> Counter[tuple[Path, str]]:
     """By file and code, the recorded findings that are gone although their rule ran there."""
     unparsed = {found.path for found in diagnostics if found.code == SYNTAX_ERROR}
-    files = {_relative(file, path): file for file in checked.keys() - unparsed}
+    missing = read(path) - Counter(_keys(path, diagnostics, documents))
     gone: Counter[tuple[Path, str]] = Counter()
-    for key, count in (read(path) - Counter(_keys(path, diagnostics, documents))).items():
-        if (file := files.get(key.path)) and checked[file].enabled(key.code, file):
-            gone[file, key.code] += count
+    for key, file in _looked_for(path, missing, checked).items():
+        if file not in unparsed:
+            gone[file, key.code] += missing[key]
     return gone
+
+
+def _looked_for(
+    path: Path, keys: Iterable[_Key], checked: Mapping[Path, Selection]
+) -> dict[_Key, Path]:
+    """The entries whose rule ran on their file, each with that file."""
+    files = {_relative(file, path): file for file in checked}
+    return {
+        key: file
+        for key in keys
+        if (file := files.get(key.path)) and checked[file].enabled(key.code, file)
+    }
 
 
 def write(
@@ -64,11 +76,11 @@ def write(
     """Record the findings, and keep those of existing files and rules that were not checked."""
     from precision_lint.source.writing import replace
 
-    files = {_relative(file, path): file for file in checked}
     known = Counter(_keys(path, diagnostics, documents))
-    for key, count in (read(path) if path.exists() else {}).items():
-        was_checked = (file := files.get(key.path)) and checked[file].enabled(key.code, file)
-        if not was_checked and (path.parent / key.path).exists():
+    recorded = read(path) if path.exists() else Counter()
+    replaced = _looked_for(path, recorded, checked)
+    for key, count in recorded.items():
+        if key not in replaced and (path.parent / key.path).exists():
             known[key] = count
     findings = [{**key._asdict(), "count": count} for key, count in sorted(known.items())]
     text = json.dumps({"version": VERSION, "findings": findings}, indent=2) + "\n"

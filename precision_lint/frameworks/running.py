@@ -49,17 +49,22 @@ class Action(NamedTuple):
 
 
 class Script(NamedTuple):
-    """A script as the analysis saw it: its live `events` in order, and the `modules` to edit.
+    """A script as the analysis saw it: `all_events` in order, and the `modules` to edit.
 
     `is_shared` says whether another program imports a file. `actions` are those of a run, if any.
     """
 
     facts: Facts
     module: Module
-    events: Sequence[Event]
+    all_events: Sequence[Event]
     modules: Sequence[Module]
     is_shared: Callable[[Path], bool]
     actions: Sequence[Action] | None = None
+
+    @property
+    def events(self) -> list[Event]:
+        """Those that no constant switches off."""
+        return [event for event in self.all_events if event.live]
 
 
 class Switch(NamedTuple):

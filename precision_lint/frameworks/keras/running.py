@@ -67,8 +67,7 @@ class KerasRunning(Running):
 
     def switch(self, script: Script, policy: str) -> Switch | None:
         """A setter counts even if a constant switches it off today."""
-        runs = (r for r in script.facts.runs if r.module is script.module and not r.function)
-        for event in (event for run in runs for event in run.events):
+        for event in script.all_events:
             if isinstance(event, events.PolicySet) and (deciding := _deciding_of(event)):
                 return Switch(event.site, f"already sets a policy{switched_by(script, deciding)}")
         return None

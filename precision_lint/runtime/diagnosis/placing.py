@@ -25,8 +25,8 @@ from precision_lint.source.diagnostics import Diagnostic, Location, Related
 from precision_lint.source.document import Change, Document
 from precision_lint.workspace.modules import Module, Site, Span
 
-# For each code of a run, the linter's rules that can name the same fault from its source.
 _OUT_OF_RANGE = "PRC202", "PRC203", "PRC206", "PRC208", "PRC213", "PRC214", "PRC215"
+# For each code of a run, the linter's rules that can name the same fault from its source.
 _SAME_FAULT = {
     faults.NON_FINITE: _OUT_OF_RANGE,
     faults.FLUSH: ("PRC301", "PRC302"),

@@ -67,7 +67,7 @@ class Linter:
             analysis.workspace.refresh([path], program.contents)
             facts = analysis.facts(analysis.watch(path))
         runs = (run for run in facts.runs if run.module.path == path and not run.function)
-        events = [event for run in runs for event in run.events if event.live]
+        events = [event for run in runs for event in run.events]
         parsing = (each for each in self._editable if facts.workspace.outline(each).parses)
         modules, script = list(map(facts.workspace.module, parsing)), facts.workspace.module(path)
         return Script(facts, script, events, modules, lambda each: bool(self.other_users([each])))
